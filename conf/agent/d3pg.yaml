@@ -1,0 +1,10 @@
+# @package _global_
+# Barth-Maron et al. (2018), with one worker.
+defaults:
+  - ddpg
+  - _self_
+  - override /agent/head: categorical
+  - override /buffer: prioritized
+
+agent:
+  n_step: 5

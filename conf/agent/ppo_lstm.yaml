@@ -1,0 +1,11 @@
+# @package _global_
+# PPO with memory.
+defaults:
+  - ppo
+  - _self_
+
+agent:
+  batch_size: 256
+network:
+  hidden: [64]
+  memory: lstm

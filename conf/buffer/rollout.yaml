@@ -1,0 +1,2 @@
+_target_: rltrain.buffers.Rollout
+rollout_steps: 256 # Steps of each env between updates.

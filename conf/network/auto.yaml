@@ -1,0 +1,10 @@
+_target_: rltrain.networks.Network
+hidden: [128, 128] # The widths of the hidden layers, after any encoder.
+activation: relu # relu, tanh, elu, gelu or silu.
+layer_norm: false # LayerNorm before each hidden activation.
+init: uniform # uniform (PyTorch's own), orthogonal, xavier or he.
+encoder: # Built for each image, or for the vector if there is no image. null flattens everything.
+  _target_: rltrain.networks.auto_encoder
+channels: auto # Where an image has its channels: auto, first or last.
+memory: null # null, lstm or gru, after the hidden layers.
+memory_size: 64 # The width of the memory.

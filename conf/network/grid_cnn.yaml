@@ -1,0 +1,8 @@
+defaults:
+  - auto
+  - _self_
+
+hidden: [128]
+encoder:
+  _target_: rltrain.networks.GridCNN
+  channels: 16 # Of its one convolution.

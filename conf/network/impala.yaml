@@ -1,0 +1,8 @@
+defaults:
+  - auto
+  - _self_
+
+hidden: [256]
+encoder:
+  _target_: rltrain.networks.ImpalaCNN
+  channels: [16, 32, 32] # Of each stage.

@@ -1,0 +1,104 @@
+"""What the off-policy agents for continuous actions share: the critics, and taking turns with the actor."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rltrain.agents.base import Agent
+from rltrain.agents.support import SupportWatch
+from rltrain.compilation import Kernel, to_tensor
+from rltrain.errors import UsageError
+from rltrain.networks import Head, Net
+from rltrain.networks.features import Features
+from rltrain.optimizers import Target
+from rltrain.ranges import Positive, PositiveFraction, PositiveInt
+from rltrain.spaces import Actions
+from rltrain.types import Array, Batch, Clock, Update
+
+
+class Critics(nn.ModuleList):
+    def forward(self, features: Features, action: Tensor) -> Tensor:
+        """[critics, B, head size]"""
+        return torch.stack([net(features, extra=action) for net in self])
+
+
+class ActorCritic(Agent):
+    """A subclass adopts its policy, and defines `act`, `next_action` and `improve`."""
+
+    needs = "Box actions with finite bounds"
+
+    def __init__(
+        self,
+        *,
+        head: Head,
+        twin_critics: bool,
+        n_step: PositiveInt,
+        tau: PositiveFraction,
+        actor_hidden: list[PositiveInt] | None,
+        critic_hidden: list[PositiveInt] | None,
+        actor_lr: Positive | None,
+        critic_lr: Positive | None,
+        actor_clip_norm: Positive | None,
+        critic_clip_norm: Positive | None,
+        **common: Any,
+    ) -> None:
+        super().__init__(**common)
+        if self.network.memory:
+            raise UsageError("network.memory works with the DQN family and PPO. Use agent=ppo_lstm, or env.frame_stack.")
+        self.sampling = self.sampling._replace(n_step=n_step)
+        self.head, self.tau, self.dimensions = head.to(self.device), tau, self.spaces.actions.dimensions
+        self.actor_lr, self.critic_lr = actor_lr or self.lr, critic_lr or self.lr
+        self.actor_hidden, self.actor_clip_norm = actor_hidden, actor_clip_norm
+
+        shapes, outputs = self.make_featurizer().shapes, [(head.size, 1.0)]
+        self.critics = Critics(
+            Net(self.network, shapes, outputs, hidden=critic_hidden, extra_inputs=self.dimensions)
+            for _ in range(2 if twin_critics else 1)
+        )
+        self.critic_optimizer = self.make_optimizer(self.critics, critic_clip_norm)
+        self.critic_target = Target(self.critic_optimizer)
+        self.learn_critics = Kernel(self, self.critic_step)
+        self._watch = SupportWatch()
+        names = ["q1_mean", "q1_std"] + (["q2_mean", "q2_std", "q_difference"] if twin_critics else [])
+        self._metrics = ("critic_loss", "critic_gradient_norm", "td_error", *names, "edge_mass")
+
+    @staticmethod
+    def fits(actions: Actions) -> bool:
+        return actions.kind == "Box" and actions.bounded
+
+    def next_action(self, features: Features, noise: Tensor) -> tuple[Tensor, Tensor | float]:
+        """The action to bootstrap from, and a bonus to add to its value."""
+        raise NotImplementedError
+
+    def improve_critics(self, batch: Batch[Array], clock: Clock, rate: float) -> Update:
+        noise = self.normal(len(batch.action), self.dimensions)
+        values, errors = self.learn_critics(batch, noise, self.critic_lr * self.lr_factor(clock), rate)
+        metrics = dict(zip(self._metrics, values.tolist(), strict=False))
+        self._watch.see(metrics.get("edge_mass", 0.0))
+        return Update(metrics, errors)
+
+    def critic_step(self, batch: Batch[Tensor], noise: Tensor, lr: Tensor, rate: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.no_grad():
+            after = self.policy.featurizer(batch.next_obs.leaves)
+            next_action, bonus = self.next_action(after, noise)
+            targets = self.critic_target(after, next_action)
+            # Clipped double Q-learning (Fujimoto et al., 2018): believe the critic that expects less.
+            first_is_lower = self.head.value(targets[0]) <= self.head.value(targets[-1])
+            target = torch.where(first_is_lower[:, None], targets[0], targets[-1])
+            reward = batch.reward + batch.discount * bonus
+        outputs = self.critics(self.policy.featurizer(batch.obs.leaves), batch.action)
+        fits = [self.head.fit(own, target, reward, batch.discount) for own in outputs]
+        loss = (batch.weight * torch.stack([fit.loss for fit in fits]).sum(0)).mean()
+        norm = self.critic_optimizer.minimize(loss, lr)
+        self.critic_target.follow(rate)
+
+        error, q = torch.stack([fit.error for fit in fits]).mean(0), self.head.value(outputs.detach())
+        metrics = [loss, norm, error.mean(), *(x for own in q for x in (own.mean(), own.std(correction=0)))]
+        metrics += [(q[0] - q[1]).abs().mean()] if len(q) == 2 else []
+        metrics += [] if fits[0].overflow is None else [fits[0].overflow.mean()]
+        return torch.stack(metrics), error
+
+    def predicted_returns(self, batch: Batch[Array]) -> Tensor:
+        features = self.policy.featurizer(tuple(to_tensor(leaf, self.device) for leaf in batch.obs.leaves))
+        return self.head.returns(self.critics(features, to_tensor(batch.action, self.device))[0])

@@ -1,0 +1,169 @@
+"""What all agents share: their settings, random numbers, reward shaping and saved state."""
+
+import json
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rltrain.agents.moments import RunningMoments
+from rltrain.agents.policy import Policy
+from rltrain.compilation import Kernel, to_array
+from rltrain.errors import UsageError
+from rltrain.networks import Network
+from rltrain.optimizers import Optimizer, RuleFactory, Target, TorchRule
+from rltrain.ranges import Fraction, Positive, PositiveInt
+from rltrain.schedules import Schedule
+from rltrain.spaces import Actions, Spaces
+from rltrain.types import Array, Clock, Observation, Sampling, Step, Update
+
+
+class Agent(nn.Module):
+    """A subclass calls `adopt` with its policy, and defines `fits`, `act` and `improve`.
+
+    Its tensor work goes through `Kernel` attributes, which the run moves to the chosen backend.
+    """
+
+    needs: ClassVar[str]  # The action spaces that fit, for the error message.
+    on_policy: ClassVar[bool] = False
+    policy: Policy
+
+    def __init__(
+        self,
+        *,
+        spaces: Spaces,
+        network: Network,
+        seed: np.random.SeedSequence,
+        device: torch.device,
+        lr: Positive,
+        lr_schedule: Literal["constant", "linear", "cosine"],
+        lr_end_fraction: Fraction,
+        optimizer: RuleFactory,
+        clip_norm: Positive | None,
+        clip_value: Positive | None,
+        gamma: Fraction,
+        batch_size: PositiveInt,
+        reward_clip: Positive | None,
+        reward_scale: Positive,
+        normalize_observations: bool,
+        eval_epsilon: Fraction,
+    ) -> None:
+        super().__init__()
+        self.spaces, self.network, self.device, self.rng = spaces, network, device, np.random.default_rng(seed)
+        self.lr, self.gamma, self.eval_epsilon = lr, gamma, eval_epsilon
+        self.lr_factor = Schedule(kind=lr_schedule, start=1.0, end=lr_end_fraction, steps=None, decay=1.0)
+        self.reward_clip, self.reward_scale = reward_clip, reward_scale
+        self.sampling = Sampling(batch_size, n_step=1, gamma=gamma)
+        self.unrolled_steps = 1  # How many time steps one gradient step runs through.
+        self._rule, self._clip_norm, self._clip_value = optimizer, clip_norm, clip_value
+        self._normalize = normalize_observations
+        self._latest: tuple[Any, Update] | None = None
+
+    @staticmethod
+    def fits(actions: Actions) -> bool:
+        raise NotImplementedError
+
+    def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, Array | None]:
+        """Exploring actions for one observation per env, and the next recurrent state."""
+        raise NotImplementedError
+
+    def improve(self, batch: Any, clock: Clock) -> Update:
+        raise NotImplementedError
+
+    def scheduled(self, clock: Clock) -> dict[str, float]:
+        """The present values of the schedules, for the log."""
+        return {"lr": self.lr * self.lr_factor(clock)}
+
+    def predicted_returns(self, batch: Any) -> Tensor | None:
+        """The returns that the agent expects for `batch`, for a histogram."""
+        return None
+
+    def adopt(self, policy: Policy) -> None:
+        self.policy = policy.to(self.device)
+        self.explore = Kernel(policy, policy.explore)
+        if self._normalize and not policy.featurizer.normalize:
+            raise UsageError(
+                "agent.normalize_observations=true, but this env's observations are all images or categories, "
+                "which are never normalized. Set it to false."
+            )
+        self.moments = RunningMoments(policy.featurizer.number_count) if self._normalize else None
+
+    def make_featurizer(self) -> Any:
+        return self.network.featurizer(self.spaces, self._normalize)
+
+    def make_optimizer(self, network: nn.Module, clip_norm: float | None = None) -> Optimizer:
+        return Optimizer(network.to(self.device), self._rule, clip_norm or self._clip_norm, self._clip_value)
+
+    def normal(self, *shape: int) -> Array:
+        return self.rng.standard_normal(shape, np.float32)
+
+    def observe(self, step: Step, clock: Clock) -> Step:
+        """See a fresh step, and give it back as it should be stored."""
+        if self.moments is not None:
+            self.moments.add(self.policy.featurizer.raw_numbers(step.obs.leaves))
+            if clock.updates == 0:
+                self._publish_moments()
+        if self.reward_clip is None and self.reward_scale == 1:
+            return step
+        limit = self.reward_clip or np.inf
+        return step._replace(reward=np.minimum(np.maximum(step.reward, -limit), limit) * self.reward_scale)
+
+    def update(self, batch: Any, clock: Clock) -> Update:
+        update = self.improve(batch, clock)
+        self._latest = batch, update
+        self._publish_moments()  # Only now, so that the policy stays the same through a whole rollout.
+        return update
+
+    def rehearse(self, obs: Observation[Array], batch: Any) -> list[Kernel]:
+        """Call each kernel on example data, so that it knows its shapes, and leave no trace of it."""
+        before = {name: tensor.clone() for name, tensor in self.state_dict().items()}
+        self.call_kernels(obs, batch)
+        self.load_state_dict(before)
+        return [value for value in vars(self).values() if isinstance(value, Kernel)]
+
+    def call_kernels(self, obs: Observation[Array], batch: Any) -> None:
+        self.act(obs, Clock())
+        self.improve(batch, Clock())
+
+    @property
+    def traceable(self) -> bool:
+        return not any(isinstance(module, TorchRule) for module in self.modules())
+
+    def histograms(self) -> dict[str, Array]:
+        """The weights, and the errors and predicted returns of the latest batch."""
+        found = {f"weights/{name}": to_array(p) for name, p in self.named_parameters() if p.requires_grad}
+        if self._latest is not None:
+            batch, update = self._latest
+            with torch.no_grad():
+                returns = self.predicted_returns(batch)
+            if update.errors is not None:
+                found["train/td_errors"] = update.errors
+            if returns is not None:
+                found["train/value_distribution"] = to_array(returns)
+        return found
+
+    def weights(self) -> dict[str, Tensor]:
+        """The networks and observation statistics, without what only this run's optimization needs."""
+        kept = {name for name, child in self.named_children() if not isinstance(child, Optimizer | Target)}
+        kept -= {"reward_normalizer"}
+        return {name: tensor for name, tensor in self.state_dict().items() if name.split(".")[0] in kept}
+
+    def load_weights(self, weights: dict[str, Tensor]) -> None:
+        """Take the tensors that `weights()` names. Targets start equal to their networks."""
+        self.load_state_dict(self.state_dict() | {name: weights[name] for name in self.weights()})
+        for child in self.children():
+            if isinstance(child, Target):
+                child.restart()
+
+    def get_extra_state(self) -> Tensor:
+        """The random generator, as JSON in bytes, so that the whole state is tensors."""
+        return torch.tensor(list(json.dumps(self.rng.bit_generator.state).encode().ljust(256)), dtype=torch.uint8)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.rng.bit_generator.state = json.loads(bytes(state.tolist()))
+
+    def _publish_moments(self) -> None:
+        if self.moments is not None:
+            self.policy.featurizer.mean.copy_(torch.from_numpy(self.moments.mean.astype(np.float32)))
+            self.policy.featurizer.std.copy_(torch.from_numpy(self.moments.std.astype(np.float32)))

@@ -1,0 +1,84 @@
+"""Deterministic actor-critics: DDPG (Lillicrap et al., 2016), TD3 (Fujimoto et al., 2018) and D4PG (Barth-Maron
+et al., 2018)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rltrain.agents.actor_critic import ActorCritic
+from rltrain.agents.policy import Policy
+from rltrain.compilation import Kernel
+from rltrain.networks import Net
+from rltrain.networks.features import Features, Featurizer
+from rltrain.optimizers import Target
+from rltrain.ranges import Fraction, NonNegative, Positive, PositiveInt
+from rltrain.schedules import Schedule, as_schedule
+from rltrain.types import Array, Batch, Clock, Observation, Update
+
+METRICS = ("actor_loss", "actor_gradient_norm")
+
+
+class DeterministicPolicy(Policy):
+    def __init__(self, featurizer: Featurizer, net: Net) -> None:
+        super().__init__(featurizer)
+        self.net = net
+
+    def forward(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, None]:
+        action = self.net(self.featurizer(obs.leaves)).tanh()
+        return action if noise is None else (action + noise).clamp(-1, 1), None
+
+
+class DDPG(ActorCritic):
+    policy: DeterministicPolicy
+
+    def __init__(
+        self,
+        *,
+        actor_period: PositiveInt,
+        target_noise: NonNegative,
+        target_noise_clip: Positive,
+        noise: NonNegative | Schedule,
+        epsilon: Fraction | Schedule,
+        **common: Any,
+    ) -> None:
+        super().__init__(**common)
+        self.actor_period, self.target_noise, self.target_noise_clip = actor_period, target_noise, target_noise_clip
+        self.noise, self.epsilon = as_schedule(noise, "agent.noise"), as_schedule(epsilon, "agent.epsilon", at_most=1)
+
+        featurizer = self.make_featurizer()
+        net = Net(self.network, featurizer.shapes, [(self.dimensions, 0.01)], hidden=self.actor_hidden)
+        self.adopt(DeterministicPolicy(featurizer, net))
+        self.actor_optimizer = self.make_optimizer(net, self.actor_clip_norm)
+        self.actor_target = Target(self.actor_optimizer)
+        self.learn_actor = Kernel(self, self.actor_step)
+
+    def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, None]:
+        actions, count = self.spaces.actions, len(obs.leaves[0])
+        if clock.steps < clock.warmup_steps:
+            return actions.sample(self.rng, count), None
+        (noisy,) = self.explore(obs, self.noise(clock) * self.normal(count, self.dimensions))
+        return actions.mix(noisy, self.epsilon(clock), self.rng, None), None
+
+    def improve(self, batch: Batch[Array], clock: Clock) -> Update:
+        """The actor and both targets move once in `actor_period` updates."""
+        actors_turn = clock.updates % self.actor_period == 0
+        update = self.improve_critics(batch, clock, self.tau if actors_turn else 0.0)
+        if actors_turn:
+            (values,) = self.learn_actor(batch.obs, self.actor_lr * self.lr_factor(clock), self.tau)
+            update.metrics.update(zip(METRICS, values.tolist(), strict=True))
+        return update
+
+    def next_action(self, features: Features, noise: Tensor) -> tuple[Tensor, float]:
+        smoothing = (self.target_noise * noise).clamp(-self.target_noise_clip, self.target_noise_clip)
+        return (self.actor_target(features).tanh() + smoothing).clamp(-1, 1), 0.0
+
+    def actor_step(self, obs: Observation[Tensor], lr: Tensor, rate: Tensor) -> tuple[Tensor]:
+        features = self.policy.featurizer(obs.leaves)
+        loss = -self.head.value(self.critics[0](features, extra=self.policy.net(features).tanh())).mean()
+        norm = self.actor_optimizer.minimize(loss, lr)
+        self.actor_target.follow(rate)
+        return (torch.stack([loss, norm]),)
+
+    def scheduled(self, clock: Clock) -> dict[str, float]:
+        return super().scheduled(clock) | {"noise": self.noise(clock), "epsilon": self.epsilon(clock)}

@@ -1,0 +1,56 @@
+"""Running statistics for normalizing observations and rewards."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rltrain.types import Array
+
+
+class RunningMoments(nn.Module):
+    """The mean and spread of each column of all rows seen (Chan et al., 1979), in float64 on the host."""
+
+    def __init__(self, columns: int) -> None:
+        super().__init__()
+        self._table = np.zeros((3, columns))
+        self._count, self.mean, self._squares = self._table
+
+    def add(self, rows: Array) -> None:
+        rows = rows.astype(np.float64)
+        self._count += len(rows)
+        before = rows - self.mean
+        self.mean += before.sum(0) / self._count
+        self._squares += (before * (rows - self.mean)).sum(0)
+
+    @property
+    def std(self) -> Array:
+        return np.sqrt(self._squares / np.maximum(self._count, 1) + 1e-8)
+
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self._table)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self._table[:] = state.numpy()
+
+
+class RewardNormalizer(nn.Module):
+    """Divides rewards by the running spread of each env's discounted sum of rewards (Engstrom et al., 2020)."""
+
+    LIMIT = 10.0
+
+    def __init__(self, gamma: float) -> None:
+        super().__init__()
+        self.gamma, self.moments = gamma, RunningMoments(1)
+        self._sums = np.zeros(1)  # Broadcasts to one per env at the first step.
+
+    def forward(self, reward: Array, ended: Array) -> Array:
+        sums = self._sums * self.gamma + reward
+        self.moments.add(sums[:, None])
+        self._sums = np.where(ended, 0.0, sums)
+        return np.minimum(np.maximum(reward / self.moments.std, -self.LIMIT), self.LIMIT)
+
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self._sums)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self._sums = state.numpy().copy()

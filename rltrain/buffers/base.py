@@ -1,0 +1,47 @@
+"""What the training loop asks of a buffer."""
+
+from typing import Any, ClassVar
+
+from rltrain.types import Array, Clock, State, Step
+
+
+class Buffer:
+    on_policy: ClassVar[bool] = False
+
+    def add(self, step: Step) -> None:
+        raise NotImplementedError
+
+    def cut_episode(self, lane: int) -> None:
+        """End the lane's episode after its latest step, as a truncation."""
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        """The number of steps that it holds."""
+        raise NotImplementedError
+
+    @property
+    def ready(self) -> bool:
+        raise NotImplementedError
+
+    def sample(self, clock: Clock) -> Any:
+        raise NotImplementedError
+
+    def report(self, errors: Array) -> None:
+        """Take the agent's errors for the latest sample."""
+
+    def example(self) -> Any:
+        """Blank data in the form of a sample."""
+        raise NotImplementedError
+
+    def check_pacing(self, warmup_steps: int, update_every: int, updates_per_round: int) -> None:
+        """Raise a `UsageError` for trainer settings that do not fit."""
+
+    def scheduled(self, clock: Clock) -> dict[str, float]:
+        return {}
+
+    def state_dict(self) -> State:
+        """Its arrays are views, valid until the buffer next changes."""
+        raise NotImplementedError
+
+    def load_state_dict(self, state: State) -> None:
+        raise NotImplementedError

@@ -1,0 +1,220 @@
+"""Replay for off-policy agents. Each observation is stored once; windows, stacks and sequences are built on sampling.
+
+A row holds an observation and the step taken from it. A lane's newest row has no step yet, and an episode's last
+observation keeps a row that never gets one. Windows stop at such rows, so none spans a reset or the write head.
+"""
+
+from typing import Any, Literal
+
+import numpy as np
+from numba import njit
+
+from rltrain.buffers.base import Buffer
+from rltrain.buffers.memory import require_memory
+from rltrain.buffers.ring import Ring, row_bytes
+from rltrain.buffers.samplers import PrioritizedSampler, UniformSampler
+from rltrain.errors import UsageError
+from rltrain.ranges import Fraction, NonNegative, PositiveInt
+from rltrain.returns import NO_STEP, STEP, TERMINAL, n_step_windows
+from rltrain.schedules import Schedule, as_schedule
+from rltrain.types import Array, Batch, Clock, Observation, Sampling, Sequences, State, Step, fill
+
+
+class UniformReplay(Buffer):
+    """`obs` and `action` are examples with one row per env. With `frames` above 1, their leaves are frame stacks."""
+
+    def __init__(
+        self,
+        *,
+        obs: Observation[Array],
+        action: Array,
+        frames: int,
+        sampling: Sampling,
+        seed: np.random.SeedSequence,
+        capacity: PositiveInt,
+    ) -> None:
+        self.capacity, self.frames, self.sampling, self._blank = capacity, frames, sampling, obs
+        lanes = len(action)
+        if capacity < 2 * lanes:
+            raise UsageError(f"buffer.capacity ({capacity}) must be at least twice env.num_envs ({lanes}).")
+        layout: dict[str, Any] = {f"obs{i}": (x.shape[1:], x.dtype) for i, x in enumerate(self._stored_parts(obs))}
+        names = list(layout)
+        layout |= {"action": (action.shape[1:], action.dtype), "reward": ((), np.float32), "kind": ((), np.uint8)}
+        layout |= {"age": ((), np.int64)}  # The steps since the episode began.
+        require_memory(row_bytes(layout) + PrioritizedSampler.BYTES_PER_SLOT, capacity, "buffer.capacity")
+        self.ring = Ring(layout, rows=-(-capacity // lanes) + frames, lanes=lanes)
+        self.sampler = UniformSampler(self.ring, np.random.default_rng(seed))
+        self._obs = [self.ring.columns[name] for name in names]
+        self._action, self._reward, self._kind, self._age = (self.ring.columns[name] for name in list(layout)[-4:])
+        self._starting = np.ones(lanes, bool)  # The lane's next step begins an episode.
+        self._sampled: tuple[Array, Array | None] | None = None
+        self._empty = True
+
+    def add(self, step: Step) -> None:
+        ring, starting = self.ring, any(self._starting.tolist())
+        slots, following, changed = _advance(
+            ring.written, ring.live, self._kind, self._age, self._starting, step.terminated, step.ended, self.frames
+        )
+        if starting:  # Otherwise these are already there, as the previous step's next observations.
+            for column, part in zip(self._obs, self._stored_parts(step.obs), strict=True):
+                column[slots] = part
+        for column, part in zip(self._obs, self._stored_parts(step.next_obs), strict=True):
+            column[following] = part
+        self._action[slots], self._reward[slots] = step.action, step.reward
+        self.sampler.changed(changed)
+        self._sampled, self._empty = None, False
+
+    def cut_episode(self, lane: int) -> None:
+        self._starting[lane] = True
+
+    def __len__(self) -> int:
+        return len(self.ring)
+
+    @property
+    def ready(self) -> bool:
+        return not self._empty
+
+    def sample(self, clock: Clock) -> Batch[Array] | Sequences[Array]:
+        return self._assemble(*self.sampler.draw(self.sampling.batch_size, self.beta(clock)))
+
+    def beta(self, clock: Clock) -> float:
+        return 0.0
+
+    def report(self, errors: Array) -> None:
+        """Each step of a sequence gets the sequence's error. Errors that arrive after an `add` are dropped."""
+        if self._sampled is not None:
+            slots, valid = self._sampled
+            if valid is not None:
+                slots, errors = slots[valid], np.broadcast_to(errors, valid.shape)[valid]
+            self.sampler.update(slots, errors)
+
+    def example(self) -> Batch[Array] | Sequences[Array]:
+        count = self.sampling.batch_size
+        batch = self._assemble(np.zeros(count, np.int64), np.ones(count, np.float32))
+        self._sampled = None
+        return batch._replace(valid=np.ones_like(batch.valid)) if isinstance(batch, Sequences) else batch
+
+    def check_pacing(self, warmup_steps: int, update_every: int, updates_per_round: int) -> None:
+        if warmup_steps > self.capacity:
+            raise UsageError(
+                f"trainer.warmup_steps ({warmup_steps}) is larger than buffer.capacity ({self.capacity}), so some "
+                "steps would be lost before the first update. Lower the first or raise the second."
+            )
+
+    def state_dict(self) -> State:
+        return {"ring": self.ring.state_dict(), "sampler": self.sampler.state_dict(), "starting": self._starting}
+
+    def load_state_dict(self, state: State) -> None:
+        self.ring.load_state_dict(state["ring"])
+        self.sampler.load_state_dict(state["sampler"])
+        fill(self._starting, state["starting"])
+        self._sampled, self._empty = None, not self.ring.filled
+
+    def _assemble(self, slots: Array, weight: Array) -> Batch[Array] | Sequences[Array]:
+        if self.sampling.sequence_length is not None:
+            return self._sequences(slots, weight, self.sampling.sequence_length)
+        self._sampled = slots, None
+        reward, discount, lengths = self._windows(slots)
+        following = (slots + lengths * self.ring.lanes) % self.ring.size
+        return Batch(self._gather(slots), self._action.take(slots, 0), reward, discount, self._gather(following), weight)
+
+    def _sequences(self, anchors: Array, weight: Array, length: int) -> Sequences[Array]:
+        """Episodes are tiled with sequences, and each anchor picks its tile. A long tile is picked more often and
+        the agent averages over it, so every step counts the same."""
+        burn_in, ring = self.sampling.burn_in, self.ring
+        rows, restart, valid = _tiles(anchors, ring.lanes, ring.live, self._age, burn_in, length, self.sampling.n_step)
+        steps = rows[burn_in : burn_in + length]
+        self._sampled = steps, valid
+        reward, discount, lengths = (part.reshape(steps.shape) for part in self._windows(steps.ravel()))
+        next_row = burn_in + np.arange(length)[:, None] + lengths
+        return Sequences(self._gather(rows), restart, self._action[steps], reward, discount, next_row, valid, weight)
+
+    def _windows(self, slots: Array) -> tuple[Array, Array, Array]:
+        n_step, gamma = self.sampling.n_step, float(self.sampling.gamma)
+        return n_step_windows(slots, self.ring.lanes, self._kind, self._reward, n_step, gamma)
+
+    def _gather(self, slots: Array) -> Observation[Array]:
+        if self.frames == 1:
+            return self._blank.with_parts([column.take(slots, 0) for column in self._obs])
+        # An episode's first frame stands in for those before it.
+        back = np.minimum(np.arange(self.frames - 1, -1, -1), self._age[slots][..., None])
+        stacks, leaves = (slots[..., None] - back * self.ring.lanes) % self.ring.size, len(self._blank.leaves)
+        return self._blank.with_parts([x.take(stacks if i < leaves else slots, 0) for i, x in enumerate(self._obs)])
+
+    def _stored_parts(self, obs: Observation[Array]) -> tuple[Array, ...]:
+        return (obs if self.frames == 1 else obs._replace(leaves=tuple(leaf[:, -1] for leaf in obs.leaves))).parts()
+
+
+class PrioritizedReplay(UniformReplay):
+    def __init__(
+        self,
+        *,
+        alpha: Fraction,
+        beta: Fraction | Schedule,
+        epsilon: NonNegative,
+        normalize: Literal["batch", "buffer"],
+        **common: Any,
+    ) -> None:
+        super().__init__(**common)
+        self._beta = as_schedule(beta, "buffer.beta", at_most=1)
+        self.sampler = PrioritizedSampler(self.ring, self.sampler.rng, float(alpha), epsilon, normalize)
+
+    def beta(self, clock: Clock) -> float:
+        return self._beta(clock)
+
+    def scheduled(self, clock: Clock) -> dict[str, float]:
+        return {"beta": self.beta(clock)}
+
+
+@njit(cache=True)
+def _advance(
+    written: Array, live: Array, kind: Array, age: Array, starting: Array, terminated: Array, ended: Array, frames: int
+) -> tuple[Array, Array, Array]:
+    """Book one step in each lane. Gives the steps' slots, their next observations' slots, and all that changed."""
+    lanes, size = len(written), len(live)
+    slots, following, changed = np.empty(lanes, np.int64), np.empty(lanes, np.int64), np.empty(5 * lanes, np.int64)
+    count = 0
+    for lane in range(lanes):
+        for new_row in range(0 if starting[lane] else 1, 2):  # Row 0 is an episode's first observation.
+            slot = (written[lane] * lanes + lane) % size
+            kind[slot], age[slot] = NO_STEP, age[(slot - lanes) % size] + 1 if new_row else 0
+            written[lane] += 1
+            # The row whose oldest stacked frame this one overwrites can no longer be sampled.
+            for stale in (slot, (slot + (frames - 1) * lanes) % size):
+                if live[stale]:
+                    live[stale], changed[count] = False, stale
+                    count += 1
+        following[lane] = ((written[lane] - 1) * lanes + lane) % size
+        slots[lane] = slot = (following[lane] - lanes) % size
+        kind[slot], live[slot], changed[count] = TERMINAL if terminated[lane] else STEP, True, slot
+        count += 1
+        starting[lane] = ended[lane]
+    return slots, following, changed[:count]
+
+
+@njit(cache=True)
+def _tiles(
+    anchors: Array, lanes: int, live: Array, age: Array, burn_in: int, length: int, n_step: int
+) -> tuple[Array, Array, Array]:
+    """The slots of each anchor's sequence, where its state restarts, and which of its `length` steps are real."""
+    size, total = len(live), burn_in + length + n_step
+    rows, restart = np.empty((total, len(anchors)), np.int64), np.zeros((total, len(anchors)), np.bool_)
+    valid = np.zeros((length, len(anchors)), np.bool_)
+    for i, start in enumerate(anchors):
+        while age[start] % length and live[(start - lanes) % size]:
+            start = (start - lanes) % size
+        slot = start
+        for t in range(burn_in, total):
+            rows[t, i] = slot
+            if live[slot]:
+                if t < burn_in + length and (t == burn_in or age[slot] % length):
+                    valid[t - burn_in, i] = t == burn_in or valid[t - burn_in - 1, i]
+                slot = (slot + lanes) % size
+        slot = start
+        for t in range(burn_in, -1, -1):
+            rows[t, i] = slot
+            if t > 0 and live[(slot - lanes) % size]:
+                slot = (slot - lanes) % size
+            else:
+                restart[t, i] = True
+    return rows, restart, valid

@@ -1,0 +1,83 @@
+"""The buffer of on-policy agents: it is ready when full, and sampling hands over everything."""
+
+import numpy as np
+
+from rltrain.buffers.base import Buffer
+from rltrain.buffers.memory import require_memory
+from rltrain.errors import UsageError
+from rltrain.ranges import PositiveInt
+from rltrain.types import Array, Clock, Observation, Sampling, State, Step, fill
+
+
+class Rollout(Buffer):
+    """A sample is a `Step` of [time, env] arrays. They are views, valid until the next `add`."""
+
+    on_policy = True
+
+    def __init__(
+        self,
+        *,
+        obs: Observation[Array],
+        action: Array,
+        frames: int,
+        sampling: Sampling,
+        seed: np.random.SeedSequence,
+        rollout_steps: PositiveInt,
+    ) -> None:
+        self.rollout_steps, self.lanes, self.position = rollout_steps, len(action), 0
+        if sampling.batch_size > rollout_steps * self.lanes:
+            raise UsageError(
+                f"agent.batch_size ({sampling.batch_size}) is larger than a rollout: buffer.rollout_steps "
+                f"({rollout_steps}) times env.num_envs ({self.lanes}). Lower the first or raise another."
+            )
+        flag = np.zeros(self.lanes, bool)
+        blank = Step(obs, action, np.zeros(self.lanes, np.float32), flag, flag, obs)
+        require_memory(sum(x[0].nbytes for x in _columns(blank)), rollout_steps, "buffer.rollout_steps", self.lanes)
+
+        def column(part: Array) -> Array:
+            return np.zeros((rollout_steps, *part.shape), part.dtype)
+
+        self._steps = Step(obs.map(column), *map(column, blank[1:5]), obs.map(column))  # type: ignore[call-arg, arg-type]
+        self._columns = _columns(self._steps)
+
+    def add(self, step: Step) -> None:
+        for column, part in zip(self._columns, _columns(step), strict=True):
+            column[self.position] = part
+        self.position += 1
+
+    def cut_episode(self, lane: int) -> None:
+        if self.position:
+            self._steps.ended[self.position - 1, lane] = True
+
+    def __len__(self) -> int:
+        return self.position * self.lanes
+
+    @property
+    def ready(self) -> bool:
+        return self.position == self.rollout_steps
+
+    def sample(self, clock: Clock) -> Step:
+        self.position = 0
+        return self._steps
+
+    def example(self) -> Step:
+        return self._steps
+
+    def check_pacing(self, warmup_steps: int, update_every: int, updates_per_round: int) -> None:
+        if (warmup_steps, update_every, updates_per_round) != (0, 1, 1):
+            raise UsageError(
+                "buffer=rollout updates once whenever it is full, so trainer.warmup_steps must be 0, and "
+                "trainer.update_every and trainer.updates_per_round 1. Set buffer.rollout_steps and agent.epochs."
+            )
+
+    def state_dict(self) -> State:
+        return {"position": self.position, "columns": [column[: self.position] for column in self._columns]}
+
+    def load_state_dict(self, state: State) -> None:
+        self.position = state["position"]
+        for column, saved in zip(self._columns, state["columns"], strict=True):
+            fill(column, saved)
+
+
+def _columns(step: Step) -> tuple[Array, ...]:
+    return (*step.obs.parts(), step.action, step.reward, step.terminated, step.ended, *step.next_obs.parts())

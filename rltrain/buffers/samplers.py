@@ -1,0 +1,106 @@
+"""How a buffer picks among its live slots."""
+
+from typing import Literal
+
+import numpy as np
+from numba import njit
+
+from rltrain.buffers.ring import Ring
+from rltrain.buffers.sum_tree import SumTree
+from rltrain.types import Array, State, fill
+
+LEAST_PRIORITY = 1e-12  # Keeps a zero error sampleable even with no epsilon.
+
+
+class UniformSampler:
+    def __init__(self, ring: Ring, rng: np.random.Generator) -> None:
+        self.ring, self.rng = ring, rng
+
+    def draw(self, count: int, beta: float) -> tuple[Array, Array]:
+        """Slots, with replacement, and their importance weights. At least one slot must be live."""
+        return self.draw_independently(count), np.ones(count, np.float32)
+
+    def draw_independently(self, count: int) -> Array:
+        slots, found = np.empty(count, np.int64), 0
+        while found < count:
+            found = _keep_live(self.rng.random(count + count // 2), self.ring.live, self.ring.filled, slots, found)
+        return slots
+
+    def changed(self, slots: Array) -> None:
+        """These slots have been written, or are no longer live."""
+
+    def update(self, slots: Array, errors: Array) -> None:
+        """Take new errors for live slots."""
+
+    def state_dict(self) -> State:
+        return {"rng": self.rng.bit_generator.state}
+
+    def load_state_dict(self, state: State) -> None:
+        self.rng.bit_generator.state = state["rng"]
+
+
+class PrioritizedSampler(UniformSampler):
+    """Proportional prioritization (Schaul et al., 2016): priority = error + epsilon, chance ~ priority ** alpha."""
+
+    BYTES_PER_SLOT = 8 + 64  # A priority, and up to four nodes of the tree.
+
+    def __init__(
+        self, ring: Ring, rng: np.random.Generator, alpha: float, epsilon: float, normalize: Literal["batch", "buffer"]
+    ) -> None:
+        super().__init__(ring, rng)
+        self.alpha, self.epsilon, self.normalize = alpha, epsilon, normalize
+        self.priorities = np.zeros(ring.size)  # Before alpha, so that alpha can change.
+        self.highest = 1.0  # The highest priority ever given, which new items get.
+        self.tree = SumTree(ring.size)
+
+    def draw(self, count: int, beta: float) -> tuple[Array, Array]:
+        """One slot from each of `count` equal shares of the total mass."""
+        slots, masses = self.tree.find((np.arange(count) + self.rng.random(count)) / count)
+        return slots, self.weights(masses, beta)
+
+    def draw_independently(self, count: int) -> Array:
+        return self.tree.find(self.rng.random(count))[0]
+
+    def weights(self, masses: Array, beta: float) -> Array:
+        """(N * chance) ** -beta over its greatest value; N and the total mass cancel."""
+        least = masses.min() if self.normalize == "batch" else self.tree.least
+        return ((least / masses) ** beta).astype(np.float32)
+
+    def changed(self, slots: Array) -> None:
+        self._set(slots, self.ring.live[slots] * self.highest)
+
+    def update(self, slots: Array, errors: Array) -> None:
+        priorities = np.maximum(np.abs(errors, dtype=np.float64) + self.epsilon, LEAST_PRIORITY)
+        highest = float(priorities.max(initial=0.0))
+        if not highest < np.inf:
+            raise ValueError("A priority is NaN or infinite, so none was changed.")
+        self.highest = max(self.highest, highest)
+        self._set(slots, priorities)
+
+    def set_alpha(self, alpha: float) -> None:
+        self.alpha, self.tree = alpha, SumTree(self.ring.size)
+        self.tree.set(np.arange(self.ring.filled), self.priorities, alpha)
+
+    def state_dict(self) -> State:
+        return super().state_dict() | {"highest": self.highest, "priorities": self.priorities[: self.ring.filled]}
+
+    def load_state_dict(self, state: State) -> None:
+        """The ring must be loaded first."""
+        super().load_state_dict(state)
+        self.highest = state["highest"]
+        fill(self.priorities, state["priorities"])
+        self.set_alpha(self.alpha)
+
+    def _set(self, slots: Array, priorities: Array) -> None:
+        self.priorities[slots] = priorities
+        self.tree.set(slots, self.priorities[slots], self.alpha)  # Read back: a slot may be named twice.
+
+
+@njit(cache=True)
+def _keep_live(fractions: Array, live: Array, filled: int, slots: Array, found: int) -> int:
+    for fraction in fractions:
+        slot = int(fraction * filled)
+        if live[slot] and found < len(slots):
+            slots[found] = slot
+            found += 1
+    return found

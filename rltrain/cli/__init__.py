@@ -1,0 +1,5 @@
+"""The `rltrain` command."""
+
+from rltrain.cli.command import main
+
+__all__ = ["main"]

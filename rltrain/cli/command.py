@@ -1,0 +1,70 @@
+"""Reads the command line, runs what it asks for, and turns the outcome into an exit status."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import NoReturn
+
+from rltrain.cli.help import help_text
+from rltrain.config import trees, yaml_files
+from rltrain.config.compose import Composer, resolve
+from rltrain.errors import Interrupted, TrainingError, UsageError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. Settings are written key=value; see rltrain --help.")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        return _run(sys.argv[1:] if arguments is None else arguments)
+    except (UsageError, TrainingError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt as stop:
+        return 128 + (stop.number if isinstance(stop, Interrupted) else signal.SIGINT)
+
+
+def _run(arguments: Sequence[str]) -> int:
+    parser = _Parser(prog="rltrain", add_help=False, allow_abbrev=False)
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("-h", "--help", action="store_true")
+    parser.add_argument("--version", action="version", version=f"rltrain {metadata.version('rltrain')}")
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("-c", "--cfg", choices=["job"])
+    parser.add_argument("-p", "--package")
+    parser.add_argument("--resolve", action="store_true")
+    parser.add_argument("-cd", "--config-dir", type=lambda text: Path(text).expanduser())
+    options = parser.parse_intermixed_args(arguments)
+    composer = Composer(options.config_dir)
+    if options.help:
+        print(help_text(composer))
+    elif options.cfg:
+        _show_config(composer, options)
+    elif options.package or options.resolve:
+        raise UsageError("--package and --resolve go with --cfg job.")
+    elif options.multirun:
+        from rltrain.cli.sweep import run_sweep
+
+        return run_sweep(composer, options.words)
+    else:
+        given = composer.parse(options.words)
+        from rltrain.jobs.job import run_job
+
+        run_job(composer, given)
+    return 0
+
+
+def _show_config(composer: Composer, options: argparse.Namespace) -> None:
+    given = composer.parse(options.words)
+    if path := given.paths.get("resume"):
+        raise UsageError(f"--cfg job shows the config of a new run. That of {path} is in its config.yaml.")
+    config = composer.compose(given)
+    shown = trees.get(resolve(config) if options.resolve else config, options.package or "")
+    if shown is trees.ABSENT:
+        raise UsageError(f"The config has no {options.package}.")
+    print(yaml_files.dump(shown), end="")

@@ -1,0 +1,57 @@
+"""Choosing the device and the backend, and falling back when a backend fails."""
+
+import functools
+import logging
+import re
+from collections.abc import Sequence
+
+import torch
+
+from rltrain.compilation.kernel import Backend, Kernel
+from rltrain.errors import UsageError, describe
+
+logger = logging.getLogger(__name__)
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9]\d?))?", name):
+        raise UsageError(f"device={name} is not a device. Use auto, cpu, cuda, cuda:N or mps.")
+    device = torch.device(name)
+    found = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}[device.type]
+    if not found:
+        raise UsageError(f"device={name}, but PyTorch finds no such GPU on this machine. Use device=cpu.")
+    if (device.index or 0) >= found:
+        raise UsageError(f"device={name}, but the last GPU here is cuda:{found - 1}.")
+    return device
+
+
+def fast_backend(device: torch.device) -> Backend:
+    backends: dict[str, Backend] = {"cpu": "compiled", "cuda": "cuda_graph"}
+    return backends.get(device.type, "eager")
+
+
+def start_backend(kernels: Sequence[Kernel], backend: Backend) -> Backend:
+    """Move all `kernels` to `backend`, or leave all eager after one notice. Gives the backend in use."""
+
+    @functools.cache
+    def announce() -> None:
+        logger.info("Compiling this agent for the CPU. It takes up to a minute; later runs find it in the cache.")
+
+    try:
+        if backend == "compiled":
+            from rltrain.compilation.aot import has_compiler
+
+            if not has_compiler():
+                logger.warning("No C++ compiler was found, so this run is eager and slower. Install g++ to compile.")
+                return "eager"
+        for kernel in kernels:
+            kernel.use(backend, announce)
+    except Exception as error:
+        logger.warning("Could not compile, so this run is eager and slower. %s", describe(error)[:300])
+        logger.debug("The compile failed here:", exc_info=True)
+        for kernel in kernels:
+            kernel.use("eager")
+        return "eager"
+    return backend

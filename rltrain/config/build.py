@@ -1,0 +1,108 @@
+"""Instantiating the parts that a checked config names."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import torch
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+
+from rltrain import seeds
+from rltrain.agents import Agent
+from rltrain.config import trees
+from rltrain.config.check import find_target, use_working_directory
+from rltrain.config.compose import Composer
+from rltrain.config.trees import Config
+from rltrain.envs import EnvFactory, make_pool
+from rltrain.errors import UsageError, describe
+from rltrain.spaces import Actions, Spaces
+from rltrain.training import Settings, Trainer
+from rltrain.training.collector import Collector
+from rltrain.training.evaluation import Evaluator
+
+FACTORIES = ("agent", "buffer", "agent.optimizer", "network.encoder")
+"""These, and each of `env.wrappers`, are called later with more arguments, so they need no `_partial_: true`."""
+
+
+def build_group(config: Config, group: str) -> Any:
+    use_working_directory()
+    section = {group: copy.deepcopy(config[group])}
+    wrappers = [f"env.wrappers.{i}" for i in range(len(config["env"]["wrappers"]))] if group == "env" else []
+    for key in (*FACTORIES, *wrappers):
+        node = trees.get(section, key)
+        if isinstance(node, dict) and "_target_" in node:
+            node["_partial_"] = True
+        elif trees.within(key, group) and (node is not None or key != "network.encoder"):
+            raise UsageError(f"{key} needs a _target_, as in {key}={{_target_:my_module.MyClass}}.")
+    with _blaming(group):
+        return instantiate(section[group], _convert_="all")
+
+
+def build_agent(config: Config, spaces: Spaces, device: torch.device) -> Agent:
+    make, network = build_group(config, "agent"), build_group(config, "network")
+    if not (isinstance(make.func, type) and issubclass(make.func, Agent)):
+        raise UsageError(f"agent._target_={config['agent']['_target_']} must be a subclass of rltrain.agents.Agent.")
+    if not make.func.fits(spaces.actions):
+        raise UsageError(_misfit(config, make.func, spaces.actions))
+    seed = config["seed"]
+    with torch.random.fork_rng(devices=[]), _blaming("agent"):
+        torch.default_generator.manual_seed(seeds.integer(seed, seeds.Stream.WEIGHTS))
+        return make(spaces=spaces, network=network, seed=seeds.sequence(seed, seeds.Stream.AGENT), device=device)
+
+
+@contextmanager
+def build_trainer(config: Config, device: torch.device) -> Iterator[Trainer]:
+    """Its envs are closed when the block ends."""
+    seed = config["seed"]
+    settings: Settings = build_group(config, "trainer")
+    factory: EnvFactory = build_group(config, "env")
+    with closing(make_pool(factory, factory.num_envs)) as pool:
+        spaces, count = pool.spaces, factory.num_envs
+        agent = build_agent(config, spaces, device)
+        make_buffer = build_group(config, "buffer")
+        if make_buffer.func.on_policy != agent.on_policy:
+            fix = "buffer=rollout" if agent.on_policy else "buffer=uniform or buffer=prioritized"
+            raise UsageError(f"agent={config['choices']['agent']} cannot learn from this buffer. Use {fix}.")
+        buffer = make_buffer(
+            obs=spaces.blank(count, agent.policy.memory_size),
+            action=spaces.actions.blank(count),
+            frames=spaces.frames,
+            sampling=agent.sampling,
+            seed=seeds.sequence(seed, seeds.Stream.BUFFER),
+        )
+        evaluator = Evaluator(
+            factory,
+            spaces,
+            seed=seed,
+            episodes=settings.eval_episodes,
+            envs=settings.eval_envs,
+            max_steps=settings.eval_max_steps,
+            epsilon=agent.eval_epsilon,
+        )
+        yield Trainer(settings, agent, buffer, Collector(pool, count, agent, seed, factory.restore == "replay"), evaluator)
+
+
+def _misfit(config: Config, kind: type[Agent], actions: Actions) -> str:
+    composer = Composer()
+    targets = {name: composer.compose(composer.parse([f"agent={name}", "preset=none"]))["agent"]["_target_"] for name in composer.options("agent")}
+    fitting = [name for name, target in targets.items() if find_target("agent", target).fits(actions)]  # type: ignore[attr-defined]
+    found = actions.kind if actions.sizes else f"continuous ({'' if actions.bounded else 'unbounded '}Box)"
+    return (
+        f"agent={config['choices']['agent']} needs {kind.needs}, but {config['env']['id']} has {found} actions. "
+        f"The agents that fit are {', '.join(fitting)}."
+    )
+
+
+@contextmanager
+def _blaming(group: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
+        raise
+    except Exception as error:
+        cause = error.__cause__ if isinstance(error, InstantiationException) and error.__cause__ else error
+        if isinstance(cause, UsageError):
+            raise cause from None
+        raise UsageError(f"Could not build the {group} from its settings ({describe(cause)}).") from error

@@ -1,0 +1,148 @@
+"""Composing a config: the groups' files, then the preset, then the command line."""
+
+import contextlib
+import copy
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra.core.object_type import ObjectType
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from rltrain.config import overrides, trees
+from rltrain.config.overrides import Overrides
+from rltrain.config.sources import RENAMED, family, search_path
+from rltrain.config.trees import ABSENT, Config
+from rltrain.errors import UsageError, did_you_mean
+
+logger = logging.getLogger(__name__)
+
+GROUPS = ("agent", "buffer", "network", "env", "trainer")
+
+
+class Composer:
+    """It keeps clear of Hydra's global state, so it also works inside a sweep or a user's own Hydra program."""
+
+    def __init__(self, config_dir: Path | None = None) -> None:
+        if version.getbase() is None or not version.base_at_least("1.2"):
+            version.setbase("1.3")
+        self.config_dir = config_dir
+        self.search_path = search_path(config_dir)
+        self._loader = ConfigLoaderImpl(self.search_path)
+        self._files = self._loader.repository
+
+    def is_group(self, name: str) -> bool:
+        return self._files.group_exists(name)
+
+    def options(self, group: str) -> list[str]:
+        return self._files.get_group_options(group)
+
+    def parse(self, words: Sequence[str]) -> Overrides:
+        return overrides.parse(words, self.is_group)
+
+    def compose(self, given: Overrides) -> Config:
+        """Plain data, with its interpolations still in it."""
+        choices = {group: word for group, word in given.choices.items() if group != "preset"}
+        for group in choices:
+            self._check_choice(group, given)
+        with readable_errors():
+            config = self._load(choices)
+            name = self._preset_name(config, given)
+            if name != "none":
+                config = self._with_preset(name, config, choices)
+        given.apply(config)
+        config["preset"] = name
+        if (env_id := trees.get(config, "env.id")) in list(RENAMED):
+            logger.info("Gymnasium has retired %s, so this runs %s.", env_id, RENAMED[env_id])
+            config["env"]["id"] = RENAMED[env_id]
+        return config
+
+    def presets(self) -> list[str]:
+        agents = self._files.get_group_options("preset", ObjectType.GROUP)
+        return [f"{agent}/{name}" for agent in agents for name in self.options(f"preset/{agent}")]
+
+    def _check_choice(self, group: str, given: Overrides) -> None:
+        name, options = given.choice(group), self.options(group)
+        if group == "env" and name not in (None, "", "null"):
+            return
+        if name not in options and not (group.startswith("hydra") or given.choices[group].startswith("~")):
+            hint = did_you_mean(str(name), options)
+            raise UsageError(f"There is no {group}={name}.{hint} The choices are {', '.join(options)}.")
+
+    def _load(self, choices: dict[str, str]) -> Config:
+        words = [word for group, word in choices.items() if not group.startswith("hydra")]
+        loaded = self._loader.load_configuration("config", words, RunMode.RUN)
+        used = {group: name for group, name in loaded.hydra.runtime.choices.items() if not group.startswith("hydra")}
+        config: Any = OmegaConf.to_container(OmegaConf.masked_copy(loaded, [k for k in loaded if k != "hydra"]))  # type: ignore[misc]
+        config["choices"] = {group: RENAMED.get(name, name) for group, name in sorted(used.items()) if name is not None}
+        return config
+
+    def _preset_name(self, config: Config, given: Overrides) -> str:
+        name = given.choice("preset") or config["preset"]
+        if name == "auto":
+            trial = copy.deepcopy(config)
+            Overrides(values=[o for o in given.values if o.key_or_group in ("env", "env.id")]).apply(trial)
+            env_id, used = str(trees.get(trial, "env.id")), config["choices"]
+            own_file = [used["env"]] if env_id == trees.get(config, "env.id") else []
+            names = [f"{used['agent']}/{env}" for env in (*own_file, RENAMED.get(env_id, env_id), family(env_id)) if env]
+            return next((name for name in names if self._files.config_exists(f"preset/{name}")), "none")
+        if name != "none" and not self._files.config_exists(f"preset/{name}"):
+            hint = did_you_mean(str(name), ["auto", "none", *self.presets()])
+            raise UsageError(f"There is no preset={name}.{hint} Use auto, none, or AGENT/ENV.")
+        return name
+
+    def _with_preset(self, name: str, config: Config, choices: dict[str, str]) -> Config:
+        """A preset gives way to every file that the command line chose, beyond the agent's and a bare env id's."""
+        preset = self._read(f"preset/{name}")
+        own = {group: f"{group}={option}" for group, option in preset.pop("choices", {}).items()}
+        base = own | {group: word for group, word in choices.items() if group == "agent"}
+        config = self._load(own | choices) if own else config
+        baseline = self._file_packages(base)
+        chosen = [
+            key
+            for path, package in self._file_packages(own | choices).items()
+            if path not in baseline
+            for key, _ in trees.leaves(self._read(path), package)
+        ]
+        for key, value in trees.leaves(preset):
+            if trees.get(config, key) is ABSENT and not trees.within(key, *overrides.OPEN_KEYS):
+                if trees.get(self._load(base), key) is ABSENT:  # Not a key of a part that was swapped out.
+                    raise UsageError(f"The preset {name} sets {key}, which is no setting.{overrides.suggest_key(config, key)}")
+            elif not trees.within(key, *chosen):
+                trees.put(config, key, value)
+        return config
+
+    def _file_packages(self, choices: dict[str, str]) -> dict[str, str]:
+        found = self._loader.compute_defaults_list("config", list(choices.values()), RunMode.RUN).defaults
+        return {str(entry.config_path): entry.package or "" for entry in found if not entry.package or not trees.within(entry.package, "hydra")}
+
+    def _read(self, path: str) -> Config:
+        result: Any = self._files.load_config(path)
+        return OmegaConf.to_container(result.config)  # type: ignore[return-value]
+
+
+def resolve(config: Config) -> Config:
+    """Fill in the interpolations. The paths to resume and start from stay as they were typed."""
+    kept = {key: config.get(key) for key in ("resume", "init_from")}
+    with readable_errors():
+        resolved: Any = OmegaConf.to_container(OmegaConf.create(config | dict.fromkeys(kept)), resolve=True, throw_on_missing=True)
+    return resolved | kept
+
+
+@contextlib.contextmanager
+def readable_errors() -> Iterator[None]:
+    """Hydra's and OmegaConf's errors, as one line."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            yield
+    except OmegaConfBaseException as error:
+        raise UsageError(f"{error.full_key or 'The config'}: {str(error).splitlines()[0]}") from error
+    except HydraException as error:
+        raise UsageError(" ".join(str(error).partition("Config search path")[0].split())) from error

@@ -1,0 +1,104 @@
+"""The words of a command line: choices of config files, and values for keys."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException
+
+from rltrain.config import trees
+from rltrain.config.trees import ABSENT, Config
+from rltrain.errors import UsageError, did_you_mean
+
+PATH_KEYS = ("run_dir", "resume", "init_from")
+OPEN_KEYS = ("env.kwargs",)  # Any key may be set under these without a plus sign.
+
+
+@dataclass
+class Overrides:
+    choices: dict[str, str] = field(default_factory=dict)  # By group, the whole word.
+    values: list[Override] = field(default_factory=list)
+    paths: dict[str, str | None] = field(default_factory=dict)
+
+    def choice(self, group: str) -> str | None:
+        return unquote(self.choices[group].partition("=")[2]) if group in self.choices else None
+
+    def apply(self, config: Config) -> None:
+        for override in self.values:
+            key = override.key_or_group
+            if trees.get(config, key) is ABSENT:
+                _check_new_key(config, key, override)
+            trees.put(config, key, ABSENT if override.is_delete() else override.value())
+        config.update(self.paths)
+
+
+def parse(words: Sequence[str], is_group: Callable[[str], bool]) -> Overrides:
+    overrides = Overrides()
+    for word in words:
+        key, equals, text = word.partition("=")
+        if key.lstrip("+") in PATH_KEYS and equals:  # Plain text, so that a path needs no inner quotes.
+            if not text:
+                raise UsageError(f"{key}= needs a path.")
+            overrides.paths[key.lstrip("+")] = None if text == "null" else unquote(text)
+            continue
+        word = as_choice(word, is_group)
+        override = parse_word(word)
+        if override.is_sweep_override():
+            raise UsageError(f"{word} lists several values. Add -m to sweep them; write a number without commas.")
+        if is_group(override.key_or_group) and isinstance(override.value(), str | int | float | None):
+            overrides.choices[override.key_or_group] = word
+        elif not trees.within(override.key_or_group.replace("/", "."), "hydra"):
+            overrides.values.append(override)
+    return overrides
+
+
+def parse_word(word: str) -> Override:
+    try:
+        return OverridesParser.create().parse_overrides([word])[0]
+    except HydraException as error:
+        key, equals, text = word.partition("=")
+        if not equals:
+            raise UsageError(f"Cannot read {word!r}. Settings are written key=value; see rltrain --help.") from error
+        raise UsageError(
+            f"Cannot read {word!r}. Check its brackets; text with spaces, accents or signs needs inner quotes: "
+            f"\"{key}='{text}'\"."
+        ) from error
+
+
+def as_choice(word: str, is_group: Callable[[str], bool]) -> str:
+    """People write `agent.head=quantile` for Hydra's `agent/head=quantile`."""
+    key, _, text = word.partition("=")
+    group = key.replace(".", "/")
+    return f"{group}={text}" if re.fullmatch(r"[\w,]+", text) and re.fullmatch(r"[\w/]+", group) and is_group(group) else word
+
+
+def unquote(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def _check_new_key(config: Config, key: str, override: Override) -> None:
+    above = key
+    while trees.get(config, above) is ABSENT:
+        above = above.rpartition(".")[0]
+    parent = trees.get(config, above)
+    adding = override.is_add() or override.is_force_add() or (trees.within(key, *OPEN_KEYS) and not override.is_delete())
+    if isinstance(parent, list):
+        raise UsageError(f"{above} has {len(parent)} entries, so there is no {key}. Set the whole list: {above}=[...].")
+    if not adding:
+        raise UsageError(f"There is no setting {key}.{suggest_key(config, key)}")
+
+
+def suggest_key(config: Config, key: str) -> str:
+    """The same name in another section, or else the nearest name beside it, or else the nearest anywhere."""
+    known = {".".join(k.split(".")[:n]) for k, _ in trees.leaves(config) for n in range(1, k.count(".") + 2)}
+    known = {k for k in known if not trees.within(k, "choices")}
+    above, _, name = key.rpartition(".")
+    if moved := sorted((k for k in known if k.rpartition(".")[2] == name), key=lambda k: (k.count("."), k)):
+        return f" Did you mean {' or '.join(moved[:2])}?"
+    siblings: Any = trees.get(config, above)
+    if isinstance(siblings, dict) and (hint := did_you_mean(name, [str(s) for s in siblings if s != name])):
+        return hint.replace("mean ", f"mean {trees.join(above, '')}")
+    return did_you_mean(key, sorted(known - {key}), cutoff=0.8) or " Add --cfg job to list this agent's settings."

@@ -1,0 +1,81 @@
+"""Reading and writing YAML as people save it, within limits."""
+
+import codecs
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf._utils import get_omega_conf_dumper, get_yaml_loader
+
+from rltrain.errors import UsageError
+
+MAX_BYTES, MAX_DEPTH, MAX_VALUES = 1_000_000, 32, 20_000
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return decode(file.read(MAX_BYTES + 1), path)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def decode(data: bytes, path: Path) -> str:
+    """UTF-8, or UTF-16 with its byte order mark; failing those, Windows-1252. Line ends become LF."""
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a config file.")
+    for encoding in ["utf-16"] if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else ["utf-8-sig", "cp1252"]:
+        try:
+            return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        except UnicodeDecodeError:
+            continue
+    raise UsageError(f"{path} is not text in an encoding that rltrain knows. Save it as UTF-8.")
+
+
+def parse(text: str, path: Path) -> dict[str, Any]:
+    """Plain data: no interpolation is resolved."""
+    try:
+        _check_size(text, path)
+        content = yaml.load(text, get_yaml_loader())
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        raise UsageError(f"{path}, line {mark.line + 1 if mark else 1}: not valid YAML ({error.problem}).") from error
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise UsageError(f"{path}, line {line}: a character that YAML does not allow. Save it as UTF-8.") from error
+    if not isinstance(content, dict | None):
+        raise UsageError(f"{path}, line 1: a config file must hold `key: value` lines.")
+    return content or {}
+
+
+def dump(config: Any) -> str:
+    return yaml.dump(config, Dumper=get_omega_conf_dumper(), sort_keys=False, allow_unicode=True, width=1000)
+
+
+def _check_size(text: str, path: Path) -> None:
+    """Count from the parser's events, so that nothing is expanded or recursed into before it is known to be small."""
+    values, anchors = 0, {}  # An anchor's number of values, and its depth.
+    opened: list[list[Any]] = [[None, 0, 0]]  # The anchor, the count at its start, and the depth inside so far.
+    for event in yaml.parse(text):
+        depth = 0
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append([event.anchor, values, 0])
+            anchors[event.anchor] = MAX_VALUES, 0  # Until it is closed, an alias to it would never end.
+            values += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start, inside = opened.pop()
+            depth = inside + 1
+            anchors[anchor] = values - start, depth
+        elif isinstance(event, yaml.AliasEvent | yaml.ScalarEvent):
+            if isinstance(event, yaml.ScalarEvent):
+                anchors[event.anchor] = 1, 0
+            count, depth = anchors.get(event.anchor, (1, 0))
+            values += count
+        opened[-1][2] = max(opened[-1][2], depth)
+        if values > MAX_VALUES or len(opened) - 1 + depth > MAX_DEPTH:
+            limit = f"{MAX_VALUES:,} values, with aliases expanded" if values > MAX_VALUES else f"{MAX_DEPTH} levels"
+            raise UsageError(f"{path}, line {event.start_mark.line + 1}: a config may have at most {limit}.")
+
+
+def dump_inline(value: Any) -> str:
+    return yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=1000).strip()[1:-1]

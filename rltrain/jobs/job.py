@@ -1,0 +1,154 @@
+"""Running one job to its end, and saying how it went."""
+
+import contextlib
+import errno
+import logging
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rltrain.compilation import choose_device
+from rltrain.config import saved, trees, yaml_files
+from rltrain.config.build import build_trainer
+from rltrain.config.compose import Composer
+from rltrain.config.overrides import Overrides
+from rltrain.envs import EnvFailure
+from rltrain.errors import Interrupted, TrainingError, describe
+from rltrain.jobs import startup
+from rltrain.jobs.plan import Plan, make_plan, read_config
+from rltrain.runs import Display, Recorder
+from rltrain.runs.recorder import Description
+from rltrain.training import Trainer
+from rltrain.training.signals import Signals
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Result:
+    run_dir: Path
+    summary: dict[str, Any]  # The contents of summary.json.
+
+
+def run_job(composer: Composer, given: Overrides) -> Result:
+    with Signals() as signals, Display().active() as display, make_plan(composer, given) as plan:
+        if _is_finished(plan):
+            logger.info("The run in %s has already finished.", plan.directory.path)
+            _suggest_next_steps(plan, plan.directory.read_summary())
+        else:
+            device = choose_device(plan.config["device"])
+            try:
+                with _torch_settings(plan.config["trainer"]["threads"]), build_trainer(plan.config, device) as trainer:
+                    _train(trainer, plan, signals, display)
+            except EnvFailure as error:
+                raise TrainingError(f"Training could not start: {error}.") from error
+        return Result(plan.directory.path, plan.directory.read_summary())
+
+
+def _train(trainer: Trainer, plan: Plan, signals: Signals, display: Display) -> None:
+    config, directory = plan.config, plan.directory
+    startup.restore(trainer, plan)
+    backend = startup.start_kernels(trainer, plan)
+    hparams = {key: value for key, value in trees.leaves(config) if not trees.within(key, *saved.INVOCATION)}
+    about = Description(
+        yaml_files.dump(config), hparams, config["env"]["id"], trainer.agent.spaces, backend, trainer.settings.keep_snapshots
+    )
+    recorder = Recorder(directory, about, display)
+    signals.defer()
+    try:
+        recorder.open(plan.snapshot)
+        display.log_to(directory.path / "train.log")
+        display.panel(_facts(plan, trainer, backend))
+        if trainer.settings.warmup_steps >= (trainer.settings.total_steps or float("inf")):
+            logger.warning("trainer.total_steps ends the run within trainer.warmup_steps, before any update.")
+        trainer.run(recorder, signals)
+        stopped_by = None if trainer.reason else Interrupted(signals.received or 0)
+        trainer.end(recorder, "interrupted" if stopped_by else "finished", trainer.reason or str(stopped_by))
+    except Exception as error:
+        message = f"Training stopped at step {trainer.present_step}: {_cause(error)}."
+        logger.debug("%s", message, exc_info=True)
+        with contextlib.suppress(Exception):  # The first failure is the one to report.
+            trainer.end(recorder, "failed", message)
+        kept = f"The last good snapshot is {recorder.latest.path}" if recorder.latest else "There is no snapshot yet"
+        raise TrainingError(f"{message} {kept}, and the traceback is in {directory.path / 'train.log'}.") from error
+    display.end_progress()
+    if stopped_by:
+        logger.info("Stopped by %s at step %s, with a snapshot. To go on:", stopped_by, f"{trainer.clock.steps:,}")
+        logger.info("  %s", _resume_command(plan))
+        raise stopped_by
+    steps, seconds = f"{trainer.clock.steps:,}", trainer.train_seconds
+    logger.info("Finished by %s, after %s steps in %.0f s. The run is in %s", trainer.reason, steps, seconds, directory.path)
+    _suggest_next_steps(plan, recorder.summary)
+    if signals.received:  # It came too late to stop this run, but a sweep or a script must still hear of it.
+        raise Interrupted(signals.received)
+
+
+def _is_finished(plan: Plan) -> bool:
+    """Whether the run ended, under these budgets, and nothing of it needs repair."""
+    snapshot, directory = plan.snapshot, plan.directory
+    return (
+        snapshot is not None
+        and [snapshot.path] == directory.snapshot_paths()[:1]
+        and snapshot.state["trainer"]["reason"] is not None
+        and directory.read_summary().get("status") == "finished"
+        and not set(saved.changes(read_config(snapshot), plan.config)) & set(saved.GROWING)
+    )
+
+
+@contextlib.contextmanager
+def _torch_settings(threads: int) -> Iterator[None]:
+    """Optimizer moments decay into denormal numbers, which are many times slower, so those are flushed to zero."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, FloatingPointError):
+        return f"{error}. Try a lower agent.lr, agent.clip_norm or agent.reward_scale"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"the disk is full ({error.strerror}). Free some space and resume"
+    return str(error) if isinstance(error, EnvFailure) else describe(error)
+
+
+def _facts(plan: Plan, trainer: Trainer, backend: str) -> dict[str, str]:
+    config, choices = plan.config, plan.config["choices"]
+    budgets = [f"{key.partition('.')[2]} {value:,}" for key in saved.GROWING if (value := trees.get(config, key)) is not None]
+    return {
+        "agent": f"{choices['agent']}, {choices['buffer']} buffer, hidden {config['network']['hidden']}",
+        "env": f"{config['env']['id']} x {trainer.collector.count}, seed {config['seed']}",
+        "preset": config["preset"],
+        "budget": ", ".join(budgets),
+        "backend": f"{backend} on {trainer.agent.device}",
+        "run": str(plan.directory.path),
+    }
+
+
+def _suggest_next_steps(plan: Plan, summary: dict[str, Any]) -> None:
+    logger.info("See its curves:\n  %s --logdir %s", _program("tensorboard", "tensorboard.main"), shlex.quote(str(plan.directory.path)))
+    if summary["reason"] == "trainer.total_steps":
+        logger.info("Train for longer:\n  %s trainer.total_steps=%d", _resume_command(plan), 2 * summary["steps"])
+
+
+def _resume_command(plan: Plan) -> str:
+    trust = " trust_code=true" if saved.foreign_code(plan.config) else ""
+    return f"{_program('rltrain', 'rltrain')} resume={shlex.quote(str(plan.directory.path))}{trust}"
+
+
+def _program(name: str, module: str) -> str:
+    """What starts this environment's copy of a program, even if the environment is not activated."""
+    script = Path(sys.executable).with_name(name)
+    if not script.exists():
+        return shlex.join([sys.executable, "-m", module])
+    return name if shutil.which(name) == str(script) else shlex.quote(str(script))

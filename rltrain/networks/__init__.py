@@ -1,0 +1,18 @@
+"""Networks: what the `network` config group builds, and the value heads."""
+
+from rltrain.networks.encoders import GridCNN, ImpalaCNN, NatureCNN, auto_encoder
+from rltrain.networks.heads import CategoricalHead, Head, QuantileHead, ScalarHead
+from rltrain.networks.network import Net, Network
+
+__all__ = [
+    "CategoricalHead",
+    "GridCNN",
+    "Head",
+    "ImpalaCNN",
+    "NatureCNN",
+    "Net",
+    "Network",
+    "QuantileHead",
+    "ScalarHead",
+    "auto_encoder",
+]

@@ -1,0 +1,99 @@
+"""Action distributions. Each reads `size` network outputs, and samples from noise that it is given."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from rltrain.errors import UsageError
+from rltrain.types import Array
+
+ILLEGAL = -1e9  # The logit of a masked action: finite, so that its zero probability times its log is zero.
+LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+
+
+class Choices(nn.Module):
+    """Independent categorical distributions, one for each element of the action."""
+
+    def __init__(self, sizes: tuple[int, ...]) -> None:
+        super().__init__()
+        self.sizes, self.size = sizes, sum(sizes)
+
+    def noise(self, rng: np.random.Generator, count: int) -> Array:
+        return rng.gumbel(size=(count, len(self.sizes), max(self.sizes)))
+
+    def mode(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
+        return self._logits(outputs, mask).argmax(-1)
+
+    def sample(self, outputs: Tensor, mask: Tensor | None, noise: Tensor) -> Tensor:
+        return (self._logits(outputs, mask) + noise).argmax(-1)
+
+    def log_prob_and_entropy(self, outputs: Tensor, mask: Tensor | None, action: Tensor) -> tuple[Tensor, Tensor]:
+        log_probs = self._logits(outputs, mask).log_softmax(-1)
+        taken = action[..., None] == torch.arange(max(self.sizes), device=action.device)
+        return (log_probs * taken).sum((1, 2)), -(log_probs.exp() * log_probs).sum((1, 2))
+
+    def _logits(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
+        """[B, elements, choices], padded with illegal choices."""
+        if mask is not None:
+            outputs = torch.where(mask, outputs, ILLEGAL)
+        widest = max(self.sizes)
+        if min(self.sizes) == widest:
+            return outputs.unflatten(-1, (len(self.sizes), widest))
+        parts = outputs.split(list(self.sizes), -1)
+        return torch.stack([nn.functional.pad(x, (0, widest - x.shape[-1]), value=ILLEGAL) for x in parts], 1)
+
+
+class Gaussian(nn.Module):
+    """A diagonal normal whose spread does not depend on the state. Its samples are clipped only for the env."""
+
+    def __init__(self, dimensions: int, initial_std: float) -> None:
+        super().__init__()
+        self.size = dimensions
+        self.log_std = nn.Parameter(torch.full((dimensions,), math.log(initial_std)))
+
+    def noise(self, rng: np.random.Generator, count: int) -> Array:
+        return rng.standard_normal((count, self.size), np.float32)
+
+    def mode(self, outputs: Tensor, mask: None) -> Tensor:
+        return outputs
+
+    def sample(self, outputs: Tensor, mask: None, noise: Tensor) -> Tensor:
+        return outputs + self.log_std.exp() * noise
+
+    def log_prob_and_entropy(self, outputs: Tensor, mask: None, action: Tensor) -> tuple[Tensor, Tensor]:
+        deviation = (action - outputs) * (-self.log_std).exp()
+        log_prob = -(0.5 * deviation.square() + self.log_std + LOG_SQRT_2PI).sum(-1)
+        return log_prob, (self.log_std + 0.5 + LOG_SQRT_2PI).sum().expand_as(log_prob)
+
+
+class SquashedGaussian(nn.Module):
+    """The tanh of a diagonal normal (Haarnoja et al., 2018, appendix C). A sigmoid keeps its spread in bounds."""
+
+    def __init__(self, dimensions: int, *, state_dependent: bool, initial: float, least: float, greatest: float) -> None:
+        super().__init__()
+        if not least < initial < greatest:
+            raise UsageError(
+                f"agent.initial_std ({initial:g}) must lie between agent.min_std ({least:g}) "
+                f"and agent.max_std ({greatest:g})."
+            )
+        self.dimensions, self.size = dimensions, dimensions * (2 if state_dependent else 1)
+        self.spread = None if state_dependent else nn.Parameter(torch.zeros(dimensions))
+        self.least, self.span = math.log(least), math.log(greatest / least)
+        self.shift = math.log(math.log(initial / least) / math.log(greatest / initial))
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        return outputs[:, : self.dimensions].tanh()
+
+    def log_std(self, outputs: Tensor) -> Tensor:
+        spread = outputs[:, self.dimensions :] if self.spread is None else self.spread
+        return self.least + self.span * (spread + self.shift).sigmoid()
+
+    def sample(self, outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """A differentiable action and its log density."""
+        log_std = self.log_std(outputs)
+        unsquashed = outputs[:, : self.dimensions] + log_std.exp() * noise
+        log_slope = 2 * (math.log(2) - unsquashed - softplus(-2 * unsquashed))  # log(1 - tanh^2), without underflow.
+        return unsquashed.tanh(), -(0.5 * noise.square() + log_std + LOG_SQRT_2PI + log_slope).sum(-1)

@@ -1,0 +1,69 @@
+"""Image encoders. Each is built from a (channels, height, width) shape and gives one flat row per image."""
+
+from torch import Tensor, nn
+
+from rltrain.errors import UsageError
+from rltrain.ranges import PositiveInt
+
+NATURE_SMALLEST_SIDE = 36
+
+
+def auto_encoder(shape: tuple[int, ...]) -> nn.Module:
+    """The Nature CNN for frames, one convolution for small grids, and nothing for a vector."""
+    if len(shape) == 1:
+        return nn.Identity()
+    return NatureCNN(shape) if min(shape[1:]) >= NATURE_SMALLEST_SIDE else GridCNN(shape, channels=16)
+
+
+class NatureCNN(nn.Sequential):
+    """Mnih et al. (2015)."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        _require_image(shape, "nature_cnn", NATURE_SMALLEST_SIDE)
+        super().__init__(
+            *(nn.Conv2d(shape[0], 32, 8, stride=4), nn.ReLU()),
+            *(nn.Conv2d(32, 64, 4, stride=2), nn.ReLU()),
+            *(nn.Conv2d(64, 64, 3), nn.ReLU()),
+            nn.Flatten(),
+        )
+
+
+class GridCNN(nn.Sequential):
+    """One 3x3 convolution, as for MinAtar (Young and Tian, 2019)."""
+
+    def __init__(self, shape: tuple[int, ...], *, channels: PositiveInt) -> None:
+        _require_image(shape, "grid_cnn", 3)
+        super().__init__(nn.Conv2d(shape[0], channels, 3), nn.ReLU(), nn.Flatten())
+
+
+class ImpalaCNN(nn.Sequential):
+    """The residual network of Espeholt et al. (2018): each stage halves the image."""
+
+    def __init__(self, shape: tuple[int, ...], *, channels: list[PositiveInt]) -> None:
+        _require_image(shape, "impala", 3)
+        stages = [
+            nn.Sequential(_conv(before, after), nn.MaxPool2d(3, stride=2, padding=1), _Residual(after), _Residual(after))
+            for before, after in zip([shape[0], *channels], channels, strict=False)
+        ]
+        super().__init__(*stages, nn.ReLU(), nn.Flatten())
+
+
+class _Residual(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.first, self.second = _conv(channels, channels), _conv(channels, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.second(self.first(x.relu()).relu())
+
+
+def _conv(inputs: int, outputs: int) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, 3, padding=1)
+
+
+def _require_image(shape: tuple[int, ...], name: str, side: int) -> None:
+    if len(shape) != 3 or min(shape[1:]) < side:
+        found = "no image" if len(shape) != 3 else f"images of {shape[1]}x{shape[2]}"
+        raise UsageError(
+            f"network={name} needs images of at least {side}x{side}, but the env gives {found}. Use network=auto."
+        )

@@ -1,0 +1,96 @@
+"""Value heads: how `size` network outputs stand for a return, and how they are trained."""
+
+from typing import Annotated, Literal, NamedTuple
+
+import torch
+from annotated_types import Ge
+from torch import Tensor, nn
+
+from rltrain import losses
+from rltrain.errors import UsageError
+from rltrain.ranges import Positive, PositiveInt
+
+
+class Fit(NamedTuple):
+    """Each field has one value per sample."""
+
+    loss: Tensor
+    error: Tensor  # Never negative: the sample's priority.
+    overflow: Tensor | None = None  # The share of the target that a bounded support could not hold.
+
+
+class Head(nn.Module):
+    size: int
+
+    def value(self, outputs: Tensor) -> Tensor:
+        """The expected return: [..., size] to [...]."""
+        return outputs.mean(-1)
+
+    def fit(self, outputs: Tensor, next_outputs: Tensor, reward: Tensor, discount: Tensor) -> Fit:
+        """Compare `outputs` [B, size] with the target `reward + discount * next_outputs`."""
+        raise NotImplementedError
+
+    def returns(self, outputs: Tensor) -> Tensor:
+        """Equally likely returns under `outputs` [B, size], for a histogram."""
+        return outputs
+
+
+class ScalarHead(Head):
+    size = 1
+
+    def __init__(self, *, loss: Literal["huber", "mse"], huber_delta: Positive) -> None:
+        super().__init__()
+        self.loss, self.huber_delta = loss, huber_delta
+
+    def fit(self, outputs: Tensor, next_outputs: Tensor, reward: Tensor, discount: Tensor) -> Fit:
+        error = reward + discount * next_outputs[:, 0] - outputs[:, 0]
+        return Fit(losses.huber(error, self.huber_delta) if self.loss == "huber" else error.square(), error.abs())
+
+
+class CategoricalHead(Head):
+    """Logits over evenly spaced returns."""
+
+    def __init__(
+        self,
+        *,
+        atoms: Annotated[int, Ge(2)],
+        v_min: float,
+        v_max: float,
+        targets: Literal["projected", "hl_gauss"],
+        sigma: Positive,
+    ) -> None:
+        super().__init__()
+        if v_min >= v_max:
+            raise UsageError(f"agent.head.v_min ({v_min:g}) must be below agent.head.v_max ({v_max:g}).")
+        self.size, self.targets, self.sigma = atoms, targets, sigma
+        self.support = nn.Buffer(torch.linspace(v_min, v_max, atoms), persistent=False)
+
+    def value(self, outputs: Tensor) -> Tensor:
+        return (outputs.softmax(-1) * self.support).sum(-1)
+
+    def fit(self, outputs: Tensor, next_outputs: Tensor, reward: Tensor, discount: Tensor) -> Fit:
+        if self.targets == "hl_gauss":
+            target = losses.gaussian_histogram(reward + discount * self.value(next_outputs), self.support, self.sigma)
+            overflow = target[:, 0] + target[:, -1]  # Any mass here means that the normal was cut off.
+        else:
+            values, probabilities = reward[:, None] + discount[:, None] * self.support, next_outputs.softmax(-1)
+            target = losses.project(values, probabilities, self.support)
+            overflow = (probabilities * ((values < self.support[0]) | (values > self.support[-1]))).sum(-1)
+        loss = losses.kl_divergence(target, outputs)
+        return Fit(loss, loss.abs(), overflow)
+
+    def returns(self, outputs: Tensor) -> Tensor:
+        levels = torch.linspace(0.005, 0.995, 100, device=outputs.device).repeat(len(outputs), 1)
+        return self.support[torch.searchsorted(outputs.softmax(-1).cumsum(-1), levels).clamp(max=self.size - 1)]
+
+
+class QuantileHead(Head):
+    """The returns at evenly spaced quantile levels."""
+
+    def __init__(self, *, quantiles: PositiveInt, kappa: Positive) -> None:
+        super().__init__()
+        self.size, self.kappa = quantiles, kappa
+
+    def fit(self, outputs: Tensor, next_outputs: Tensor, reward: Tensor, discount: Tensor) -> Fit:
+        loss = losses.quantile_huber(outputs, reward[:, None] + discount[:, None] * next_outputs, self.kappa)
+        return Fit(loss, loss / self.size)

@@ -1,0 +1,67 @@
+"""Layers that torch lacks, or lacks in a form that takes its noise and state as inputs."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+
+class NoisyLinear(nn.Linear):
+    """Factorised Gaussian noise on the weights (Fortunato et al., 2018). Without noise it uses their means.
+
+    `noise` is the whole network's vector of standard normals; this layer reads its own part, from `offset`.
+    """
+
+    def __init__(self, inputs: int, outputs: int, sigma: float, offset: int) -> None:
+        super().__init__(inputs, outputs)
+        self.offset = offset
+        self.weight_sigma = nn.Parameter(torch.full((outputs, inputs), sigma / inputs**0.5))
+        self.bias_sigma = nn.Parameter(torch.full((outputs,), sigma / inputs**0.5))
+
+    def forward(self, x: Tensor, noise: Tensor | None = None) -> Tensor:
+        if noise is None:
+            return super().forward(x)
+        own = noise[self.offset : self.offset + self.in_features + self.out_features]
+        into, out_of = (own.sign() * own.abs().sqrt()).split([self.in_features, self.out_features])
+        weight = self.weight + self.weight_sigma * out_of[:, None] * into
+        return linear(x, weight, self.bias + self.bias_sigma * out_of)
+
+
+class Memory(nn.Module):
+    """An LSTM or a GRU with torch's equations, whose state is one vector that can be replaced at any step."""
+
+    def __init__(self, kind: Literal["lstm", "gru"], inputs: int, width: int) -> None:
+        super().__init__()
+        self.kind, self.width = kind, width
+        self.state_size = width * (2 if kind == "lstm" else 1)
+        gates = width * (4 if kind == "lstm" else 3)
+        self.input, self.recurrent = nn.Linear(inputs, gates), nn.Linear(width, gates)
+
+    def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """One step: the output and the next state."""
+        parts = self._cell(self.input(x), state.split(self.width, -1))
+        return parts[0], torch.cat(parts, -1)
+
+    def unroll(self, x: Tensor, stored: Tensor, restart: Tensor, burn_in: int = 0) -> Tensor:
+        """The outputs for `x` [T, B, inputs]. The state is `stored` [T, B, state] at first, and where `restart` is.
+
+        No gradient flows into the first `burn_in` steps through the state.
+        """
+        state, outputs = stored[0].split(self.width, -1), []
+        for t, gates in enumerate(self.input(x)):
+            if t == burn_in:
+                state = tuple(part.detach() for part in state)
+            pairs = zip(stored[t].split(self.width, -1), state, strict=True)
+            state = self._cell(gates, tuple(torch.where(restart[t, :, None], new, old) for new, old in pairs))
+            outputs.append(state[0])
+        return torch.stack(outputs)
+
+    def _cell(self, gates: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        if self.kind == "lstm":
+            write, keep, candidate, read = (gates + self.recurrent(state[0])).chunk(4, -1)
+            cell = keep.sigmoid() * state[1] + write.sigmoid() * candidate.tanh()
+            return read.sigmoid() * cell.tanh(), cell
+        new, old = gates.chunk(3, -1), self.recurrent(state[0]).chunk(3, -1)
+        reset, keep = (new[0] + old[0]).sigmoid(), (new[1] + old[1]).sigmoid()
+        return ((1 - keep) * (new[2] + reset * old[2]).tanh() + keep * state[0],)

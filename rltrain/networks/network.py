@@ -1,0 +1,132 @@
+"""The network settings, and the module that they build for an agent."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from rltrain.networks.features import Channels, Features, Featurizer
+from rltrain.networks.layers import Memory, NoisyLinear
+from rltrain.ranges import PositiveInt
+from rltrain.spaces import Spaces
+
+ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "elu": nn.ELU, "gelu": nn.GELU, "silu": nn.SiLU}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network:
+    """Everything between the observation and an agent's outputs."""
+
+    hidden: list[PositiveInt]
+    activation: Literal["relu", "tanh", "elu", "gelu", "silu"]
+    layer_norm: bool
+    init: Literal["uniform", "orthogonal", "xavier", "he"]
+    encoder: Callable[..., nn.Module] | None
+    channels: Channels
+    memory: Literal["lstm", "gru"] | None
+    memory_size: PositiveInt
+
+    def featurizer(self, spaces: Spaces, normalize: bool) -> Featurizer:
+        return Featurizer(spaces, images=self.encoder is not None, channels=self.channels, normalize=normalize)
+
+    def initialize(self, layer: nn.Linear | nn.Conv2d, gain: float) -> None:
+        """`gain` is the one that orthogonal and Xavier initialization take."""
+        if self.init == "uniform":
+            return
+        if self.init == "he":
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+        else:
+            (nn.init.orthogonal_ if self.init == "orthogonal" else nn.init.xavier_uniform_)(layer.weight, gain)
+        if layer.bias is not None:
+            nn.init.zeros_(layer.bias)
+
+
+class Net(nn.Module):
+    """Encoders, hidden layers, the memory if there is one, and a linear output.
+
+    `outputs` lists (size, scale) for consecutive parts of the output; `scale` multiplies that part's first weights.
+    `extra_inputs` join the encoded observation, as a critic's action does. With `noise_sigma`, every linear layer
+    is noisy, except for a first hidden layer that reads the observation directly.
+    """
+
+    def __init__(
+        self,
+        settings: Network,
+        shapes: Sequence[tuple[int, ...]],
+        outputs: Sequence[tuple[int, float]],
+        *,
+        hidden: Sequence[int] | None = None,
+        extra_inputs: int = 0,
+        noise_sigma: float | None = None,
+    ) -> None:
+        super().__init__()
+        self.noise_size = 0
+        # The encoder reads the images; it gets the vector only when there are none.
+        self.encoders = nn.ModuleList(
+            settings.encoder(shape) if settings.encoder and (len(shape) > 1 or len(shapes) == 1) else nn.Identity()
+            for shape in shapes
+        )
+        with torch.no_grad():
+            width = self._encode(tuple(torch.zeros(2, *shape) for shape in shapes)).shape[1] + extra_inputs
+        encoded = any(True for _ in self.encoders.parameters())
+        self.layers, self.norms = nn.ModuleList(), nn.ModuleList()
+        for size in settings.hidden if hidden is None else hidden:
+            self.layers.append(self._linear(width, size, noise_sigma if encoded or self.layers else None))
+            self.norms.append(nn.LayerNorm(size) if settings.layer_norm else nn.Identity())
+            width = size
+        self.activation = ACTIVATIONS[settings.activation]()
+        for layer in self.modules():
+            if isinstance(layer, nn.Linear | nn.Conv2d):
+                settings.initialize(layer, gain=2**0.5)
+
+        self.memory = Memory(settings.memory, width, settings.memory_size) if settings.memory else None
+        self.memory_size = self.memory.state_size if self.memory else 0
+        self.output = self._linear(self.memory.width if self.memory else width, sum(n for n, _ in outputs), noise_sigma)
+        settings.initialize(self.output, gain=1.0)
+        with torch.no_grad():
+            scales = torch.cat([torch.full((size,), scale) for size, scale in outputs])
+            self.output.weight.mul_(scales[:, None])
+            self.output.bias.mul_(scales)
+
+    def forward(self, features: Features, noise: Tensor | None = None, extra: Tensor | None = None) -> Tensor:
+        """The outputs [B, size] of a network with no memory."""
+        return _apply(self.output, self._torso(features, noise, extra), noise)
+
+    def step(self, features: Features, state: Tensor | None, noise: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+        """The outputs and the next recurrent state, which is None for a network with no memory."""
+        if self.memory is None:
+            return self(features, noise), None
+        x, state = self.memory(self._torso(features, noise), state)
+        return _apply(self.output, x, noise), state
+
+    def unroll(
+        self, features: Features, stored: Tensor, restart: Tensor, noise: Tensor | None = None, burn_in: int = 0
+    ) -> Tensor:
+        """The outputs [T * B, size] for T * B rows in time order. `restart` is [T, B]; see `Memory.unroll`."""
+        assert self.memory is not None
+        x, stored = (rows.unflatten(0, restart.shape) for rows in (self._torso(features, noise), stored))
+        return _apply(self.output, self.memory.unroll(x, stored, restart, burn_in).flatten(0, 1), noise)
+
+    def _encode(self, features: Features, extra: Tensor | None = None) -> Tensor:
+        parts = [encoder(part).flatten(1) for encoder, part in zip(self.encoders, features, strict=True)]
+        parts += [] if extra is None else [extra]
+        return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
+
+    def _torso(self, features: Features, noise: Tensor | None, extra: Tensor | None = None) -> Tensor:
+        x = self._encode(features, extra)
+        for layer, norm in zip(self.layers, self.norms, strict=True):
+            x = self.activation(norm(_apply(layer, x, noise)))
+        return x
+
+    def _linear(self, inputs: int, outputs: int, noise_sigma: float | None) -> nn.Linear:
+        if noise_sigma is None:
+            return nn.Linear(inputs, outputs)
+        layer = NoisyLinear(inputs, outputs, noise_sigma, offset=self.noise_size)
+        self.noise_size += inputs + outputs
+        return layer
+
+
+def _apply(layer: nn.Module, x: Tensor, noise: Tensor | None) -> Tensor:
+    return layer(x, noise) if isinstance(layer, NoisyLinear) else layer(x)

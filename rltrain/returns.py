@@ -1,0 +1,50 @@
+"""Returns and advantages over stored steps. These are loops over time, so Numba compiles them."""
+
+import numpy as np
+from numba import njit
+
+from rltrain.types import Array
+
+NO_STEP, STEP, TERMINAL = 0, 1, 2
+"""What a replay row holds: an observation alone, a step, or a step that terminated."""
+
+
+@njit(cache=True)
+def n_step_windows(
+    slots: Array, stride: int, kinds: Array, rewards: Array, n_step: int, gamma: float
+) -> tuple[Array, Array, Array]:
+    """The discounted reward, the discount and the length k of the window from each of `slots`.
+
+    A lane's rows are `stride` apart in a ring. A window stops after a termination, and at a row with no step, which
+    holds an episode's last observation or the lane's newest one.
+    """
+    totals, discounts = np.empty(len(slots), np.float32), np.empty(len(slots), np.float32)
+    lengths = np.empty(len(slots), np.int64)
+    for i, slot in enumerate(slots):
+        total, discount, length = 0.0, 1.0, 0
+        while length < n_step and kinds[slot] != NO_STEP:
+            total += discount * rewards[slot]
+            discount *= gamma
+            length += 1
+            if kinds[slot] == TERMINAL:
+                discount = 0.0
+                break
+            slot = (slot + stride) % len(kinds)
+        totals[i], discounts[i], lengths[i] = total, discount, length
+    return totals, discounts, lengths
+
+
+@njit(cache=True)
+def generalized_advantages(
+    rewards: Array, values: Array, next_values: Array, terminated: Array, ended: Array, gamma: float, gae_lambda: float
+) -> Array:
+    """GAE (Schulman et al., 2016) for [time, env] inputs. A truncation bootstraps, but cuts the trace."""
+    advantages = np.empty(rewards.shape, np.float32)
+    for lane in range(rewards.shape[1]):
+        trace = 0.0
+        for t in range(rewards.shape[0] - 1, -1, -1):
+            bootstrap = 0.0 if terminated[t, lane] else gamma * next_values[t, lane]
+            carried = 0.0 if terminated[t, lane] or ended[t, lane] else gamma * gae_lambda * trace
+            trace = rewards[t, lane] + bootstrap - values[t, lane] + carried
+            advantages[t, lane] = trace
+    return advantages

@@ -1,0 +1,128 @@
+"""What the user sees while a run goes on: a live bar on a terminal, plain lines anywhere else."""
+
+import contextlib
+import logging
+import statistics
+import time
+from collections import deque
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+
+from rich.console import Console
+from rich.live import Live
+from rich.panel import Panel
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+logger = logging.getLogger("rltrain")
+
+PLAIN_LINE_SECONDS = 10.0
+SPEED_WINDOW = 40  # Refreshes over which speed and time left are measured.
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """The reader has gone, as `tee` does on Ctrl-C. The run still has a snapshot to write."""
+        self.quiet = True
+
+
+class Display(logging.Handler):
+    """Also shows the `rltrain` logger's messages, and copies them to the run's log file once there is one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._console = _Console(markup=False, highlight=False, emoji=False)
+        self._live: Live | None = None
+        self._returns: deque[float] = deque(maxlen=20)
+        self._marks: deque[tuple[float, int, float]] = deque(maxlen=SPEED_WINDOW)
+        self._printed = time.monotonic()
+        self._file: logging.Handler | None = None
+        self._early: list[logging.LogRecord] = []
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator["Display"]:
+        level, propagate = logger.level, logger.propagate
+        logger.addHandler(self)
+        logger.setLevel(logging.DEBUG)
+        logger.propagate = False
+        try:
+            yield self
+        finally:
+            self.end_progress()
+            logger.removeHandler(self)
+            logger.setLevel(level)
+            logger.propagate = propagate
+            if self._file is not None:
+                with contextlib.suppress(OSError):
+                    self._file.close()
+
+    def log_to(self, path: Path) -> None:
+        self._file = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+        self._file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+        self._file.handleError = lambda record: None  # type: ignore[method-assign] # A full disk is reported once.
+        for record in self._early:
+            self._file.handle(record)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self._file is None:
+            self._early.append(record)
+        else:
+            self._file.handle(record)
+        if record.levelno >= logging.WARNING:
+            self._print(f"Warning: {record.getMessage()}", "yellow")
+        elif record.levelno >= logging.INFO:
+            self._print(record.getMessage())
+
+    def panel(self, facts: dict[str, str]) -> None:
+        logger.debug("Starting: %s", "; ".join(f"{name} {fact}" for name, fact in facts.items()))
+        if not self._console.is_terminal:
+            self._print("\n".join(f"{name}: {fact}" for name, fact in facts.items()))
+            return
+        table = Table.grid(padding=(0, 2))
+        table.add_column(style="bold cyan")
+        table.add_column(overflow="fold")
+        for name, fact in facts.items():
+            table.add_row(Text(name), Text(fact))
+        self._console.print(Panel(table, title="rltrain", title_align="left", expand=False))
+
+    def episode(self, total_reward: float) -> None:
+        self._returns.append(total_reward)
+
+    def progress(self, steps: int, fraction: float | None) -> None:
+        now = time.monotonic()
+        self._marks.append((now, steps, fraction or 0.0))
+        if self._console.is_terminal:
+            if self._live is None:
+                self._live = Live(console=self._console, auto_refresh=False)
+                self._live.start()
+            row = Table.grid(padding=(0, 1))
+            row.add_row(ProgressBar(1.0, fraction or 0.0, width=12, pulse=fraction is None), Text(self._line(fraction)))
+            self._live.update(row, refresh=True)
+        elif now - self._printed >= PLAIN_LINE_SECONDS:
+            self._printed = now
+            logger.info("%s", self._line(fraction))
+
+    def end_progress(self) -> None:
+        if self._live is not None:
+            self._live.stop()
+            self._live = None
+
+    def _line(self, fraction: float | None) -> str:
+        (then, steps_then, fraction_then), (now, steps, _) = self._marks[0], self._marks[-1]
+        words = [f"{steps:,} steps" + ("" if fraction is None else f" ({fraction:.0%})")]
+        if now > then:
+            words.append(f"{(steps - steps_then) / (now - then):,.0f}/s")
+        if fraction is not None and fraction > fraction_then:
+            left = (1 - fraction) * (now - then) / (fraction - fraction_then)
+            words.append(f"{timedelta(seconds=round(min(left, 1e9)))} left")
+        if self._returns:
+            words.append(f"recent return {statistics.fmean(self._returns):.1f}")
+        return ", ".join(words)
+
+    def _print(self, text: str, style: str = "") -> None:
+        """Never wrapped, so that a printed command can be pasted."""
+        encoding = self._console.encoding
+        with contextlib.suppress(OSError):
+            self._console.print(Text(text.encode(encoding, "replace").decode(encoding), style), soft_wrap=True)

@@ -1,0 +1,99 @@
+"""A run directory: its layout, its lock and its summary."""
+
+import contextlib
+import itertools
+import json
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from rltrain.errors import UsageError
+from rltrain.storage import recover, write_atomically
+from rltrain.types import State
+
+LOCK = ".lock"
+OWN_NAMES = ("config.yaml", "summary.json", "episodes.csv", "evaluations.csv", "train.log", "tensorboard", "best")
+
+
+class RunDirectory:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config, self.snapshots, self.best = path / "config.yaml", path / "snapshots", path / "best"
+
+    @property
+    def exists(self) -> bool:
+        """`snapshots/` is made first, so it marks a run however early that was killed."""
+        return self.snapshots.is_dir()
+
+    @classmethod
+    @contextlib.contextmanager
+    def claim(cls, path: Path, unique: bool = False) -> Iterator["RunDirectory"]:
+        """Make the directory if need be, and lock it. What was made here is removed again if no run began in it.
+
+        With `unique`, a number is added to the name until it is new.
+        """
+        made = [folder for folder in path.parents if not folder.exists()]
+        try:
+            if unique:
+                path = _make_unique(path)
+            if unique or not path.exists():
+                made.insert(0, path)
+            path.mkdir(parents=True, exist_ok=True)
+            directory = cls(path)
+            directory._refuse_foreign_files()
+            lock = FileLock(path / LOCK).acquire(blocking=False)
+        except Timeout:
+            raise UsageError(f"Another process is training in {path}. Wait for it, or choose another run_dir.") from None
+        except OSError as error:
+            raise UsageError(f"Cannot use {path} as the run directory ({error.strerror}). Set run_dir.") from error
+        try:
+            with lock:
+                recover(path)
+                recover(directory.snapshots)
+                yield directory
+        finally:
+            if not directory.exists:
+                with contextlib.suppress(OSError):
+                    (path / LOCK).unlink(missing_ok=True)
+                    for folder in made:
+                        folder.rmdir()
+
+    @staticmethod
+    def default_path(*words: str) -> Path:
+        name = "_".join([time.strftime("%Y-%m-%d_%H-%M-%S"), *words])
+        return Path("runs", re.sub(r"[^\w.-]+", "-", name)[:120]).absolute()
+
+    def snapshot_paths(self) -> list[Path]:
+        """Newest first."""
+        paths = [path for path in self.snapshots.glob("step-*") if re.fullmatch(r"step-\d+", path.name)]
+        return sorted(paths, key=lambda path: int(path.name.removeprefix("step-")), reverse=True)
+
+    def read_summary(self) -> State:
+        """Empty if it is missing or unreadable: snapshots hold all that it is made from."""
+        try:
+            return dict(json.loads((self.path / "summary.json").read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    def write_summary(self, summary: State) -> None:
+        write_atomically(self.path / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")
+
+    def _refuse_foreign_files(self) -> None:
+        taken = [name for name in OWN_NAMES if (self.path / name).exists()]
+        if taken and not self.exists:
+            raise UsageError(
+                f"{self.path} is not a run directory, but has a {taken[0]} that a run would overwrite. "
+                "Choose another run_dir."
+            )
+
+
+def _make_unique(path: Path) -> Path:
+    for number in itertools.count(1):
+        candidate = path if number == 1 else path.with_name(f"{path.name}_{number}")
+        with contextlib.suppress(FileExistsError):
+            candidate.mkdir(parents=True)
+            break
+    return candidate

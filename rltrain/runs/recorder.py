@@ -1,0 +1,178 @@
+"""Writes everything in a run directory, and puts it back as it was at a snapshot."""
+
+import contextlib
+import json
+import logging
+import platform
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+from torch import Tensor
+
+from rltrain.runs import snapshots
+from rltrain.runs.console import Display
+from rltrain.runs.directory import RunDirectory
+from rltrain.runs.snapshots import Snapshot
+from rltrain.runs.tensorboard import EventLog
+from rltrain.spaces import Spaces
+from rltrain.storage import Archive, ArchiveWriter, discard, write_atomically, write_state
+from rltrain.types import Array, Clock, Episode, State
+
+logger = logging.getLogger(__name__)
+
+HEADERS = dict(zip(snapshots.TABLES, [b"step,return,length\n", b"step,train_seconds,return_mean,return_std\n"], strict=True))
+
+
+@dataclass(frozen=True)
+class Description:
+    """What stays the same while one process trains."""
+
+    config_text: str
+    hparams: dict[str, Any]
+    env_id: str
+    spaces: Spaces
+    backend: str
+    keep_snapshots: int
+
+
+class Recorder:
+    def __init__(self, directory: RunDirectory, about: Description, display: Display) -> None:
+        self.directory, self._about, self._display = directory, about, display
+        versions = {name: metadata.version(name) for name in ("rltrain", "torch", "gymnasium", "numpy")}
+        self.summary: State = {"status": "running", "env_id": about.env_id, **Clock().counters(), "train_seconds": 0.0}
+        self.summary |= {"snapshot_seconds": 0.0, "backend": about.backend, "return_mean": None, "return_std": None}
+        self.summary |= {"best_return_mean": None, "versions": versions | {"python": platform.python_version()}}
+        self.latest: Archive | None = None  # The newest snapshot in this directory.
+        self._best: State | None = None  # The counters of the best evaluation so far.
+        self._best_weights = b""
+        self._files = contextlib.ExitStack()
+
+    def open(self, snapshot: Snapshot | None) -> None:
+        """Begin the logs, or cut them back to `snapshot`, which may come from another directory."""
+        directory, about = self.directory, self._about
+        directory.snapshots.mkdir(exist_ok=True)
+        write_atomically(directory.config, about.config_text.encode())
+        self._tables = {}
+        for name, header in HEADERS.items():
+            write_atomically(directory.path / name, snapshot.read(name) if snapshot else header)
+            self._tables[name] = self._files.enter_context((directory.path / name).open("ab"))
+        step, kept, source = None, {}, None
+        if snapshot is not None:
+            step, kept = snapshot.state["trainer"]["counters"]["steps"], snapshot.state["recorder"]["events"]
+            source = snapshot.path.parent.parent / "tensorboard"
+            self._resume(snapshot)
+        elif directory.best.exists():
+            discard(directory.best)
+        self._events = EventLog(directory.path / "tensorboard", step, dict(kept), source)
+        self._files.callback(self._events.close)
+        if not any(path.name in kept for path in (directory.path / "tensorboard").iterdir()):
+            self._events.hparams(about.hparams, ["eval/return_mean"])
+            self._events.text("config", about.config_text, 0)
+        elif snapshot is not None and snapshot.read(snapshots.CONFIG) != about.config_text.encode():
+            self._events.text("config", about.config_text, self.summary["steps"] + 1)
+        directory.write_summary(self.summary)
+
+    def episode(self, episode: Episode) -> None:
+        self._tables["episodes.csv"].write(f"{episode.step},{episode.total_reward!r},{episode.length}\n".encode())
+        self._events.scalars({"episode/return": episode.total_reward, "episode/length": episode.length}, episode.step)
+        self._display.episode(episode.total_reward)
+
+    def scalars(self, values: dict[str, float], step: int) -> None:
+        self._events.scalars(values, step)
+
+    def histograms(self, values: dict[str, Array], step: int) -> None:
+        for tag, array in values.items():
+            self._events.histogram(tag, array, step)
+
+    def progress(self, clock: Clock, fraction: float | None) -> None:
+        self._flush()
+        self._display.progress(clock.steps, fraction)
+
+    def evaluation(
+        self, clock: Clock, train_seconds: float, returns: list[float], weights: Callable[[], dict[str, Tensor]]
+    ) -> None:
+        mean, std = float(np.mean(returns)), float(np.std(returns))
+        self._tables["evaluations.csv"].write(f"{clock.steps},{train_seconds:.3f},{mean!r},{std!r}\n".encode())
+        self._events.scalars({"eval/return_mean": mean, "eval/return_std": std}, clock.steps)
+        self.summary |= {**clock.counters(), "train_seconds": train_seconds, "return_mean": mean, "return_std": std}
+        if self._best is None or mean >= self.summary["best_return_mean"]:
+            self._best, self._best_weights = clock.counters(), _serialize(weights())
+            self.summary["best_return_mean"] = mean
+            self._write_best()
+        self._flush()
+        self.directory.write_summary(self.summary)
+        logger.info("Step %s: evaluation return %.1f ± %.1f", f"{clock.steps:,}", mean, std)
+
+    def snapshot(
+        self, clock: Clock, train_seconds: float, agent: dict[str, Tensor], trainer: State, buffer: State | None
+    ) -> None:
+        start = time.perf_counter()
+        self._flush()
+        self.summary |= {**clock.counters(), "train_seconds": train_seconds}
+        recorder = {"summary": self.summary, "best": self._best, "events": self._events.lengths()}
+        with ArchiveWriter(self.directory.snapshots / f"step-{clock.steps:09d}", self.latest) as writer:
+            self._add_policy(writer, _serialize(agent))
+            for name in HEADERS:
+                writer.add(name, (self.directory.path / name).read_bytes())
+            if self._best is not None:
+                writer.add(snapshots.BEST, self._best_weights)
+            write_state(writer, "state", {"trainer": trainer, "recorder": recorder, "has_buffer": buffer is not None})
+            if buffer is not None:
+                write_state(writer, "buffer", buffer)
+            self.latest = writer.commit({"kind": "snapshot", "counters": clock.counters()})
+        for path in self.directory.snapshot_paths()[self._about.keep_snapshots :]:
+            discard(path)
+        self.directory.write_summary(self.summary)
+        self.summary["snapshot_seconds"] += time.perf_counter() - start
+        logger.debug("Saved %s", self.latest.path)
+
+    def close(self, clock: Clock, train_seconds: float, status: str, reason: str) -> None:
+        self.summary |= {**clock.counters(), "train_seconds": train_seconds, "status": status, "reason": reason}
+        try:
+            self._files.close()
+        finally:
+            self.directory.write_summary(self.summary)
+
+    def _resume(self, snapshot: Snapshot) -> None:
+        saved = snapshot.state["recorder"]
+        self.summary |= {key: value for key, value in saved["summary"].items() if key not in ("backend", "versions")}
+        self._best = saved["best"]
+        if self._best is not None:
+            self._best_weights = snapshot.read(snapshots.BEST)
+            self._write_best()
+        elif self.directory.best.exists():
+            discard(self.directory.best)
+        if snapshot.path.parent == self.directory.snapshots:
+            self.latest = snapshot
+            paths = self.directory.snapshot_paths()
+            for path in paths[: paths.index(snapshot.path)]:  # Newer, so they failed their check. Keep them aside.
+                path.rename(path.with_name(f"damaged-{path.name}-{time.time_ns()}"))
+
+    def _write_best(self) -> None:
+        with ArchiveWriter(self.directory.best) as writer:
+            self._add_policy(writer, self._best_weights)
+            writer.commit({"kind": "policy", "counters": self._best, "return_mean": self.summary["best_return_mean"]})
+
+    def _add_policy(self, writer: ArchiveWriter, tensors: bytes) -> None:
+        writer.add(snapshots.CONFIG, self._about.config_text.encode())
+        writer.add(snapshots.SPACES, json.dumps(self._about.spaces.to_json()).encode())
+        writer.add(snapshots.AGENT, tensors)
+
+    def _flush(self) -> None:
+        self._events.flush()
+        for table in self._tables.values():
+            table.flush()
+
+
+def _serialize(tensors: dict[str, Tensor]) -> bytes:
+    """A step that diverges can still report a finite loss, so the weights are checked before they are kept."""
+    copies = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+    for name, tensor in copies.items():
+        if tensor.is_floating_point() and not tensor.isfinite().all():
+            raise FloatingPointError(f"the agent's tensor {name} is NaN or infinite")
+    return safetensors.torch.save(copies)

@@ -1,0 +1,72 @@
+"""TensorBoard event files, written without a background thread so that their length at a snapshot is known."""
+
+import json
+import os
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
+from torch.utils.tensorboard import summary as summaries
+
+from rltrain.types import Array
+
+PATTERN = "events.out.tfevents.*.rltrain"
+
+
+class EventLog:
+    """Each start of a run adds one file. `kept` gives the earlier files' lengths at the snapshot being resumed."""
+
+    def __init__(self, folder: Path, step: int | None, kept: dict[str, int], source: Path | None = None) -> None:
+        """`step` is that snapshot's. A fork copies the earlier files from the `source` folder."""
+        folder.mkdir(exist_ok=True)
+        for path in source.glob(PATTERN) if source and source != folder else []:
+            if path.name in kept:
+                shutil.copyfile(path, folder / path.name)
+        # Cutting the files works for every reader. TensorBoard's default server ignores the purge event below.
+        for path in folder.glob(PATTERN):
+            if path.name in kept:
+                os.truncate(path, min(kept[path.name], path.stat().st_size))
+            else:
+                path.unlink()
+        self._kept = kept
+        self._path = folder / f"events.out.tfevents.{time.time_ns():020d}.{len(kept):05d}.rltrain"
+        self._file = self._path.open("wb")
+        self._records = RecordWriter(self._file)
+        self._write(0, file_version="brain.Event:2")
+        self._write(0 if step is None else step + 1, session_log=SessionLog(status=SessionLog.START))
+
+    def scalars(self, values: dict[str, float], step: int) -> None:
+        self._write(step, summary=Summary(value=[Summary.Value(tag=k, simple_value=v) for k, v in values.items()]))
+
+    def histogram(self, tag: str, values: Array, step: int) -> None:
+        self._write(step, summary=summaries.histogram(tag, values.astype(np.float64), bins=64))
+
+    def text(self, tag: str, text: str, step: int) -> None:
+        """As an indented block, which Markdown shows letter for letter."""
+        self._write(step, summary=summaries.text(tag, "".join(f"    {line}\n" for line in text.splitlines())))
+
+    def hparams(self, settings: dict[str, Any], metrics: list[str]) -> None:
+        plain = {k: v if isinstance(v, bool | int | float | str) else json.dumps(v) for k, v in settings.items()}
+        experiment, start, _ = summaries.hparams(plain, dict.fromkeys(metrics, 0.0))
+        self._write(0, summary=experiment)
+        self._write(0, summary=start)
+
+    def flush(self) -> None:
+        self._file.flush()
+
+    def lengths(self) -> dict[str, int]:
+        """Sync, and give what a resume from this moment should keep."""
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        return self._kept | {self._path.name: self._file.tell()}
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _write(self, step: int, **content: Any) -> None:
+        self._records.write(Event(wall_time=time.time(), step=step, **content).SerializeToString())

@@ -1,0 +1,91 @@
+"""Users' hooks into the loop."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rltrain.agents import Agent
+from rltrain.errors import UsageError
+from rltrain.types import Clock, State, Stateful, Step
+
+HOOKS = ("on_start", "on_step", "on_update", "on_evaluation", "on_end")
+
+
+@dataclass
+class Run:
+    """What a callback sees."""
+
+    agent: Agent
+    _clock: Clock
+    _write: Callable[[dict[str, float], int], None] = lambda scalars, step: None
+    run_dir: Path = Path()
+    status: str = "running"
+    step: Step | None = None  # The latest step of every env.
+    metrics: dict[str, float] = field(default_factory=dict)  # The latest value of each training metric.
+    returns: list[float] = field(default_factory=list)  # Those of the latest evaluation.
+    stopping: bool = False
+
+    @property
+    def steps(self) -> int:
+        return self._clock.steps
+
+    @property
+    def updates(self) -> int:
+        return self._clock.updates
+
+    @property
+    def episodes(self) -> int:
+        return self._clock.episodes
+
+    def stop(self) -> None:
+        """Finish the run after this step, with a final evaluation and snapshot."""
+        self.stopping = True
+
+    def log(self, name: str, value: float) -> None:
+        """Write a scalar to TensorBoard at the present step."""
+        self._write({name: float(value)}, self.steps)
+
+
+class Callback:
+    """Override any of these. Add `state_dict` and `load_state_dict` to be saved in snapshots."""
+
+    def on_start(self, run: Run) -> None:
+        """Before the first step, and again after each resume."""
+
+    def on_step(self, run: Run) -> None:
+        """After all envs have stepped once."""
+
+    def on_update(self, run: Run) -> None: ...
+
+    def on_evaluation(self, run: Run) -> None: ...
+
+    def on_end(self, run: Run) -> None:
+        """`run.status` is finished, interrupted or failed."""
+
+
+class Callbacks:
+    def __init__(self, callbacks: Sequence[Any]) -> None:
+        for callback in callbacks:
+            if not any(hasattr(callback, hook) for hook in HOOKS):
+                raise UsageError(
+                    f"Each of trainer.callbacks needs a _target_ with one of the methods {', '.join(HOOKS)}; "
+                    f"{callback!r} has none."
+                )
+        self._hooks = {hook: [getattr(c, hook) for c in callbacks if hasattr(c, hook)] for hook in HOOKS}
+        self._stateful = [callback for callback in callbacks if isinstance(callback, Stateful)]
+
+    def call(self, hook: str, run: Run) -> None:
+        for function in self._hooks[hook]:
+            function(run)
+
+    def state_dict(self) -> State:
+        return {"states": [[type(callback).__name__, callback.state_dict()] for callback in self._stateful]}
+
+    def load_state_dict(self, state: State) -> None:
+        """Matched by class name and order, since a resumed run may have gained or lost callbacks."""
+        names, states = [name for name, _ in state["states"]], [saved for _, saved in state["states"]]
+        for callback in self._stateful:
+            if (name := type(callback).__name__) in names:
+                callback.load_state_dict(states.pop(names.index(name)))
+                names.remove(name)

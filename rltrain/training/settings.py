@@ -1,0 +1,63 @@
+"""What the `trainer` config group builds: budgets, pacing and the periodic work."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rltrain.errors import UsageError
+from rltrain.ranges import Count, Positive, PositiveInt
+from rltrain.types import Clock
+
+BUDGETS = ("total_steps", "max_updates", "max_minutes", "stop_at_return")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    total_steps: PositiveInt | None
+    max_updates: PositiveInt | None
+    max_minutes: Positive | None
+    stop_at_return: float | None
+    schedule_steps: PositiveInt | None  # Filled in before the trainer is built.
+    warmup_steps: Count
+    update_every: PositiveInt
+    updates_per_round: PositiveInt
+    eval_every: Count
+    eval_episodes: Count
+    eval_envs: PositiveInt
+    eval_max_steps: PositiveInt
+    snapshot_every: Count
+    keep_snapshots: PositiveInt
+    snapshot_buffer: bool
+    log_every: Count
+    histogram_every: Count
+    threads: PositiveInt
+    callbacks: list[Any]
+
+    def __post_init__(self) -> None:
+        if all(getattr(self, name) is None for name in BUDGETS):
+            raise UsageError(f"The run would never end. Set one of {', '.join('trainer.' + name for name in BUDGETS)}.")
+        if self.stop_at_return is not None and not (self.eval_every and self.eval_episodes):
+            raise UsageError(
+                "trainer.stop_at_return is checked at evaluations. Set trainer.eval_every and trainer.eval_episodes "
+                "above 0."
+            )
+
+    def spent(self, clock: Clock, seconds: float, evaluation: float | None) -> str | None:
+        """The key of a budget that has been reached, if any."""
+        if self.total_steps is not None and clock.steps >= self.total_steps:
+            return "trainer.total_steps"
+        if self.max_updates is not None and clock.updates >= self.max_updates:
+            return "trainer.max_updates"
+        if self.max_minutes is not None and seconds >= 60 * self.max_minutes:
+            return "trainer.max_minutes"
+        if self.stop_at_return is not None and evaluation is not None and evaluation >= self.stop_at_return:
+            return "trainer.stop_at_return"
+        return None
+
+    def fraction_spent(self, clock: Clock, seconds: float) -> float | None:
+        """Of the budget that is nearest its end; None if there is only a target return."""
+        pairs = (clock.steps, self.total_steps), (clock.updates, self.max_updates), (seconds / 60, self.max_minutes)
+        return max((min(used / budget, 1.0) for used, budget in pairs if budget is not None), default=None)
+
+    def updates_due(self, before: int, after: int) -> int:
+        """The updates earned as the steps since warm-up go from `before` to `after`. None is ever owed later."""
+        return (max(after, 0) // self.update_every - max(before, 0) // self.update_every) * self.updates_per_round

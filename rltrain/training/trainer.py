@@ -1,0 +1,200 @@
+"""The loop: collect, update, periodic work. It never asks what kind of agent or buffer it has."""
+
+import logging
+import math
+import time
+
+import numpy as np
+
+from rltrain.agents import Agent
+from rltrain.buffers import Buffer
+from rltrain.runs import Recorder
+from rltrain.training.callbacks import Callbacks, Run
+from rltrain.training.collector import Collector
+from rltrain.training.evaluation import Evaluator
+from rltrain.training.settings import Settings
+from rltrain.training.signals import Signals
+from rltrain.types import Clock, State
+
+logger = logging.getLogger(__name__)
+
+REFRESH_SECONDS = 0.25
+
+
+class Trainer:
+    def __init__(
+        self, settings: Settings, agent: Agent, buffer: Buffer, collector: Collector, evaluator: Evaluator
+    ) -> None:
+        buffer.check_pacing(settings.warmup_steps, settings.update_every, settings.updates_per_round)
+        self.settings, self.agent, self.buffer = settings, agent, buffer
+        self.collector, self.evaluator, self.callbacks = collector, evaluator, Callbacks(settings.callbacks)
+        self.clock = Clock(warmup_steps=settings.warmup_steps, schedule_steps=settings.schedule_steps or 1)
+        self.view = Run(agent, self.clock)
+        self.reason: str | None = None  # Why the run is over, once it is.
+        self._chores = {"log": self._log, "histogram": self._histograms, "eval": self._evaluate, "snapshot": self.save}
+        self._done_at = dict.fromkeys(self._chores, 0)
+        self._refill_from = 0  # The step at which the buffer was last empty.
+        self._evaluation: float | None = None
+        self._seconds = self._chore_seconds = 0.0
+        self._collecting = False
+
+    @property
+    def train_seconds(self) -> float:
+        """The time in the loop, less evaluations and snapshots."""
+        return self._seconds - self._chore_seconds
+
+    @property
+    def present_step(self) -> int:
+        """The number of the step being taken, or else of the latest."""
+        return self.clock.steps + self.collector.count * self._collecting
+
+    def run(self, recorder: Recorder, signals: Signals) -> None:
+        """Until a budget, a callback or a signal ends it. `reason` stays None after a signal."""
+        self.recorder, self.signals, self.reason = recorder, signals, None
+        self.view.run_dir, self.view._write = recorder.directory.path, recorder.scalars
+        self._origin, self._logged = time.perf_counter() - self._seconds, (self.clock.steps, self.train_seconds)
+        next_chore, next_refresh = 0.0, 0.0
+        self.callbacks.call("on_start", self.view)
+        while not signals.received and not self._ending():
+            if self.clock.steps >= next_chore:
+                next_chore = self._do_chores()
+                continue
+            self._collect()
+            self._learn()
+            self._seconds = time.perf_counter() - self._origin
+            if self._seconds >= next_refresh:
+                next_refresh = self._seconds + REFRESH_SECONDS
+                recorder.progress(self.clock, self.settings.fraction_spent(self.clock, self._seconds))
+        self._finish()
+
+    def end(self, recorder: Recorder, status: str, reason: str) -> None:
+        """Tell the callbacks, once, and close the records."""
+        told, self.view.status = self.view.status != "running", status
+        try:
+            if not told:
+                self.callbacks.call("on_end", self.view)
+        finally:
+            recorder.close(self.clock, self.train_seconds, status, reason)
+
+    def _collect(self) -> None:
+        clock = self.clock
+        self._collecting = True
+        step, episodes = self.collector.collect(clock)
+        self._collecting = False
+        self.buffer.add(self.agent.observe(step, clock))
+        clock.steps += self.collector.count
+        for episode in episodes:
+            clock.episodes += 1
+            self.recorder.episode(episode)
+        self.view.step = step
+        self.callbacks.call("on_step", self.view)
+
+    def _learn(self) -> None:
+        clock, settings = self.clock, self.settings
+        since_warmup = clock.steps - self._refill_from - settings.warmup_steps
+        for _ in range(settings.updates_due(since_warmup - self.collector.count, since_warmup)):
+            if not self.buffer.ready or clock.updates == settings.max_updates or self.view.stopping:
+                return
+            metrics, errors = self.agent.update(self.buffer.sample(clock), clock)
+            if not math.isfinite(sum(metrics.values())):
+                name = next(name for name, value in metrics.items() if not math.isfinite(value))
+                raise FloatingPointError(f"the {name.replace('_', ' ')} is NaN or infinite")
+            if errors is not None:
+                self.buffer.report(errors)
+            clock.updates += 1
+            self.view.metrics.update(metrics)
+            self.callbacks.call("on_update", self.view)
+
+    def _ending(self) -> str | None:
+        return "a callback" if self.view.stopping else self.settings.spent(self.clock, self._seconds, self._evaluation)
+
+    def _do_chores(self) -> float:
+        """Do the periodic work that is due, and give the step at which more will be."""
+        upcoming = math.inf
+        for name, chore in self._chores.items():
+            if every := getattr(self.settings, f"{name}_every"):
+                if self.clock.steps // every > self._done_at[name] // every and not self._ending():
+                    chore()
+                upcoming = min(upcoming, (self.clock.steps // every + 1) * every)
+        return upcoming
+
+    def _finish(self) -> None:
+        if reason := self._ending():
+            for name in ("log", "histogram", "eval") if self.settings.histogram_every else ("log", "eval"):
+                if self._done_at[name] < self.clock.steps:
+                    self._chores[name]()
+            # A signal during the last evaluation leaves it, and so the end of the run, to the resume.
+            self.reason = reason if self._done_at["eval"] == self.clock.steps else None
+        self.recorder.progress(self.clock, self.settings.fraction_spent(self.clock, self._seconds))
+        self.save()
+
+    def _log(self) -> None:
+        clock, (steps, seconds) = self.clock, self._logged
+        values = self.view.metrics | self.agent.scheduled(clock) | self.buffer.scheduled(clock)
+        values |= {"buffer_size": len(self.buffer), "updates": clock.updates}
+        scalars = {f"train/{name}": value for name, value in values.items()}
+        if clock.steps > steps:
+            scalars["time/steps_per_second"] = (clock.steps - steps) / (self.train_seconds - seconds)
+        self.recorder.scalars(scalars, clock.steps)
+        self._done_at["log"], self._logged = clock.steps, (clock.steps, self.train_seconds)
+
+    def _histograms(self) -> None:
+        self.recorder.histograms(self.agent.histograms(), self.clock.steps)
+        self._done_at["histogram"] = self.clock.steps
+
+    def _evaluate(self) -> None:
+        if self.settings.eval_episodes:
+            returns = self.evaluator(self.agent.policy, abandon=lambda: self.signals.received)
+            if returns is not None:
+                self.view.returns, self._evaluation = returns, float(np.mean(returns))
+                self.recorder.evaluation(self.clock, self.train_seconds, returns, self.agent.weights)
+            self._count_chore_time()
+            if returns is None:
+                return
+            self.callbacks.call("on_evaluation", self.view)
+        self._done_at["eval"] = self.clock.steps
+
+    def save(self) -> None:
+        self._done_at["snapshot"] = self.clock.steps
+        buffer = self.buffer.state_dict() if self.settings.snapshot_buffer else None
+        self.recorder.snapshot(self.clock, self.train_seconds, self.agent.state_dict(), self.state_dict(), buffer)
+        self._count_chore_time()
+
+    def _count_chore_time(self) -> None:
+        now = time.perf_counter() - self._origin
+        self._seconds, self._chore_seconds = now, self._chore_seconds + now - self._seconds
+
+    def state_dict(self) -> State:
+        """Everything but the agent and the buffer, which a snapshot keeps in files of their own."""
+        return {
+            "counters": self.clock.counters(),
+            "seconds": [self._seconds, self._chore_seconds],
+            "reason": self.reason,
+            "stopping": self.view.stopping and self.reason is None,
+            "done_at": self._done_at,
+            "refill_from": self._refill_from,
+            "evaluation": self._evaluation,
+            "metrics": self.view.metrics,
+            "returns": self.view.returns,
+            "collector": self.collector.state_dict(),
+            "callbacks": self.callbacks.state_dict(),
+        }
+
+    def load_state_dict(self, state: State, buffer: State | None) -> None:
+        for name, count in state["counters"].items():
+            setattr(self.clock, name, count)
+        self._seconds, self._chore_seconds = state["seconds"]
+        self._done_at, self._refill_from, self._evaluation = state["done_at"], state["refill_from"], state["evaluation"]
+        self.view.metrics, self.view.returns, self.view.stopping = state["metrics"], state["returns"], state["stopping"]
+        self.callbacks.load_state_dict(state["callbacks"])
+        if buffer is not None:
+            self.buffer.load_state_dict(buffer)
+        else:
+            self._refill_from = self.clock.steps
+            logger.warning(
+                "This snapshot has no buffer. The policy will refill it for %d steps before updates go on at their "
+                "usual rate, and the run will differ from one that never stopped.",
+                self.settings.warmup_steps,
+            )
+        for lane in self.collector.load_state_dict(state["collector"]):
+            self.buffer.cut_episode(lane)

@@ -1,0 +1,131 @@
+"""The records that pass between collector, buffer, agent and snapshot."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+
+State = dict[str, Any]
+"""Nested dicts and lists of JSON values and arrays."""
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+@runtime_checkable
+class Stateful(Protocol):
+    def state_dict(self) -> State: ...
+
+    def load_state_dict(self, state: State, /) -> Any: ...
+
+
+class StoredRows(Protocol):
+    """A large array on disk, read a block of rows at a time so that loading needs no second copy."""
+
+    def blocks(self) -> Iterator[Array]: ...
+
+
+def fill(destination: Array, source: Array | StoredRows) -> None:
+    """Copy `source` over the first rows of `destination`."""
+    start = 0
+    for block in [source] if isinstance(source, np.ndarray) else source.blocks():
+        destination[start : start + len(block)] = block
+        start += len(block)
+
+
+class Observation(NamedTuple, Generic[T]):
+    """All that a policy acts on, as arrays or tensors with the same leading dimensions."""
+
+    leaves: tuple[T, ...]  # One per leaf of the observation space, in its own dtype.
+    mask: T | None = None  # True for each legal action.
+    memory: T | None = None  # The recurrent state from before this observation.
+
+    def parts(self) -> tuple[T, ...]:
+        if self.mask is None and self.memory is None:
+            return self.leaves
+        return (*self.leaves, *(part for part in (self.mask, self.memory) if part is not None))
+
+    def with_parts(self, parts: Sequence[U]) -> "Observation[U]":
+        """The inverse of `parts`."""
+        count = len(self.leaves)
+        mask = None if self.mask is None else parts[count]
+        return Observation(tuple(parts[:count]), mask, None if self.memory is None else parts[-1])
+
+    def map(self, function: Callable[[T], U]) -> "Observation[U]":
+        return self.with_parts([function(part) for part in self.parts()])
+
+
+class Step(NamedTuple):
+    """One step of every env."""
+
+    obs: Observation[Array]
+    action: Array
+    reward: Array
+    terminated: Array  # Nothing after this step counts toward its return.
+    ended: Array  # The env is reset next: after a termination or a truncation, but not after a lost Atari life.
+    next_obs: Observation[Array]  # Where an episode ended, its true last observation.
+
+
+class Batch(NamedTuple, Generic[T]):
+    """B windows of k <= n steps. The target is `reward + discount * value(next_obs)`."""
+
+    obs: Observation[T]
+    action: T
+    reward: T  # The discounted sum of the k rewards.
+    discount: T  # gamma ** k, or 0 after a termination.
+    next_obs: Observation[T]  # The observation k steps later.
+    weight: T  # The importance weight.
+
+
+class Sequences(NamedTuple, Generic[T]):
+    """B runs of L windows from one episode each, time first. `obs` has burn-in rows before them and n rows after."""
+
+    obs: Observation[T]  # [burn-in + L + n, B], padded by repeating the first and last rows.
+    restart: T  # [burn-in + L + n, B]: true where the stored recurrent state is to be loaded.
+    action: T  # [L, B]
+    reward: T  # [L, B]
+    discount: T  # [L, B]
+    next_row: T  # [L, B]: the row of `obs` to bootstrap from.
+    valid: T  # [L, B]: false past the episode's end.
+    weight: T  # [B]
+
+
+class Sampling(NamedTuple):
+    """What an agent asks of a replay buffer. With a `sequence_length` it gets `Sequences`, otherwise a `Batch`."""
+
+    batch_size: int
+    n_step: int
+    gamma: float
+    sequence_length: int | None = None
+    burn_in: int = 0
+
+
+class Update(NamedTuple):
+    """What one update reports."""
+
+    metrics: dict[str, float]
+    errors: Array | None = None  # One non-negative error per sample, for prioritized replay.
+
+
+class Episode(NamedTuple):
+    step: int
+    total_reward: float
+    length: int
+
+
+@dataclass(slots=True)
+class Clock:
+    """The counters of a run. Every schedule is a function of them."""
+
+    steps: int = 0
+    updates: int = 0
+    episodes: int = 0
+    warmup_steps: int = 0
+    schedule_steps: int = 1  # Where a schedule with no length of its own ends.
+
+    def counters(self) -> dict[str, int]:
+        return {"steps": self.steps, "updates": self.updates, "episodes": self.episodes}
