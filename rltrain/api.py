@@ -48,7 +48,9 @@ class TrainedPolicy:
     def act(self, observation: Any, action_mask: Any = None) -> Any:
         """The action, ready for `env.step`, for one observation as the env gave it."""
         leaves = tuple(leaf[None] for leaf in self._spaces.read(observation))
-        action, self._memory = self._policy.greedy(Observation(leaves, self._mask(observation, action_mask), self._memory))
+        action, self._memory = self._policy.greedy(
+            Observation(leaves, self._mask(observation, action_mask), self._memory)
+        )
         return self._spaces.actions.to_env(action)[0]
 
     def _mask(self, observation: Any, given: Any) -> np.ndarray[Any, Any] | None:
@@ -73,7 +75,9 @@ def load_policy(path: AnyPath, *, best: bool = False, device: str = "cpu", trust
     config = _saved_sections(source, ("agent", "network"), trust_code)
     policy = build_agent(config, source.spaces, choose_device(device)).policy
     tensors = source.tensors(best)
-    policy.load_state_dict({name.removeprefix("policy."): x for name, x in tensors.items() if name.startswith("policy.")})
+    policy.load_state_dict(
+        {name.removeprefix("policy."): x for name, x in tensors.items() if name.startswith("policy.")}
+    )
     return TrainedPolicy(policy.eval(), source.spaces)
 
 

@@ -18,9 +18,10 @@ def project(values: Tensor, probabilities: Tensor, atoms: Tensor) -> Tensor:
     Bellemare, Dabney and Munos (2017), equation 7.
     """
     position = ((values - atoms[0]) / (atoms[-1] - atoms[0])).clamp(0, 1) * (len(atoms) - 1)
-    index = torch.arange(len(atoms), device=atoms.device)
-    share = (1 - (position[:, :, None] - index).abs()).clamp(min=0)
-    return (share * probabilities[:, :, None]).sum(1)
+    below = position.floor().clamp(max=len(atoms) - 2)
+    upward = probabilities * (position - below)
+    lower_shares = torch.zeros_like(probabilities).scatter_add(1, below.long(), probabilities - upward)
+    return lower_shares.scatter_add(1, below.long() + 1, upward)
 
 
 def gaussian_histogram(mean: Tensor, atoms: Tensor, sigma_bins: float) -> Tensor:

@@ -23,6 +23,11 @@ def flatten_parameters(network: nn.Module) -> Tensor:
     return flat
 
 
+def _once(scalar: Tensor) -> Tensor:
+    """The same value. The compiler would redo a scalar's arithmetic for every weight, but stores a reduction."""
+    return scalar.expand(8).amax()
+
+
 class Rule(nn.Module):
     """Turns a gradient into a change of the weights. Its state is in buffers."""
 
@@ -43,7 +48,14 @@ class SGD(Rule):
 
 class RMSprop(Rule):
     def __init__(
-        self, weights: Tensor, *, alpha: Decay, eps: Positive, momentum: Decay, centered: bool, weight_decay: NonNegative
+        self,
+        weights: Tensor,
+        *,
+        alpha: Decay,
+        eps: Positive,
+        momentum: Decay,
+        centered: bool,
+        weight_decay: NonNegative,
     ) -> None:
         super().__init__()
         self.alpha, self.eps, self.momentum, self.centered = alpha, eps, momentum, centered
@@ -62,7 +74,9 @@ class RMSprop(Rule):
 
 
 class Adam(Rule):
-    def __init__(self, weights: Tensor, *, betas: tuple[Decay, Decay], eps: Positive, weight_decay: NonNegative) -> None:
+    def __init__(
+        self, weights: Tensor, *, betas: tuple[Decay, Decay], eps: Positive, weight_decay: NonNegative
+    ) -> None:
         super().__init__()
         (self.beta1, self.beta2), self.eps, self.weight_decay = betas, eps, weight_decay
         self.mean = nn.Buffer(torch.zeros_like(weights))
@@ -78,7 +92,8 @@ class Adam(Rule):
         self.square_bias.add_((1 - self.beta2) * (1 - self.square_bias))
         self.mean.add_(gradient - self.mean, alpha=1 - self.beta1)
         self.square.add_(gradient.square() - self.square, alpha=1 - self.beta2)
-        weights.sub_(lr / self.mean_bias * self.mean / (self.square.sqrt() * self.square_bias.rsqrt() + self.eps))
+        size, correction = _once(lr / self.mean_bias), _once(self.square_bias.rsqrt())
+        weights.sub_(size * self.mean / (self.square.sqrt() * correction + self.eps))
 
     def decay(self, weights: Tensor, gradient: Tensor, lr: Tensor) -> Tensor:
         return gradient + self.weight_decay * weights
@@ -157,7 +172,7 @@ class Optimizer(nn.Module):
             gradient = torch.cat([part.reshape(-1) for part in parts])
             norm = gradient.square().sum().sqrt()
             if self.clip_norm is not None:
-                gradient = gradient * (self.clip_norm / (norm + 1e-6)).clamp(max=1)
+                gradient = gradient * _once((self.clip_norm / (norm + 1e-6)).clamp(max=1))
             if self.clip_value is not None:
                 gradient = gradient.clamp(-self.clip_value, self.clip_value)
             self.rule.step(self.weights, gradient, lr)

@@ -15,6 +15,7 @@ class Stream(enum.IntEnum):
     EVALUATION_EPISODES = 4
     EVALUATION_ACTIONS = 5
     TORCH = 6
+    ACTORS = 7
 
 
 def sequence(seed: int, stream: Stream, *index: int) -> np.random.SeedSequence:

@@ -144,7 +144,9 @@ class Spaces:
             if leaf.sizes:
                 for value, start, size in zip(array.ravel().tolist(), leaf.starts, leaf.sizes, strict=True):
                     if not start <= value < start + size:
-                        raise ValueError(f"{leaf.name} holds {value}, outside its space's {start} to {start + size - 1}")
+                        raise ValueError(
+                            f"{leaf.name} holds {value}, outside its space's {start} to {start + size - 1}"
+                        )
             arrays.append(array)
         return arrays
 

@@ -86,7 +86,12 @@ def report(case: Case, results: list[tuple[float, dict[str, float]]]) -> bool:
     met = (median >= case.target) != case.stays_under and min(scores) >= case.every_seed and steps <= case.within_steps
     cells = [case.env, " ".join([case.agent, *case.overrides]), f"{steps:,}", f"{seconds:.0f}"]
     cells += [", ".join(f"{value:.1f}" for value in scores), f"{median:.1f}"]
-    print("|", " | ".join(cells), f"| {'under ' * case.stays_under}{case.target:g} |{'' if met else ' MISSED'}", flush=True)
+    print(
+        "|",
+        " | ".join(cells),
+        f"| {'under ' * case.stays_under}{case.target:g} |{'' if met else ' MISSED'}",
+        flush=True,
+    )
     return met
 
 
@@ -104,7 +109,9 @@ def main() -> int:
     print("| env | agent | steps | seconds | score of each seed | median | target |\n" + "| --- " * 7 + "|")
     with ProcessPoolExecutor(options.jobs) as pool:
         cases = [case._replace(overrides=case.overrides + overrides) for case in chosen]
-        jobs = [[pool.submit(train_and_score, case, n + 1, options.output) for n in range(case.seeds)] for case in cases]
+        jobs = [
+            [pool.submit(train_and_score, case, n + 1, options.output) for n in range(case.seeds)] for case in cases
+        ]
         met = [report(case, [job.result() for job in own]) for case, own in zip(cases, jobs, strict=True)]
     return 0 if all(met) else 1
 

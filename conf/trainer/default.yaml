@@ -24,3 +24,11 @@ log_every: 1000 # Training metrics to TensorBoard. 0 leaves only the final ones.
 histogram_every: 0 # Histograms of weights, TD errors and predicted returns. 0 is never.
 threads: 1 # For PyTorch. More help only wide networks and images.
 callbacks: [] # Each with a _target_.
+
+actors: 0 # Processes that each step env.num_envs envs. 0 collects in the learner's own, which alone resumes exactly.
+actor_backend: process # process, or ray for a cluster.
+ray_address: null # The cluster's HOST:PORT, or auto on one of its nodes.
+actor_batch_steps: 32 # Steps in each message from an actor.
+publish_every: 128 # Steps between versions of the weights that actors get.
+actor_spread: 2.0 # Actors' exploration runs from this many times the agent's down to this many times less.
+actor_restarts: 3 # Dead actors that are replaced before the run fails.

@@ -45,7 +45,9 @@ class ActorCritic(Agent):
     ) -> None:
         super().__init__(**common)
         if self.network.memory:
-            raise UsageError("network.memory works with the DQN family and PPO. Use agent=ppo_lstm, or env.frame_stack.")
+            raise UsageError(
+                "network.memory works with the DQN family and PPO. Use agent=ppo_lstm, or env.frame_stack."
+            )
         self.sampling = self.sampling._replace(n_step=n_step)
         self.head, self.tau, self.dimensions = head.to(self.device), tau, self.spaces.actions.dimensions
         self.actor_lr, self.critic_lr = actor_lr or self.lr, critic_lr or self.lr

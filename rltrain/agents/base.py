@@ -1,6 +1,8 @@
 """What all agents share: their settings, random numbers, reward shaping and saved state."""
 
+import contextlib
 import json
+from collections.abc import Iterator
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -12,6 +14,7 @@ from rltrain.agents.policy import Policy
 from rltrain.compilation import Kernel, to_array
 from rltrain.errors import UsageError
 from rltrain.networks import Network
+from rltrain.networks.features import Featurizer
 from rltrain.optimizers import Optimizer, RuleFactory, Target, TorchRule
 from rltrain.ranges import Fraction, Positive, PositiveInt
 from rltrain.schedules import Schedule
@@ -55,6 +58,7 @@ class Agent(nn.Module):
         self.lr_factor = Schedule(kind=lr_schedule, start=1.0, end=lr_end_fraction, steps=None, decay=1.0)
         self.reward_clip, self.reward_scale = reward_clip, reward_scale
         self.sampling = Sampling(batch_size, n_step=1, gamma=gamma)
+        self.exploration_scale = 1.0  # Multiplies epsilon and action noise, so that each actor can have its own.
         self.unrolled_steps = 1  # How many time steps one gradient step runs through.
         self._rule, self._clip_norm, self._clip_value = optimizer, clip_norm, clip_value
         self._normalize = normalize_observations
@@ -89,7 +93,7 @@ class Agent(nn.Module):
             )
         self.moments = RunningMoments(policy.featurizer.number_count) if self._normalize else None
 
-    def make_featurizer(self) -> Any:
+    def make_featurizer(self) -> Featurizer:
         return self.network.featurizer(self.spaces, self._normalize)
 
     def make_optimizer(self, network: nn.Module, clip_norm: float | None = None) -> Optimizer:
@@ -125,6 +129,15 @@ class Agent(nn.Module):
     def call_kernels(self, obs: Observation[Array], batch: Any) -> None:
         self.act(obs, Clock())
         self.improve(batch, Clock())
+
+    @contextlib.contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Turns off any dropout or batch statistics in a user's encoder."""
+        self.eval()
+        try:
+            yield
+        finally:
+            self.train()
 
     @property
     def traceable(self) -> bool:

@@ -57,8 +57,8 @@ class DDPG(ActorCritic):
         actions, count = self.spaces.actions, len(obs.leaves[0])
         if clock.steps < clock.warmup_steps:
             return actions.sample(self.rng, count), None
-        (noisy,) = self.explore(obs, self.noise(clock) * self.normal(count, self.dimensions))
-        return actions.mix(noisy, self.epsilon(clock), self.rng, None), None
+        (noisy,) = self.explore(obs, self.exploration_scale * self.noise(clock) * self.normal(count, self.dimensions))
+        return actions.mix(noisy, self.exploration_scale * self.epsilon(clock), self.rng, None), None
 
     def improve(self, batch: Batch[Array], clock: Clock) -> Update:
         """The actor and both targets move once in `actor_period` updates."""

@@ -13,6 +13,7 @@ from rltrain.errors import UsageError
 from rltrain.networks import Head, Net
 from rltrain.networks.features import Featurizer
 from rltrain.networks.heads import Fit
+from rltrain.networks.layers import NoisyLinear
 from rltrain.optimizers import Target
 from rltrain.ranges import Count, Fraction, Positive, PositiveFraction, PositiveInt
 from rltrain.schedules import Schedule, as_schedule
@@ -91,14 +92,13 @@ class DQN(Agent):
         actions, count = self.spaces.actions, len(obs.leaves[0])
         if clock.steps < clock.warmup_steps and obs.memory is None:
             return actions.sample(self.rng, count, obs.mask), None
-        greedy, *memory = self.explore(obs, self._noise())
-        epsilon = 1.0 if clock.steps < clock.warmup_steps else self.epsilon(clock)
+        greedy, *memory = self.explore(obs, self._noise(1)[0])
+        epsilon = 1.0 if clock.steps < clock.warmup_steps else self.exploration_scale * self.epsilon(clock)
         return actions.mix(greedy, epsilon, self.rng, obs.mask), memory[0] if memory else None
 
     def improve(self, batch: Batch[Array] | Sequences[Array], clock: Clock) -> Update:
         rate = self.tau if (clock.updates + 1) % self.target_period == 0 else 0.0
-        noise = self._noise(), self._noise(), self._noise()
-        values, errors = self.learn(batch, noise, self.lr * self.lr_factor(clock), rate)
+        values, errors = self.learn(batch, self._noise(3), self.lr * self.lr_factor(clock), rate)
         metrics = dict(zip(METRICS, values.tolist(), strict=False))
         self._watch.see(metrics.get("edge_mass", 0.0))
         return Update(metrics, errors)
@@ -166,9 +166,10 @@ class DQN(Agent):
         outputs, _ = self.policy.net.step(self.policy.featurizer(tensors.leaves), tensors.memory)
         return self.policy.head.returns(_select(self.policy.per_action(outputs), to_tensor(action, self.device)))
 
-    def _noise(self) -> Array | None:
+    def _noise(self, passes: int) -> tuple[Array | None, ...]:
+        """Each pass through a noisy network gets its own."""
         size = self.policy.net.noise_size
-        return self.normal(size) if size else None
+        return tuple(NoisyLinear.draw(self.rng, passes, size)) if size else (None,) * passes
 
     def _sample_sequences(self, length: int | Literal["episode"], burn_in: int) -> None:
         if length == "episode":

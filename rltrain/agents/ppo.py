@@ -42,7 +42,9 @@ class Minibatch(NamedTuple, Generic[T]):
 class StochasticPolicy(Policy):
     """The actor and the critic. The critic is here because its recurrent state has to follow each episode too."""
 
-    def __init__(self, featurizer: Featurizer, network: Network, distribution: Choices | Gaussian, shared: bool) -> None:
+    def __init__(
+        self, featurizer: Featurizer, network: Network, distribution: Choices | Gaussian, shared: bool
+    ) -> None:
         super().__init__(featurizer)
         self.distribution = distribution
         actor, critic = (distribution.size, 0.01), (1, 1.0)
@@ -66,7 +68,9 @@ class StochasticPolicy(Policy):
         if obs.memory is None:
             outputs = [net(features) for net in nets]
         elif restart is None:
-            steps = [net.step(features, state) for net, state in zip(nets, obs.memory.chunk(len(nets), -1), strict=True)]
+            steps = [
+                net.step(features, state) for net, state in zip(nets, obs.memory.chunk(len(nets), -1), strict=True)
+            ]
             outputs, memory = [step[0] for step in steps], torch.cat([step[1] for step in steps], -1)
         else:
             states = obs.memory.chunk(len(nets), -1)
@@ -212,7 +216,9 @@ class PPO(Agent):
             if epoch and self.refresh_advantages:
                 fresh = self._rows(rollout)
                 rows = rows._replace(advantage=fresh.advantage, target=fresh.target)
-            indices = shuffled_minibatches(rollout.reward.shape, self.sampling.batch_size, self.unrolled_steps, self.rng)
+            indices = shuffled_minibatches(
+                rollout.reward.shape, self.sampling.batch_size, self.unrolled_steps, self.rng
+            )
             real = indices >= 0
             for index, share in zip(indices, real / real.sum(1, keepdims=True), strict=True):
                 obs = rows.obs.with_parts([part.take(index, 0) for part in rows.obs.parts()])

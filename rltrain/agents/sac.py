@@ -79,7 +79,7 @@ class SAC(ActorCritic):
         count = len(obs.leaves[0])
         if clock.steps < clock.warmup_steps:
             return self.spaces.actions.sample(self.rng, count), None
-        return self.explore(obs, self.normal(count, self.dimensions))[0], None
+        return self.explore(obs, self.exploration_scale * self.normal(count, self.dimensions))[0], None
 
     def improve(self, batch: Batch[Array], clock: Clock) -> Update:
         """Of each cycle of updates, the first `critic_updates` train the critics and `actor_updates` the actor."""

@@ -8,7 +8,8 @@ from rltrain.types import Array, Clock, State, Step
 class Buffer:
     on_policy: ClassVar[bool] = False
 
-    def add(self, step: Step) -> None:
+    def add(self, step: Step, first_lane: int = 0) -> None:
+        """The step's envs have consecutive lanes."""
         raise NotImplementedError
 
     def cut_episode(self, lane: int) -> None:

@@ -172,7 +172,11 @@ class ReplayBuffer:
 
     def state_dict(self) -> State:
         """Its arrays are views, valid until the buffer next changes."""
-        return {"ring": self._ring.state_dict(), "sampler": self._sampler.state_dict(), "episodes": self._episodes.tolist()}
+        return {
+            "ring": self._ring.state_dict(),
+            "sampler": self._sampler.state_dict(),
+            "episodes": self._episodes.tolist(),
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._ring.load_state_dict(state["ring"])

@@ -11,6 +11,10 @@ CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 USABLE = 0.9  # The rest is for the process itself and the system.
 
 
+class TooLarge(UsageError):
+    """Too large for this machine, though perhaps not for the one that a launcher will pick."""
+
+
 def memory_limit() -> int:
     """The machine's memory in bytes, or the least limit of the container or cluster job that this process is in."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else sys.maxsize]
@@ -31,7 +35,7 @@ def require_memory(bytes_per_step: int, steps: int, key: str, lanes: int = 1) ->
     needed, limit = bytes_per_step * steps * lanes, memory_limit()
     if needed > USABLE * limit:
         fitting = int(USABLE * limit / bytes_per_step / lanes)
-        raise UsageError(
+        raise TooLarge(
             f"{key}={steps} needs about {needed / 1e9:.1f} GB, but this process may use {limit / 1e9:.1f} GB of "
             f"memory. Set {key} below {fitting}."
         )

@@ -36,7 +36,7 @@ class UniformReplay(Buffer):
         self.capacity, self.frames, self.sampling, self._blank = capacity, frames, sampling, obs
         lanes = len(action)
         if capacity < 2 * lanes:
-            raise UsageError(f"buffer.capacity ({capacity}) must be at least twice env.num_envs ({lanes}).")
+            raise UsageError(f"buffer.capacity ({capacity}) must be at least twice the number of envs ({lanes}).")
         layout: dict[str, Any] = {f"obs{i}": (x.shape[1:], x.dtype) for i, x in enumerate(self._stored_parts(obs))}
         names = list(layout)
         layout |= {"action": (action.shape[1:], action.dtype), "reward": ((), np.float32), "kind": ((), np.uint8)}
@@ -50,10 +50,11 @@ class UniformReplay(Buffer):
         self._sampled: tuple[Array, Array | None] | None = None
         self._empty = True
 
-    def add(self, step: Step) -> None:
+    def add(self, step: Step, first_lane: int = 0) -> None:
         ring, starting = self.ring, any(self._starting.tolist())
+        flags = self._starting, step.terminated, step.ended
         slots, following, changed = _advance(
-            ring.written, ring.live, self._kind, self._age, self._starting, step.terminated, step.ended, self.frames
+            ring.written, ring.live, self._kind, self._age, *flags, first_lane, self.frames
         )
         if starting:  # Otherwise these are already there, as the previous step's next observations.
             for column, part in zip(self._obs, self._stored_parts(step.obs), strict=True):
@@ -116,7 +117,9 @@ class UniformReplay(Buffer):
         self._sampled = slots, None
         reward, discount, lengths = self._windows(slots)
         following = (slots + lengths * self.ring.lanes) % self.ring.size
-        return Batch(self._gather(slots), self._action.take(slots, 0), reward, discount, self._gather(following), weight)
+        return Batch(
+            self._gather(slots), self._action.take(slots, 0), reward, discount, self._gather(following), weight
+        )
 
     def _sequences(self, anchors: Array, weight: Array, length: int) -> Sequences[Array]:
         """Episodes are tiled with sequences, and each anchor picks its tile. A long tile is picked more often and
@@ -168,13 +171,21 @@ class PrioritizedReplay(UniformReplay):
 
 @njit(cache=True)
 def _advance(
-    written: Array, live: Array, kind: Array, age: Array, starting: Array, terminated: Array, ended: Array, frames: int
+    written: Array,
+    live: Array,
+    kind: Array,
+    age: Array,
+    starting: Array,
+    terminated: Array,
+    ended: Array,
+    first_lane: int,
+    frames: int,
 ) -> tuple[Array, Array, Array]:
-    """Book one step in each lane. Gives the steps' slots, their next observations' slots, and all that changed."""
-    lanes, size = len(written), len(live)
-    slots, following, changed = np.empty(lanes, np.int64), np.empty(lanes, np.int64), np.empty(5 * lanes, np.int64)
+    """Book one step in each of some lanes. Gives the steps' slots, their next observations' slots, and all that changed."""
+    lanes, size, envs = len(written), len(live), len(ended)
+    slots, following, changed = np.empty(envs, np.int64), np.empty(envs, np.int64), np.empty(5 * envs, np.int64)
     count = 0
-    for lane in range(lanes):
+    for i, lane in enumerate(range(first_lane, first_lane + envs)):
         for new_row in range(0 if starting[lane] else 1, 2):  # Row 0 is an episode's first observation.
             slot = (written[lane] * lanes + lane) % size
             kind[slot], age[slot] = NO_STEP, age[(slot - lanes) % size] + 1 if new_row else 0
@@ -184,11 +195,11 @@ def _advance(
                 if live[stale]:
                     live[stale], changed[count] = False, stale
                     count += 1
-        following[lane] = ((written[lane] - 1) * lanes + lane) % size
-        slots[lane] = slot = (following[lane] - lanes) % size
-        kind[slot], live[slot], changed[count] = TERMINAL if terminated[lane] else STEP, True, slot
+        following[i] = ((written[lane] - 1) * lanes + lane) % size
+        slots[i] = slot = (following[i] - lanes) % size
+        kind[slot], live[slot], changed[count] = TERMINAL if terminated[i] else STEP, True, slot
         count += 1
-        starting[lane] = ended[lane]
+        starting[lane] = ended[i]
     return slots, following, changed[:count]
 
 

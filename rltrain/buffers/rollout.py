@@ -40,7 +40,7 @@ class Rollout(Buffer):
         self._steps = Step(obs.map(column), *map(column, blank[1:5]), obs.map(column))  # type: ignore[call-arg, arg-type]
         self._columns = _columns(self._steps)
 
-    def add(self, step: Step) -> None:
+    def add(self, step: Step, first_lane: int = 0) -> None:
         for column, part in zip(self._columns, _columns(step), strict=True):
             column[self.position] = part
         self.position += 1

@@ -11,6 +11,7 @@ from typing import NoReturn
 from rltrain.cli.help import help_text
 from rltrain.config import trees, yaml_files
 from rltrain.config.compose import Composer, resolve
+from rltrain.config.overrides import unquote
 from rltrain.errors import Interrupted, TrainingError, UsageError
 
 
@@ -39,8 +40,9 @@ def _run(arguments: Sequence[str]) -> int:
     parser.add_argument("-p", "--package")
     parser.add_argument("--resolve", action="store_true")
     parser.add_argument("-cd", "--config-dir", type=lambda text: Path(text).expanduser())
+    parser.add_argument("-cn", "--config-name", default="config")
     options = parser.parse_intermixed_args(arguments)
-    composer = Composer(options.config_dir)
+    composer = Composer(options.config_dir, options.config_name)
     if options.help:
         print(help_text(composer))
     elif options.cfg:
@@ -48,15 +50,24 @@ def _run(arguments: Sequence[str]) -> int:
     elif options.package or options.resolve:
         raise UsageError("--package and --resolve go with --cfg job.")
     elif options.multirun:
-        from rltrain.cli.sweep import run_sweep
+        from rltrain.sweeps.sweep import run_sweep
 
-        return run_sweep(composer, options.words)
+        run_sweep(composer, options.words)
     else:
-        given = composer.parse(options.words)
-        from rltrain.jobs.job import run_job
-
-        run_job(composer, given)
+        _run_or_resume(composer, options.words)
     return 0
+
+
+def _run_or_resume(composer: Composer, words: Sequence[str]) -> None:
+    from rltrain.jobs.job import run_job
+    from rltrain.jobs.plan import absolute
+    from rltrain.sweeps.sweep import RECORD, resume_sweep
+
+    paths = [absolute(unquote(word.partition("=")[2])) for word in words if word.startswith("resume=")]
+    if paths and (paths[-1] / RECORD).exists():
+        resume_sweep(paths[-1], words)
+    else:
+        run_job(composer, composer.parse(words))
 
 
 def _show_config(composer: Composer, options: argparse.Namespace) -> None:

@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from hydra.utils import instantiate
 
 from rltrain import seeds
 from rltrain.agents import Agent
+from rltrain.buffers import Buffer
 from rltrain.config import trees
 from rltrain.config.check import find_target, use_working_directory
 from rltrain.config.compose import Composer
@@ -19,7 +21,10 @@ from rltrain.envs import EnvFactory, make_pool
 from rltrain.errors import UsageError, describe
 from rltrain.spaces import Actions, Spaces
 from rltrain.training import Settings, Trainer
-from rltrain.training.collector import Collector
+from rltrain.training.actors.actor import Recipe
+from rltrain.training.actors.collector import ActorCollector
+from rltrain.training.actors.transports import Processes, RayCluster
+from rltrain.training.collector import Collector, LocalCollector
 from rltrain.training.evaluation import Evaluator
 
 FACTORIES = ("agent", "buffer", "agent.optimizer", "network.encoder")
@@ -54,24 +59,23 @@ def build_agent(config: Config, spaces: Spaces, device: torch.device) -> Agent:
 
 @contextmanager
 def build_trainer(config: Config, device: torch.device) -> Iterator[Trainer]:
-    """Its envs are closed when the block ends."""
+    """Its envs and actors are closed when the block ends."""
     seed = config["seed"]
     settings: Settings = build_group(config, "trainer")
     factory: EnvFactory = build_group(config, "env")
-    with closing(make_pool(factory, factory.num_envs)) as pool:
-        spaces, count = pool.spaces, factory.num_envs
+    with ExitStack() as stack:
+        pool = stack.enter_context(closing(make_pool(factory, 1 if settings.actors else factory.num_envs)))
+        spaces, lanes = pool.spaces, factory.num_envs * max(settings.actors, 1)
         agent = build_agent(config, spaces, device)
-        make_buffer = build_group(config, "buffer")
-        if make_buffer.func.on_policy != agent.on_policy:
-            fix = "buffer=rollout" if agent.on_policy else "buffer=uniform or buffer=prioritized"
-            raise UsageError(f"agent={config['choices']['agent']} cannot learn from this buffer. Use {fix}.")
-        buffer = make_buffer(
-            obs=spaces.blank(count, agent.policy.memory_size),
-            action=spaces.actions.blank(count),
-            frames=spaces.frames,
-            sampling=agent.sampling,
-            seed=seeds.sequence(seed, seeds.Stream.BUFFER),
-        )
+        buffer = _build_buffer(config, agent, lanes)
+        collector: Collector = LocalCollector(pool, factory.num_envs, agent, seed, factory.restore == "replay")
+        if settings.actors:
+            if agent.on_policy:
+                raise UsageError("Actors are for off-policy agents. For PPO, set env.num_envs and env.subprocess=true.")
+            pool.close()  # It was only for finding the spaces.
+            recipe = Recipe(partial(build_agent, config, spaces, torch.device("cpu")), factory, spaces, seed, 1.0)
+            transport = RayCluster(str(settings.ray_address)) if settings.actor_backend == "ray" else Processes()
+            collector = stack.enter_context(closing(ActorCollector(transport, recipe, agent, settings)))
         evaluator = Evaluator(
             factory,
             spaces,
@@ -81,12 +85,29 @@ def build_trainer(config: Config, device: torch.device) -> Iterator[Trainer]:
             max_steps=settings.eval_max_steps,
             epsilon=agent.eval_epsilon,
         )
-        yield Trainer(settings, agent, buffer, Collector(pool, count, agent, seed, factory.restore == "replay"), evaluator)
+        yield Trainer(settings, agent, buffer, collector, evaluator)
+
+
+def _build_buffer(config: Config, agent: Agent, lanes: int) -> Buffer:
+    make, spaces = build_group(config, "buffer"), agent.spaces
+    if make.func.on_policy != agent.on_policy:
+        fix = "buffer=rollout" if agent.on_policy else "buffer=uniform or buffer=prioritized"
+        raise UsageError(f"agent={config['choices']['agent']} cannot learn from this buffer. Use {fix}.")
+    return make(
+        obs=spaces.blank(lanes, agent.policy.memory_size),
+        action=spaces.actions.blank(lanes),
+        frames=spaces.frames,
+        sampling=agent.sampling,
+        seed=seeds.sequence(config["seed"], seeds.Stream.BUFFER),
+    )
 
 
 def _misfit(config: Config, kind: type[Agent], actions: Actions) -> str:
     composer = Composer()
-    targets = {name: composer.compose(composer.parse([f"agent={name}", "preset=none"]))["agent"]["_target_"] for name in composer.options("agent")}
+    targets = {
+        name: composer.compose(composer.parse([f"agent={name}", "preset=none"]))["agent"]["_target_"]
+        for name in composer.options("agent")
+    }
     fitting = [name for name, target in targets.items() if find_target("agent", target).fits(actions)]  # type: ignore[attr-defined]
     found = actions.kind if actions.sizes else f"continuous ({'' if actions.bounded else 'unbounded '}Box)"
     return (

@@ -41,13 +41,15 @@ def check(config: Config) -> Config:
     for key in (*TOP_LEVEL, *GROUPS):
         if key not in config:
             raise UsageError(f"The setting {key} is missing.")
-    return {key: check_group(config, key) if key in GROUPS else _value(key, config[key], TOP_LEVEL[key]) for key in config}
+    return {
+        key: check_group(config, key) if key in GROUPS else _value(key, config[key], TOP_LEVEL[key]) for key in config
+    }
 
 
 def check_group(config: Config, group: str) -> Config:
     if not _is_part(config.get(group)):
         raise UsageError(f"{group} has no _target_. Begin your file with a defaults list that names a built-in one.")
-    return _part(group, config[group])
+    return check_part(group, config[group])
 
 
 def find_target(key: str, name: Any) -> Callable[..., Any]:
@@ -71,7 +73,7 @@ def _is_part(node: Any) -> bool:
     return isinstance(node, dict) and "_target_" in node
 
 
-def _part(key: str, node: Config) -> Config:
+def check_part(key: str, node: Config) -> Config:
     target = find_target(key, node["_target_"])
     parameters, open_ended = _parameters(target)
     if key in GROUPS:
@@ -95,7 +97,11 @@ def _part(key: str, node: Config) -> Config:
 def _parameters(target: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter], bool]:
     """Those of a class include its bases', as long as it passes keywords on. Also says whether any keyword goes."""
     found: dict[str, inspect.Parameter] = {}
-    constructors = [vars(k)["__init__"] for k in target.__mro__[:-1] if "__init__" in vars(k)] if isinstance(target, type) else [target]
+    constructors = (
+        [vars(k)["__init__"] for k in target.__mro__[:-1] if "__init__" in vars(k)]
+        if isinstance(target, type)
+        else [target]
+    )
     for function in constructors:
         try:
             own = inspect.signature(function).parameters.values()
@@ -105,7 +111,11 @@ def _parameters(target: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter
             hints = typing.get_type_hints(function, include_extras=True)
         except Exception:  # A user's annotation that cannot be evaluated is merely not checked.
             hints = {}
-        named = {p.name: p.replace(annotation=hints.get(p.name, Any)) for p in own if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+        named = {
+            p.name: p.replace(annotation=hints.get(p.name, Any))
+            for p in own
+            if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+        }
         found = named | found
         if all(p.kind is not p.VAR_KEYWORD for p in own):
             return found, False
@@ -113,12 +123,16 @@ def _parameters(target: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter
 
 
 def _value(key: str, value: Any, annotation: Any) -> Any:
-    options = typing.get_args(annotation) if typing.get_origin(annotation) in (typing.Union, types.UnionType) else (annotation,)
+    options = (
+        typing.get_args(annotation)
+        if typing.get_origin(annotation) in (typing.Union, types.UnionType)
+        else (annotation,)
+    )
     plain = [option for option in options if _is_plain(option)]
     if len(plain) == len(options) or (plain and not isinstance(value, dict | list)):
         return _validate(key, value, plain)
     if _is_part(value):
-        return _part(key, value)
+        return check_part(key, value)
     if Any not in options and key.partition(".")[0] in GROUPS:
         _check_container(key, value, options)
     if isinstance(value, dict):
@@ -132,7 +146,9 @@ def _check_container(key: str, value: Any, options: tuple[Any, ...]) -> None:
     """For a list or dict of anything, or one of rltrain's own classes."""
     kind = typing.get_origin(options[0]) or options[0]
     if kind in (list, dict) and len(options) == 1 and not isinstance(value, kind):
-        raise UsageError(f"{key}={_show(value)} must be a {kind.__name__}: {key}={'[...]' if kind is list else '{...}'}.")
+        raise UsageError(
+            f"{key}={_show(value)} must be a {kind.__name__}: {key}={'[...]' if kind is list else '{...}'}."
+        )
     if any(str(getattr(option, "__module__", "")).startswith("rltrain.") for option in options):
         raise UsageError(f"{key}={_show(value)} needs a _target_. Set its keys one by one; --cfg job lists them.")
 
@@ -155,8 +171,19 @@ def _validate(key: str, value: Any, options: list[Any]) -> Any:
             detail = error.errors()[0]
             problem = "a whole number" if detail["type"].startswith("int_") else detail["msg"].partition(",  ")[0]
             problem = problem.removeprefix("Input should be ").partition(", unable")[0].replace("None", "null")
-            hint = did_you_mean(str(value), [str(choice) for choice in typing.get_args(option)]) if typing.get_origin(option) is Literal else ""
-            problems.append((f"a list whose entries are each {problem}" if detail["loc"] and detail["type"] != "missing" else problem, hint))
+            hint = (
+                did_you_mean(str(value), [str(choice) for choice in typing.get_args(option)])
+                if typing.get_origin(option) is Literal
+                else ""
+            )
+            problems.append(
+                (
+                    f"a list whose entries are each {problem}"
+                    if detail["loc"] and detail["type"] != "missing"
+                    else problem,
+                    hint,
+                )
+            )
             continue
         if isinstance(value, bool) != isinstance(result, bool) and isinstance(value, bool):
             problems.append(("a number", ""))
@@ -169,4 +196,6 @@ def _validate(key: str, value: Any, options: list[Any]) -> Any:
 
 
 def _show(value: Any) -> str:
-    return {None: "null", True: "true", False: "false"}[value] if value is None or isinstance(value, bool) else str(value)
+    return (
+        {None: "null", True: "true", False: "false"}[value] if value is None or isinstance(value, bool) else str(value)
+    )

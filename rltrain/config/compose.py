@@ -25,18 +25,23 @@ from rltrain.errors import UsageError, did_you_mean
 logger = logging.getLogger(__name__)
 
 GROUPS = ("agent", "buffer", "network", "env", "trainer")
+_BUILT_IN: dict[tuple[str, ...], Config] = {}  # Hydra takes 0.2 s to compose, which adds up over a sweep's jobs.
 
 
 class Composer:
     """It keeps clear of Hydra's global state, so it also works inside a sweep or a user's own Hydra program."""
 
-    def __init__(self, config_dir: Path | None = None) -> None:
+    def __init__(self, config_dir: Path | None = None, config_name: str = "config") -> None:
         if version.getbase() is None or not version.base_at_least("1.2"):
             version.setbase("1.3")
-        self.config_dir = config_dir
-        self.search_path = search_path(config_dir)
-        self._loader = ConfigLoaderImpl(self.search_path)
-        self._files = self._loader.repository
+        self.config_dir, self.config_name = config_dir and config_dir.absolute(), config_name.removesuffix(".yaml")
+        self.loader = ConfigLoaderImpl(search_path(config_dir))
+        self._files = self.loader.repository
+        self._loaded = _BUILT_IN if config_dir is None else {}
+
+    def flags(self) -> list[str]:
+        """What gives another process the same files."""
+        return [f"--config-name={self.config_name}", *([f"--config-dir={self.config_dir}"] if self.config_dir else [])]
 
     def is_group(self, name: str) -> bool:
         return self._files.group_exists(name)
@@ -54,7 +59,8 @@ class Composer:
             self._check_choice(group, given)
         with readable_errors():
             config = self._load(choices)
-            name = self._preset_name(config, given)
+            # A whole config, as a run or a study writes it, has its choices and its preset's values in it.
+            name = "none" if "choices" in self._read(self.config_name) else self._preset_name(config, given)
             if name != "none":
                 config = self._with_preset(name, config, choices)
         given.apply(config)
@@ -72,16 +78,23 @@ class Composer:
         name, options = given.choice(group), self.options(group)
         if group == "env" and name not in (None, "", "null"):
             return
-        if name not in options and not (group.startswith("hydra") or given.choices[group].startswith("~")):
+        if name not in options and not given.choices[group].startswith("~"):
             hint = did_you_mean(str(name), options)
             raise UsageError(f"There is no {group}={name}.{hint} The choices are {', '.join(options)}.")
 
     def _load(self, choices: dict[str, str]) -> Config:
-        words = [word for group, word in choices.items() if not group.startswith("hydra")]
-        loaded = self._loader.load_configuration("config", words, RunMode.RUN)
+        key = (self.config_name, *choices.values())
+        if key not in self._loaded:
+            self._loaded[key] = self._load_files(list(choices.values()))
+        return copy.deepcopy(self._loaded[key])
+
+    def _load_files(self, words: list[str]) -> Config:
+        loaded = self.loader.load_configuration(self.config_name, words, RunMode.RUN)
         used = {group: name for group, name in loaded.hydra.runtime.choices.items() if not group.startswith("hydra")}
         config: Any = OmegaConf.to_container(OmegaConf.masked_copy(loaded, [k for k in loaded if k != "hydra"]))  # type: ignore[misc]
-        config["choices"] = {group: RENAMED.get(name, name) for group, name in sorted(used.items()) if name is not None}
+        config["choices"] = config.get("choices") or {
+            group: RENAMED.get(name, name) for group, name in sorted(used.items()) if name is not None
+        }
         return config
 
     def _preset_name(self, config: Config, given: Overrides) -> str:
@@ -91,7 +104,9 @@ class Composer:
             Overrides(values=[o for o in given.values if o.key_or_group in ("env", "env.id")]).apply(trial)
             env_id, used = str(trees.get(trial, "env.id")), config["choices"]
             own_file = [used["env"]] if env_id == trees.get(config, "env.id") else []
-            names = [f"{used['agent']}/{env}" for env in (*own_file, RENAMED.get(env_id, env_id), family(env_id)) if env]
+            names = [
+                f"{used['agent']}/{env}" for env in (*own_file, RENAMED.get(env_id, env_id), family(env_id)) if env
+            ]
             return next((name for name in names if self._files.config_exists(f"preset/{name}")), "none")
         if name != "none" and not self._files.config_exists(f"preset/{name}"):
             hint = did_you_mean(str(name), ["auto", "none", *self.presets()])
@@ -114,14 +129,20 @@ class Composer:
         for key, value in trees.leaves(preset):
             if trees.get(config, key) is ABSENT and not trees.within(key, *overrides.OPEN_KEYS):
                 if trees.get(self._load(base), key) is ABSENT:  # Not a key of a part that was swapped out.
-                    raise UsageError(f"The preset {name} sets {key}, which is no setting.{overrides.suggest_key(config, key)}")
+                    raise UsageError(
+                        f"The preset {name} sets {key}, which is no setting.{overrides.suggest_key(config, key)}"
+                    )
             elif not trees.within(key, *chosen):
                 trees.put(config, key, value)
         return config
 
     def _file_packages(self, choices: dict[str, str]) -> dict[str, str]:
-        found = self._loader.compute_defaults_list("config", list(choices.values()), RunMode.RUN).defaults
-        return {str(entry.config_path): entry.package or "" for entry in found if not entry.package or not trees.within(entry.package, "hydra")}
+        found = self.loader.compute_defaults_list(self.config_name, list(choices.values()), RunMode.RUN).defaults
+        return {
+            str(entry.config_path): entry.package or ""
+            for entry in found
+            if not entry.package or not trees.within(entry.package, "hydra")
+        }
 
     def _read(self, path: str) -> Config:
         result: Any = self._files.load_config(path)
@@ -132,7 +153,9 @@ def resolve(config: Config) -> Config:
     """Fill in the interpolations. The paths to resume and start from stay as they were typed."""
     kept = {key: config.get(key) for key in ("resume", "init_from")}
     with readable_errors():
-        resolved: Any = OmegaConf.to_container(OmegaConf.create(config | dict.fromkeys(kept)), resolve=True, throw_on_missing=True)
+        resolved: Any = OmegaConf.to_container(
+            OmegaConf.create(config | dict.fromkeys(kept)), resolve=True, throw_on_missing=True
+        )
     return resolved | kept
 
 

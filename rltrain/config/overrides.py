@@ -48,9 +48,11 @@ def parse(words: Sequence[str], is_group: Callable[[str], bool]) -> Overrides:
         override = parse_word(word)
         if override.is_sweep_override():
             raise UsageError(f"{word} lists several values. Add -m to sweep them; write a number without commas.")
+        if trees.within(override.key_or_group.replace("/", "."), "hydra"):
+            raise UsageError(f"{word} is for sweeps. Add -m, or set run_dir for a single run.")
         if is_group(override.key_or_group) and isinstance(override.value(), str | int | float | None):
             overrides.choices[override.key_or_group] = word
-        elif not trees.within(override.key_or_group.replace("/", "."), "hydra"):
+        else:
             overrides.values.append(override)
     return overrides
 
@@ -72,7 +74,11 @@ def as_choice(word: str, is_group: Callable[[str], bool]) -> str:
     """People write `agent.head=quantile` for Hydra's `agent/head=quantile`."""
     key, _, text = word.partition("=")
     group = key.replace(".", "/")
-    return f"{group}={text}" if re.fullmatch(r"[\w,]+", text) and re.fullmatch(r"[\w/]+", group) and is_group(group) else word
+    return (
+        f"{group}={text}"
+        if re.fullmatch(r"[\w,]+", text) and re.fullmatch(r"[\w/]+", group) and is_group(group)
+        else word
+    )
 
 
 def unquote(text: str) -> str:
@@ -84,7 +90,9 @@ def _check_new_key(config: Config, key: str, override: Override) -> None:
     while trees.get(config, above) is ABSENT:
         above = above.rpartition(".")[0]
     parent = trees.get(config, above)
-    adding = override.is_add() or override.is_force_add() or (trees.within(key, *OPEN_KEYS) and not override.is_delete())
+    adding = (
+        override.is_add() or override.is_force_add() or (trees.within(key, *OPEN_KEYS) and not override.is_delete())
+    )
     if isinstance(parent, list):
         raise UsageError(f"{above} has {len(parent)} entries, so there is no {key}. Set the whole list: {above}=[...].")
     if not adding:

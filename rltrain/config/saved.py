@@ -31,7 +31,7 @@ INVOCATION = (*PATH_KEYS, "trust_code")
 """These say how one command was run, not what the run is. Their saved values are never acted on."""
 
 FIXED = (
-    *("seed", "network", "choices", "preset"),
+    *("seed", "network", "choices", "preset", "trainer.actors"),
     *(f"env.{key}" for key in ("_target_", "id", "num_envs", "wrappers", "frame_stack", "action_mask", "atari")),
     *(f"buffer.{key}" for key in ("_target_", "capacity", "rollout_steps")),
     *(f"agent.head.{key}" for key in ("_target_", "atoms", "v_min", "v_max", "quantiles")),
@@ -84,7 +84,7 @@ def with_overrides(saved: Config, given: Overrides, path: Path) -> Config:
     """The saved config under a resume's command line."""
     for group in given.choices:
         old, new = saved["preset"] if group == "preset" else saved["choices"].get(group), given.choice(group)
-        if RENAMED.get(str(new), new) not in (old, "auto") and not group.startswith("hydra"):
+        if RENAMED.get(str(new), new) not in (old, "auto"):
             raise UsageError(f"This run has {group}={old}, which a resume cannot change to {new}. Start a new run.")
     config = copy.deepcopy(saved) | dict.fromkeys(PATH_KEYS) | {"trust_code": False}
     given.apply(config)

@@ -1,13 +1,9 @@
 """Several simulators, in this process or one subprocess each."""
 
-import contextlib
-import subprocess
-import sys
+import traceback
 from collections.abc import Iterable, Sequence
-from multiprocessing import Pipe
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from rltrain.envs.factory import EnvFactory
@@ -15,6 +11,7 @@ from rltrain.envs.simulator import BadOutput, Simulator
 from rltrain.errors import UsageError, describe
 from rltrain.spaces import Spaces
 from rltrain.types import Array, Observation
+from rltrain.workers import Worker, WorkerDied
 
 Calls = Iterable[tuple[int, Any]]
 
@@ -39,7 +36,9 @@ class Pool:
 
     def stack(self, lanes: Sequence[Sequence[Array]], memory: Array | None) -> Observation[Array]:
         """One batch from each lane's parts."""
-        parts = [part[None] for part in lanes[0]] if len(lanes) == 1 else [np.array(x) for x in zip(*lanes, strict=True)]
+        parts = (
+            [part[None] for part in lanes[0]] if len(lanes) == 1 else [np.array(x) for x in zip(*lanes, strict=True)]
+        )
         mask = parts.pop() if self.spaces.mask_source else None
         return Observation(tuple(parts), mask, memory)
 
@@ -57,7 +56,9 @@ class LocalPool(Pool):
                 self.spaces = spaces = self._simulators[0].spaces
         except Exception as error:
             self.close()
-            raise error if isinstance(error, UsageError) else EnvFailure(explain(error)) from error
+            if isinstance(error, UsageError):
+                raise
+            raise EnvFailure(explain(error)) from error
 
     def call(self, method: str, calls: Calls) -> list[Any]:
         function, simulators = getattr(Simulator, method), self._simulators
@@ -72,21 +73,11 @@ class LocalPool(Pool):
 
 
 class ProcessPool(Pool):
-    """Workers are in their own sessions, so that Ctrl-C reaches only the trainer, and exit when their pipe closes."""
-
     def __init__(self, factory: EnvFactory, count: int, spaces: Spaces | None) -> None:
-        self._pipes: list[Any] = []
-        self._workers: list[subprocess.Popen[bytes]] = []
+        self._workers: list[Worker] = []
         try:
-            recipe = cloudpickle.dumps((factory, spaces))
-            for _ in range(count):
-                ours, theirs = Pipe()
-                with theirs:
-                    command = [sys.executable, "-m", "rltrain.envs.worker", str(theirs.fileno())]
-                    self._workers.append(subprocess.Popen(command, pass_fds=[theirs.fileno()], start_new_session=True))
-                self._pipes.append(ours)
-                ours.send((sys.path, recipe))
-            self.spaces = [self._receive(lane) for lane in range(count)][0]  # noqa: RUF015 (hear from every worker)
+            self._workers.extend(Worker(_Remote, factory, spaces) for _ in range(count))
+            self.spaces = self.call("describe", ((lane, None) for lane in range(count)))[0]
         except BaseException:
             self.close()
             raise
@@ -94,27 +85,38 @@ class ProcessPool(Pool):
     def call(self, method: str, calls: Calls) -> list[Any]:
         lanes = []
         for lane, value in calls:
-            with contextlib.suppress(OSError):  # A dead worker is reported below.
-                self._pipes[lane].send((method, () if value is None else (value,)))
+            self._workers[lane].send("call", method, value)
             lanes.append(lane)
         return [self._receive(lane) for lane in lanes]
 
     def close(self) -> None:
-        while self._pipes:
-            self._pipes.pop().close()
-        for worker in self._workers:
-            try:
-                worker.wait(timeout=5)
-            except subprocess.TimeoutExpired:
-                worker.kill()
-                worker.wait()
+        Worker.close_all(self._workers)
 
     def _receive(self, lane: int) -> Any:
         try:
-            result, error, trace = self._pipes[lane].recv()
-        except (EOFError, OSError) as gone:
-            raise EnvFailure(f"the process of env {lane} died with status {self._workers[lane].wait()}") from gone
-        if error is not None:
-            error.add_note(f"In the env's process:\n{trace}")
-            raise error
+            result = self._workers[lane].receive()
+        except WorkerDied as error:
+            raise EnvFailure(f"the process of env {lane} {error}") from error
+        if isinstance(result, Exception):
+            raise result
         return result
+
+
+class _Remote:
+    """A pool of one, in a worker. It gives its errors back, with their tracebacks as notes."""
+
+    def __init__(self, factory: EnvFactory, spaces: Spaces | None) -> None:
+        self._factory, self._spaces = factory, spaces
+        self._pool: LocalPool | None = None
+
+    def call(self, method: str, value: Any) -> Any:
+        try:
+            self._pool = self._pool or LocalPool(self._factory, 1, self._spaces)
+            return self._pool.call(method, [(0, value)])[0]
+        except (EnvFailure, UsageError) as error:
+            error.add_note(f"In the env's process:\n{traceback.format_exc()}")
+            return error
+
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.close()

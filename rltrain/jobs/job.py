@@ -13,19 +13,23 @@ from typing import Any
 
 import torch
 
+from rltrain import seeds
+from rltrain.buffers.memory import TooLarge
 from rltrain.compilation import choose_device
 from rltrain.config import saved, trees, yaml_files
 from rltrain.config.build import build_trainer
 from rltrain.config.compose import Composer
 from rltrain.config.overrides import Overrides
+from rltrain.config.trees import Config
 from rltrain.envs import EnvFailure
-from rltrain.errors import Interrupted, TrainingError, describe
+from rltrain.errors import Interrupted, TrainingError, UsageError, describe
 from rltrain.jobs import startup
 from rltrain.jobs.plan import Plan, make_plan, read_config
 from rltrain.runs import Display, Recorder
 from rltrain.runs.recorder import Description
+from rltrain.signals import Signals
 from rltrain.training import Trainer
-from rltrain.training.signals import Signals
+from rltrain.training.collector import CollectorLost
 
 logger = logging.getLogger(__name__)
 
@@ -44,11 +48,33 @@ def run_job(composer: Composer, given: Overrides) -> Result:
         else:
             device = choose_device(plan.config["device"])
             try:
-                with _torch_settings(plan.config["trainer"]["threads"]), build_trainer(plan.config, device) as trainer:
+                with _torch_settings(plan.config), build_trainer(plan.config, device) as trainer:
                     _train(trainer, plan, signals, display)
             except EnvFailure as error:
                 raise TrainingError(f"Training could not start: {error}.") from error
         return Result(plan.directory.path, plan.directory.read_summary())
+
+
+def check_job(composer: Composer, given: Overrides, build: bool, here: bool) -> Config | None:
+    """Refuse what `run_job` would, without training. Gives the config, or None if the run has finished.
+
+    Without `build` only the config is checked. Unless the job will run `here`, this machine's limits do not count.
+    """
+    with make_plan(composer, given) as plan:
+        if _is_finished(plan):
+            return None
+        if here:
+            choose_device(plan.config["device"])
+        if build and plan.snapshot is None:
+            try:
+                with build_trainer(plan.config, torch.device("cpu")) as trainer:
+                    startup.restore(trainer, plan)
+            except TooLarge:
+                if here:
+                    raise
+            except EnvFailure as error:
+                raise UsageError(f"Training could not start: {error}.") from error
+        return plan.config
 
 
 def _train(trainer: Trainer, plan: Plan, signals: Signals, display: Display) -> None:
@@ -57,7 +83,12 @@ def _train(trainer: Trainer, plan: Plan, signals: Signals, display: Display) -> 
     backend = startup.start_kernels(trainer, plan)
     hparams = {key: value for key, value in trees.leaves(config) if not trees.within(key, *saved.INVOCATION)}
     about = Description(
-        yaml_files.dump(config), hparams, config["env"]["id"], trainer.agent.spaces, backend, trainer.settings.keep_snapshots
+        yaml_files.dump(config),
+        hparams,
+        config["env"]["id"],
+        trainer.agent.spaces,
+        backend,
+        trainer.settings.keep_snapshots,
     )
     recorder = Recorder(directory, about, display)
     signals.defer()
@@ -83,7 +114,9 @@ def _train(trainer: Trainer, plan: Plan, signals: Signals, display: Display) -> 
         logger.info("  %s", _resume_command(plan))
         raise stopped_by
     steps, seconds = f"{trainer.clock.steps:,}", trainer.train_seconds
-    logger.info("Finished by %s, after %s steps in %.0f s. The run is in %s", trainer.reason, steps, seconds, directory.path)
+    logger.info(
+        "Finished by %s, after %s steps in %.0f s. The run is in %s", trainer.reason, steps, seconds, directory.path
+    )
     _suggest_next_steps(plan, recorder.summary)
     if signals.received:  # It came too late to stop this run, but a sweep or a script must still hear of it.
         raise Interrupted(signals.received)
@@ -102,13 +135,15 @@ def _is_finished(plan: Plan) -> bool:
 
 
 @contextlib.contextmanager
-def _torch_settings(threads: int) -> Iterator[None]:
+def _torch_settings(config: Config) -> Iterator[None]:
     """Optimizer moments decay into denormal numbers, which are many times slower, so those are flushed to zero."""
     before = torch.get_num_threads()
-    torch.set_num_threads(threads)
+    torch.set_num_threads(config["trainer"]["threads"])
     torch.set_flush_denormal(True)
     try:
-        yield
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seeds.integer(config["seed"], seeds.Stream.TORCH))
+            yield
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(before)
@@ -119,12 +154,14 @@ def _cause(error: Exception) -> str:
         return f"{error}. Try a lower agent.lr, agent.clip_norm or agent.reward_scale"
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"the disk is full ({error.strerror}). Free some space and resume"
-    return str(error) if isinstance(error, EnvFailure) else describe(error)
+    return str(error) if isinstance(error, EnvFailure | CollectorLost) else describe(error)
 
 
 def _facts(plan: Plan, trainer: Trainer, backend: str) -> dict[str, str]:
     config, choices = plan.config, plan.config["choices"]
-    budgets = [f"{key.partition('.')[2]} {value:,}" for key in saved.GROWING if (value := trees.get(config, key)) is not None]
+    budgets = [
+        f"{key.partition('.')[2]} {value:,}" for key in saved.GROWING if (value := trees.get(config, key)) is not None
+    ]
     return {
         "agent": f"{choices['agent']}, {choices['buffer']} buffer, hidden {config['network']['hidden']}",
         "env": f"{config['env']['id']} x {trainer.collector.count}, seed {config['seed']}",
@@ -136,17 +173,21 @@ def _facts(plan: Plan, trainer: Trainer, backend: str) -> dict[str, str]:
 
 
 def _suggest_next_steps(plan: Plan, summary: dict[str, Any]) -> None:
-    logger.info("See its curves:\n  %s --logdir %s", _program("tensorboard", "tensorboard.main"), shlex.quote(str(plan.directory.path)))
+    logger.info(
+        "See its curves:\n  %s --logdir %s",
+        program("tensorboard", "tensorboard.main"),
+        shlex.quote(str(plan.directory.path)),
+    )
     if summary["reason"] == "trainer.total_steps":
         logger.info("Train for longer:\n  %s trainer.total_steps=%d", _resume_command(plan), 2 * summary["steps"])
 
 
 def _resume_command(plan: Plan) -> str:
     trust = " trust_code=true" if saved.foreign_code(plan.config) else ""
-    return f"{_program('rltrain', 'rltrain')} resume={shlex.quote(str(plan.directory.path))}{trust}"
+    return f"{program('rltrain', 'rltrain')} resume={shlex.quote(str(plan.directory.path))}{trust}"
 
 
-def _program(name: str, module: str) -> str:
+def program(name: str, module: str) -> str:
     """What starts this environment's copy of a program, even if the environment is not activated."""
     script = Path(sys.executable).with_name(name)
     if not script.exists():

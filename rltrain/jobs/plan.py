@@ -59,7 +59,9 @@ def _commanded(config: Config, locks: contextlib.ExitStack) -> Plan:
     if before is not None:
         saved.check_same_run(before, config, directory.path)
         if before.get("init_from") != config["init_from"]:
-            raise UsageError(f"{directory.path} holds a run with init_from={before.get('init_from')}. Choose another run_dir.")
+            raise UsageError(
+                f"{directory.path} holds a run with init_from={before.get('init_from')}. Choose another run_dir."
+            )
     if snapshot is not None:
         saved.check_resumable(read_config(snapshot), config)
     return Plan(config, directory, snapshot)
@@ -86,7 +88,9 @@ def _resumed(source: Path, given: Overrides, locks: contextlib.ExitStack) -> Pla
         elif target is not None:
             raise UsageError(f"{run.path} has newer snapshots than {source.name}. Give a new run_dir to fork from it.")
 
-    before = _run_config(run, snapshot) if run is not None and source == run.path else snapshot and read_config(snapshot)
+    before = (
+        _run_config(run, snapshot) if run is not None and source == run.path else snapshot and read_config(snapshot)
+    )
     if not before or (snapshot is None and not in_place):
         raise UsageError(f"{source} has no snapshot yet. Run its first command again.")
     config = check(saved.with_overrides(before, given, source))
@@ -124,7 +128,9 @@ def _newest(run: RunDirectory | None, paths: list[Path], keep_buffer: bool) -> S
     """None for a run that stopped before its first snapshot, which then starts again."""
     if not paths:
         if run is not None and run.read_summary().get("status") in ("finished", "interrupted"):
-            raise UsageError(f"The snapshots of {run.path} have been deleted, so it cannot go on. Choose another run_dir.")
+            raise UsageError(
+                f"The snapshots of {run.path} have been deleted, so it cannot go on. Choose another run_dir."
+            )
         return None
     try:
         return snapshots.first_good(paths, Snapshot.check_resumable)

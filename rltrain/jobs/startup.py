@@ -50,18 +50,25 @@ def start_kernels(trainer: Trainer, plan: Plan) -> Backend:
     agent = trainer.agent
     try:
         with torch.random.fork_rng(devices=[]):
-            kernels = agent.rehearse(agent.spaces.blank(trainer.collector.count, agent.policy.memory_size), trainer.buffer.example())
+            kernels = agent.rehearse(
+                agent.spaces.blank(trainer.collector.count, agent.policy.memory_size), trainer.buffer.example()
+            )
     except Exception as error:
         raise UsageError(f"The agent failed on example data ({describe(error)}). Check its settings.") from error
     backend = choose_backend(plan.config, trainer)
     if plan.snapshot is None:
         return start_backend(kernels, backend)
     before = plan.snapshot.state["recorder"]["summary"]["backend"]
-    if plan.config["compile"] == read_config(plan.snapshot)["compile"] and before in ("eager", fast_backend(agent.device)):
+    if plan.config["compile"] == read_config(plan.snapshot)["compile"] and before in (
+        "eager",
+        fast_backend(agent.device),
+    ):
         backend = before
     backend = start_backend(kernels, backend)
     if backend != before:
-        logger.warning("The backend was %s and is now %s. They round differently, so the result will differ.", before, backend)
+        logger.warning(
+            "The backend was %s and is now %s. They round differently, so the result will differ.", before, backend
+        )
     return backend
 
 
@@ -72,16 +79,25 @@ def choose_backend(config: Config, trainer: Trainer) -> Backend:
         return "eager"
     if not agent.traceable or fast == "eager":
         if config["compile"] is True:
-            logger.warning("This %s cannot be compiled, so the run is eager.", "device" if agent.traceable else "optimizer")
+            logger.warning(
+                "This %s cannot be compiled, so the run is eager.", "device" if agent.traceable else "optimizer"
+            )
         return "eager"
     if config["compile"] is True or fast == "cuda_graph":
         return fast
-    budgets = (settings.total_steps, LEAST_STEPS), (settings.max_updates, LEAST_UPDATES), (settings.max_minutes, LEAST_MINUTES)
+    steps = settings.total_steps and max(settings.total_steps, settings.schedule_steps or 0)  # It may go on in stages.
+    budgets = (
+        (steps, LEAST_STEPS),
+        (settings.max_updates, LEAST_UPDATES),
+        (settings.max_minutes, LEAST_MINUTES),
+    )
     short = any(budget is not None and budget < least for budget, least in budgets)
     return "eager" if short or agent.unrolled_steps > LONGEST_UNROLL else fast
 
 
-def _require_fit(source: Snapshot, spaces: Spaces, found: dict[str, Tensor], needed: dict[str, Tensor], key: str) -> None:
+def _require_fit(
+    source: Snapshot, spaces: Spaces, found: dict[str, Tensor], needed: dict[str, Tensor], key: str
+) -> None:
     if dataclasses.replace(source.spaces, time_limit=spaces.time_limit) != spaces and key == "resume":
         raise UsageError(f"The env's spaces are not those that {source.path} was trained on. Start a new run.")
     sections = {name.partition(".")[0] for name in needed}

@@ -72,7 +72,9 @@ class Gaussian(nn.Module):
 class SquashedGaussian(nn.Module):
     """The tanh of a diagonal normal (Haarnoja et al., 2018, appendix C). A sigmoid keeps its spread in bounds."""
 
-    def __init__(self, dimensions: int, *, state_dependent: bool, initial: float, least: float, greatest: float) -> None:
+    def __init__(
+        self, dimensions: int, *, state_dependent: bool, initial: float, least: float, greatest: float
+    ) -> None:
         super().__init__()
         if not least < initial < greatest:
             raise UsageError(

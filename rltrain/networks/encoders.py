@@ -42,7 +42,9 @@ class ImpalaCNN(nn.Sequential):
     def __init__(self, shape: tuple[int, ...], *, channels: list[PositiveInt]) -> None:
         _require_image(shape, "impala", 3)
         stages = [
-            nn.Sequential(_conv(before, after), nn.MaxPool2d(3, stride=2, padding=1), _Residual(after), _Residual(after))
+            nn.Sequential(
+                _conv(before, after), nn.MaxPool2d(3, stride=2, padding=1), _Residual(after), _Residual(after)
+            )
             for before, after in zip([shape[0], *channels], channels, strict=False)
         ]
         super().__init__(*stages, nn.ReLU(), nn.Flatten())

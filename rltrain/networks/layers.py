@@ -2,15 +2,18 @@
 
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
+
+from rltrain.types import Array
 
 
 class NoisyLinear(nn.Linear):
     """Factorised Gaussian noise on the weights (Fortunato et al., 2018). Without noise it uses their means.
 
-    `noise` is the whole network's vector of standard normals; this layer reads its own part, from `offset`.
+    `noise` is the whole network's vector from `draw`; this layer reads its own part, from `offset`.
     """
 
     def __init__(self, inputs: int, outputs: int, sigma: float, offset: int) -> None:
@@ -19,11 +22,16 @@ class NoisyLinear(nn.Linear):
         self.weight_sigma = nn.Parameter(torch.full((outputs, inputs), sigma / inputs**0.5))
         self.bias_sigma = nn.Parameter(torch.full((outputs,), sigma / inputs**0.5))
 
+    @staticmethod
+    def draw(rng: np.random.Generator, *shape: int) -> Array:
+        normal = rng.standard_normal(shape, np.float32)
+        return np.copysign(np.sqrt(np.abs(normal)), normal)
+
     def forward(self, x: Tensor, noise: Tensor | None = None) -> Tensor:
         if noise is None:
             return super().forward(x)
         own = noise[self.offset : self.offset + self.in_features + self.out_features]
-        into, out_of = (own.sign() * own.abs().sqrt()).split([self.in_features, self.out_features])
+        into, out_of = own.split([self.in_features, self.out_features])
         weight = self.weight + self.weight_sigma * out_of[:, None] * into
         return linear(x, weight, self.bias + self.bias_sigma * out_of)
 

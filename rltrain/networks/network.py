@@ -94,7 +94,9 @@ class Net(nn.Module):
         """The outputs [B, size] of a network with no memory."""
         return _apply(self.output, self._torso(features, noise, extra), noise)
 
-    def step(self, features: Features, state: Tensor | None, noise: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
+    def step(
+        self, features: Features, state: Tensor | None, noise: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None]:
         """The outputs and the next recurrent state, which is None for a network with no memory."""
         if self.memory is None:
             return self(features, noise), None

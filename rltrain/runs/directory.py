@@ -3,9 +3,10 @@
 import contextlib
 import itertools
 import json
+import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -15,6 +16,7 @@ from rltrain.storage import recover, write_atomically
 from rltrain.types import State
 
 LOCK = ".lock"
+LOCK_SECONDS = 1.0  # A job that was just killed may take a moment to go.
 OWN_NAMES = ("config.yaml", "summary.json", "episodes.csv", "evaluations.csv", "train.log", "tensorboard", "best")
 
 
@@ -31,35 +33,12 @@ class RunDirectory:
     @classmethod
     @contextlib.contextmanager
     def claim(cls, path: Path, unique: bool = False) -> Iterator["RunDirectory"]:
-        """Make the directory if need be, and lock it. What was made here is removed again if no run began in it.
-
-        With `unique`, a number is added to the name until it is new.
-        """
-        made = [folder for folder in path.parents if not folder.exists()]
-        try:
-            if unique:
-                path = _make_unique(path)
-            if unique or not path.exists():
-                made.insert(0, path)
-            path.mkdir(parents=True, exist_ok=True)
-            directory = cls(path)
-            directory._refuse_foreign_files()
-            lock = FileLock(path / LOCK).acquire(blocking=False)
-        except Timeout:
-            raise UsageError(f"Another process is training in {path}. Wait for it, or choose another run_dir.") from None
-        except OSError as error:
-            raise UsageError(f"Cannot use {path} as the run directory ({error.strerror}). Set run_dir.") from error
-        try:
-            with lock:
-                recover(path)
-                recover(directory.snapshots)
-                yield directory
-        finally:
-            if not directory.exists:
-                with contextlib.suppress(OSError):
-                    (path / LOCK).unlink(missing_ok=True)
-                    for folder in made:
-                        folder.rmdir()
+        cls(path)._refuse_foreign_files()
+        with locked_directory(path, unique, in_use=lambda folder: cls(folder).exists) as locked:
+            directory = cls(locked)
+            recover(directory.path)
+            recover(directory.snapshots)
+            yield directory
 
     @staticmethod
     def default_path(*words: str) -> Path:
@@ -82,7 +61,7 @@ class RunDirectory:
         write_atomically(self.path / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")
 
     def _refuse_foreign_files(self) -> None:
-        taken = [name for name in OWN_NAMES if (self.path / name).exists()]
+        taken = [name for name in OWN_NAMES if os.path.lexists(self.path / name)]
         if taken and not self.exists:
             raise UsageError(
                 f"{self.path} is not a run directory, but has a {taken[0]} that a run would overwrite. "
@@ -90,10 +69,40 @@ class RunDirectory:
             )
 
 
+@contextlib.contextmanager
+def locked_directory(path: Path, unique: bool, in_use: Callable[[Path], bool]) -> Iterator[Path]:
+    """Make the directory if need be, and lock it. What was made here is removed again unless it came `in_use`.
+
+    With `unique`, a number is added to the name until it is new. The system drops the lock if this process dies.
+    """
+    try:
+        made = [folder for folder in path.parents if not folder.exists()]
+        if unique:
+            path = _make_unique(path)
+        if unique or not path.exists():
+            made.insert(0, path)
+        path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(path / LOCK).acquire(timeout=LOCK_SECONDS)
+    except Timeout:
+        raise UsageError(f"Another process is training in {path}. Wait for it, or choose another run_dir.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot use the directory {path} ({error.strerror}). Set run_dir.") from error
+    with lock:
+        try:
+            yield path
+        finally:
+            if not in_use(path):
+                with contextlib.suppress(OSError):
+                    (path / LOCK).unlink(missing_ok=True)
+                    for folder in made:
+                        folder.rmdir()
+
+
 def _make_unique(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
     for number in itertools.count(1):
         candidate = path if number == 1 else path.with_name(f"{path.name}_{number}")
         with contextlib.suppress(FileExistsError):
-            candidate.mkdir(parents=True)
+            candidate.mkdir()
             break
     return candidate

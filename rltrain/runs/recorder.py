@@ -25,7 +25,9 @@ from rltrain.types import Array, Clock, Episode, State
 
 logger = logging.getLogger(__name__)
 
-HEADERS = dict(zip(snapshots.TABLES, [b"step,return,length\n", b"step,train_seconds,return_mean,return_std\n"], strict=True))
+HEADERS = dict(
+    zip(snapshots.TABLES, [b"step,return,length\n", b"step,train_seconds,return_mean,return_std\n"], strict=True)
+)
 
 
 @dataclass(frozen=True)

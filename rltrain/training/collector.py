@@ -2,15 +2,53 @@
 
 import logging
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from rltrain import seeds
 from rltrain.agents import Agent
 from rltrain.envs import Pool
-from rltrain.types import Array, Clock, Episode, State, Step
+from rltrain.types import Array, Clock, State, Step
 
 logger = logging.getLogger(__name__)
+
+
+class Collected(NamedTuple):
+    step: Step
+    episodes: list[tuple[int, float, int]]  # Of each that ended: its env's place in the step, its return and length.
+    first_lane: int = 0  # The buffer lane of the step's first env.
+    after_gap: bool = False  # These envs' earlier episodes were abandoned midway.
+
+
+class CollectorLost(Exception):
+    """No more steps can be collected, but the learner's state is sound."""
+
+
+class Collector:
+    """What the loop asks of a source of steps."""
+
+    count: int  # The envs in each step.
+
+    def start(self) -> None:
+        """Begin a run that is not being resumed."""
+
+    def collect(self, clock: Clock) -> Collected | None:
+        """One step of `count` envs, or None after waiting a while in vain."""
+        raise NotImplementedError
+
+    def metrics(self) -> dict[str, float]:
+        return {}
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+    def state_dict(self) -> State:
+        raise NotImplementedError
+
+    def load_state_dict(self, state: State) -> list[int]:
+        """Gives the lanes whose episodes could not be restored, and have been replaced by new ones."""
+        raise NotImplementedError
 
 
 @dataclass(slots=True)
@@ -25,7 +63,7 @@ class _Lane:
     actions: bytearray = field(default_factory=bytearray)
 
 
-class Collector:
+class LocalCollector(Collector):
     def __init__(self, pool: Pool, count: int, agent: Agent, seed: int, replay: bool) -> None:
         """With `replay` false, a resume never repeats actions."""
         self.pool, self.count, self._agent, self._seed, self._replay = pool, count, agent, seed, replay
@@ -35,8 +73,7 @@ class Collector:
     def start(self) -> None:
         self._begin_episodes(list(range(self.count)), self._obs.memory)
 
-    def collect(self, clock: Clock) -> tuple[Step, list[Episode]]:
-        """One step of every env. The envs' steps are numbered in order, so no two episodes end at the same one."""
+    def collect(self, clock: Clock) -> Collected:
         obs, pool = self._obs, self.pool
         action, memory = self._agent.act(obs, clock)
         if action.dtype.kind == "f" and np.count_nonzero(np.isfinite(action)) != action.size:
@@ -52,11 +89,14 @@ class Collector:
             lane.length += 1
             lane.actions += action[i].tobytes()
         if not any(ended):
-            return step, []
+            return Collected(step, [])
         over = [i for i in range(self.count) if ended[i]]
-        episodes = [Episode(clock.steps + i + 1, self._lanes[i].score, self._lanes[i].length) for i in over]
+        episodes = [(i, self._lanes[i].score, self._lanes[i].length) for i in over]
         self._begin_episodes(over, memory)
-        return step, episodes
+        return Collected(step, episodes)
+
+    def close(self) -> None:
+        self.pool.close()
 
     def state_dict(self) -> State:
         blank = self.pool.spaces.actions.blank(1)
@@ -69,7 +109,6 @@ class Collector:
         return {"episodes": episodes, "memory": self._obs.memory}
 
     def load_state_dict(self, state: State) -> list[int]:
-        """Gives the lanes whose episodes could not be restored, and have been replaced by new ones."""
         episodes = state["episodes"]
         self._lanes = [
             _Lane(e["index"], e["seed"], e["score"], len(e["actions"]), e["parts"], bytearray(e["actions"].tobytes()))

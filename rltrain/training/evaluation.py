@@ -18,7 +18,15 @@ class Evaluator:
     """Each evaluation makes new envs and plays the same seeds, so its result depends on the weights alone."""
 
     def __init__(
-        self, factory: EnvFactory, spaces: Spaces, *, seed: int, episodes: int, envs: int, max_steps: int, epsilon: float
+        self,
+        factory: EnvFactory,
+        spaces: Spaces,
+        *,
+        seed: int,
+        episodes: int,
+        envs: int,
+        max_steps: int,
+        epsilon: float,
     ) -> None:
         self._factory, self._spaces, self._seed, self._epsilon = factory, spaces, seed, epsilon
         self._episodes, self._envs = episodes, min(envs, episodes)
@@ -27,7 +35,10 @@ class Evaluator:
 
     def __call__(self, policy: Policy, abandon: Callable[[], object] = lambda: False) -> list[float] | None:
         """The return of each episode, or None if `abandon` came true first."""
-        actions, rng = self._spaces.actions, np.random.default_rng(seeds.sequence(self._seed, seeds.Stream.EVALUATION_ACTIONS))
+        actions, rng = (
+            self._spaces.actions,
+            np.random.default_rng(seeds.sequence(self._seed, seeds.Stream.EVALUATION_ACTIONS)),
+        )
         returns, lengths = [0.0] * self._episodes, [0] * self._episodes
         waiting = iter(range(self._episodes))
         memory = self._spaces.blank(self._envs, policy.memory_size).memory
@@ -46,7 +57,9 @@ class Evaluator:
                 action, state = policy.greedy(obs)
                 action = actions.mix(action, self._epsilon, rng, obs.mask)
                 free = []
-                for i, outcome in zip(lanes, pool.call("step", zip(lanes, actions.to_env(action), strict=True)), strict=True):
+                for i, outcome in zip(
+                    lanes, pool.call("step", zip(lanes, actions.to_env(action), strict=True)), strict=True
+                ):
                     parts[i] = outcome.parts
                     returns[playing[i]] += outcome.score
                     lengths[playing[i]] += 1

@@ -1,7 +1,9 @@
 """What the `trainer` config group builds: budgets, pacing and the periodic work."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from annotated_types import Ge
 
 from rltrain.errors import UsageError
 from rltrain.ranges import Count, Positive, PositiveInt
@@ -31,10 +33,22 @@ class Settings:
     histogram_every: Count
     threads: PositiveInt
     callbacks: list[Any]
+    actors: Count
+    actor_backend: Literal["process", "ray"]
+    ray_address: str | None
+    actor_batch_steps: PositiveInt
+    publish_every: PositiveInt
+    actor_spread: Annotated[float, Ge(1)]
+    actor_restarts: Count
 
     def __post_init__(self) -> None:
         if all(getattr(self, name) is None for name in BUDGETS):
             raise UsageError(f"The run would never end. Set one of {', '.join('trainer.' + name for name in BUDGETS)}.")
+        if self.actor_backend == "ray" and (not self.actors or self.ray_address in (None, "", "local")):
+            raise UsageError(
+                "trainer.actor_backend=ray needs trainer.actors above 0, and trainer.ray_address set to HOST:PORT of "
+                "a running cluster, or to auto on one of its nodes."
+            )
         if self.stop_at_return is not None and not (self.eval_every and self.eval_episodes):
             raise UsageError(
                 "trainer.stop_at_return is checked at evaluations. Set trainer.eval_every and trainer.eval_episodes "

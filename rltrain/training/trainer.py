@@ -5,16 +5,17 @@ import math
 import time
 
 import numpy as np
+import torch
 
 from rltrain.agents import Agent
 from rltrain.buffers import Buffer
 from rltrain.runs import Recorder
+from rltrain.signals import Signals
 from rltrain.training.callbacks import Callbacks, Run
-from rltrain.training.collector import Collector
+from rltrain.training.collector import Collector, CollectorLost
 from rltrain.training.evaluation import Evaluator
 from rltrain.training.settings import Settings
-from rltrain.training.signals import Signals
-from rltrain.types import Clock, State
+from rltrain.types import Clock, Episode, State
 
 logger = logging.getLogger(__name__)
 
@@ -59,8 +60,8 @@ class Trainer:
             if self.clock.steps >= next_chore:
                 next_chore = self._do_chores()
                 continue
-            self._collect()
-            self._learn()
+            if self._collect():
+                self._learn()
             self._seconds = time.perf_counter() - self._origin
             if self._seconds >= next_refresh:
                 next_refresh = self._seconds + REFRESH_SECONDS
@@ -76,18 +77,28 @@ class Trainer:
         finally:
             recorder.close(self.clock, self.train_seconds, status, reason)
 
-    def _collect(self) -> None:
-        clock = self.clock
+    def _collect(self) -> bool:
+        clock, count = self.clock, self.collector.count
         self._collecting = True
-        step, episodes = self.collector.collect(clock)
+        try:
+            collected = self.collector.collect(clock)
+        except CollectorLost:
+            self.save()
+            raise
         self._collecting = False
-        self.buffer.add(self.agent.observe(step, clock))
-        clock.steps += self.collector.count
-        for episode in episodes:
-            clock.episodes += 1
-            self.recorder.episode(episode)
+        if collected is None:
+            return False
+        step, episodes, first_lane, after_gap = collected
+        for lane in range(first_lane, first_lane + count) if after_gap else ():
+            self.buffer.cut_episode(lane)
+        self.buffer.add(self.agent.observe(step, clock), first_lane)
+        for place, total_reward, length in episodes:  # Envs' steps are numbered in order, so no two episodes share one.
+            self.recorder.episode(Episode(clock.steps + place + 1, total_reward, length))
+        clock.steps += count
+        clock.episodes += len(episodes)
         self.view.step = step
         self.callbacks.call("on_step", self.view)
+        return True
 
     def _learn(self) -> None:
         clock, settings = self.clock, self.settings
@@ -132,19 +143,21 @@ class Trainer:
         clock, (steps, seconds) = self.clock, self._logged
         values = self.view.metrics | self.agent.scheduled(clock) | self.buffer.scheduled(clock)
         values |= {"buffer_size": len(self.buffer), "updates": clock.updates}
-        scalars = {f"train/{name}": value for name, value in values.items()}
+        scalars = {f"train/{name}": value for name, value in values.items()} | self.collector.metrics()
         if clock.steps > steps:
             scalars["time/steps_per_second"] = (clock.steps - steps) / (self.train_seconds - seconds)
         self.recorder.scalars(scalars, clock.steps)
         self._done_at["log"], self._logged = clock.steps, (clock.steps, self.train_seconds)
 
     def _histograms(self) -> None:
-        self.recorder.histograms(self.agent.histograms(), self.clock.steps)
+        with self.agent.evaluating():
+            self.recorder.histograms(self.agent.histograms(), self.clock.steps)
         self._done_at["histogram"] = self.clock.steps
 
     def _evaluate(self) -> None:
         if self.settings.eval_episodes:
-            returns = self.evaluator(self.agent.policy, abandon=lambda: self.signals.received)
+            with self.agent.evaluating():
+                returns = self.evaluator(self.agent.policy, abandon=lambda: self.signals.received)
             if returns is not None:
                 self.view.returns, self._evaluation = returns, float(np.mean(returns))
                 self.recorder.evaluation(self.clock, self.train_seconds, returns, self.agent.weights)
@@ -178,6 +191,7 @@ class Trainer:
             "returns": self.view.returns,
             "collector": self.collector.state_dict(),
             "callbacks": self.callbacks.state_dict(),
+            "torch_rng": torch.get_rng_state().numpy(),  # Only a user's network draws on it, as for dropout.
         }
 
     def load_state_dict(self, state: State, buffer: State | None) -> None:
@@ -187,6 +201,7 @@ class Trainer:
         self._done_at, self._refill_from, self._evaluation = state["done_at"], state["refill_from"], state["evaluation"]
         self.view.metrics, self.view.returns, self.view.stopping = state["metrics"], state["returns"], state["stopping"]
         self.callbacks.load_state_dict(state["callbacks"])
+        torch.set_rng_state(torch.tensor(state["torch_rng"]))
         if buffer is not None:
             self.buffer.load_state_dict(buffer)
         else:

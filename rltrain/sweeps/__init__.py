@@ -1,0 +1,1 @@
+"""Many jobs from one command: grids and Optuna studies, through any of Hydra's launchers."""

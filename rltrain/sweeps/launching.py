@@ -1,0 +1,116 @@
+"""Checking jobs, and running them through the launcher that the command line chose."""
+
+import contextlib
+import logging
+import os
+import signal
+import threading
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.plugins import Plugins
+from hydra.core.utils import JobStatus, setup_globals
+from hydra.types import HydraContext, RunMode
+from omegaconf import OmegaConf
+
+from rltrain.config.compose import Composer, readable_errors
+from rltrain.config.trees import Config
+from rltrain.errors import Interrupted, UsageError, describe, did_you_mean, install_command
+from rltrain.jobs.job import check_job
+from rltrain.signals import Signals
+from rltrain.sweeps.grid import Job
+from rltrain.sweeps.process import POLL_SECONDS, Outcome, Task
+
+logger = logging.getLogger(__name__)
+
+EXTRAS = {"submitit_slurm": "slurm", "submitit_local": "slurm", "ray": "ray"}
+
+
+class Launcher:
+    def __init__(self, composer: Composer, words: Sequence[str], directory: Path) -> None:
+        """`words` are those for Hydra itself."""
+        self._composer, self._directory = composer, directory
+        for group, _, name in (word.partition("=") for word in words):
+            if group in ("hydra/launcher", "hydra/sweeper") and name not in (options := composer.options(group)):
+                if name in EXTRAS:
+                    raise UsageError(
+                        f"{group}={name} needs the {EXTRAS[name]} extra. Run: {install_command(EXTRAS[name])}"
+                    )
+                raise UsageError(f"There is no {group}={name}.{did_you_mean(name, options)}")
+        setup_globals()
+        with readable_errors():
+            self._config = composer.loader.load_configuration("sweep", list(words), RunMode.MULTIRUN)
+            self._config.hydra.sweep.dir = str(directory).replace("${", r"\${")
+            self.sweeper: Config = OmegaConf.to_container(self._config.hydra.sweeper, resolve=True)  # type: ignore[assignment]
+        self.name = self._config.hydra.runtime.choices["hydra/launcher"]
+        self._local = self.name in ("basic", "joblib")
+        self._threads = 1
+
+    def unfinished(self, jobs: Sequence[Job]) -> list[Job]:
+        """Check every job as it would check itself, and give those that still have training to do."""
+        found, built = [], set()
+        for job in jobs:
+            try:
+                given = self._composer.parse(job.command)
+                config = check_job(self._composer, given, build=job.setting not in built, here=self._local)
+            except UsageError as error:
+                raise UsageError(f"In the job {' '.join(job.setting) or job.run_dir.name}: {error}") from error
+            if config is not None:
+                found.append(job)
+                built.add(job.setting)
+                self._threads = max(self._threads, config["trainer"]["threads"] + config["trainer"]["actors"])
+        return found
+
+    def run(self, jobs: Sequence[Job]) -> list[Outcome]:
+        """Raises `Interrupted` after a signal, once every running job has its snapshot."""
+        if not jobs:
+            return []
+        config, stop_file = self._config.copy(), self._directory / f".stop-{uuid.uuid4().hex}"
+        if self.name == "joblib" and config.hydra.launcher.n_jobs == -1:  # Share out the cores.
+            import joblib
+
+            config.hydra.launcher.n_jobs = max(joblib.cpu_count() // self._threads, 1)
+        task = Task(
+            list(jobs), self._composer.flags(), stop_file, self.name != "basic", os.getpid() if self._local else None
+        )
+        context = HydraContext(self._composer.loader, Callbacks(config))
+        launcher = Plugins.instance().instantiate_launcher(context, task, config)
+        with _stopping_on_signals(stop_file):
+            try:
+                returns = launcher.launch([[f"job={i}"] for i in range(len(jobs))], initial_job_idx=0)
+            except Exception as error:
+                return [Outcome(1, f"The launcher failed: {describe(error)}")] * len(jobs)
+        return [_outcome(result) for result in returns]
+
+
+def _outcome(result: Any) -> Outcome:
+    return result.return_value if result.status == JobStatus.COMPLETED else Outcome(1, describe(result._return_value))
+
+
+@contextlib.contextmanager
+def _stopping_on_signals(stop_file: Path) -> Iterator[None]:
+    """A file reaches the jobs under every launcher, on other hosts too."""
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(POLL_SECONDS):
+            if signals.received:
+                stop_file.write_text(str(signals.received))
+                return
+
+    with Signals() as signals:
+        signals.defer()
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            done.set()
+            watcher.join()
+            if signals.received or stop_file.exists():
+                number = signals.received or int(stop_file.read_text() or signal.SIGINT)
+                stop_file.unlink(missing_ok=True)
+                raise Interrupted(number)

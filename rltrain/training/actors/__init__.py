@@ -1,0 +1,1 @@
+"""Collecting in other processes, on this machine or a Ray cluster, while this one learns."""

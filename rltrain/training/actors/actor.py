@@ -1,0 +1,76 @@
+"""An actor: a collector with its own envs and its own copy of the policy. Both transports run this class."""
+
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from rltrain import seeds
+from rltrain.agents import Agent
+from rltrain.envs import EnvFactory, make_pool
+from rltrain.spaces import Spaces
+from rltrain.training.collector import Collected, LocalCollector
+from rltrain.types import Array, Clock
+
+
+@dataclass(frozen=True)
+class Recipe:
+    make_agent: Callable[[], Agent]
+    factory: EnvFactory
+    spaces: Spaces
+    seed: int
+    exploration_scale: float
+
+
+class Request(NamedTuple):
+    clock: Clock
+    steps: int  # Of each env.
+    weights: dict[str, Array] | None  # Only if they are newer than the actor's.
+    version: int  # The learner's updates when the actor's weights were published.
+
+
+class Reply(NamedTuple):
+    collected: list[Collected]
+    version: int
+    waited: float  # The seconds between the last reply and this request.
+    busy: float
+    error: str | None = None  # A traceback.
+
+
+class Actor:
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe, self._idle_since = recipe, time.perf_counter()
+        self._parts: tuple[Agent, LocalCollector] | None = None
+
+    def serve(self, request: Request) -> Reply:
+        try:
+            agent, collector = self._parts = self._parts or self._build()
+            start = time.perf_counter()
+            if request.weights is not None:
+                agent.policy.load_state_dict({name: torch.tensor(array) for name, array in request.weights.items()})
+            collected = [collector.collect(request.clock) for _ in range(request.steps)]
+        except Exception:
+            return Reply([], request.version, 0.0, 0.0, traceback.format_exc())
+        waited, self._idle_since = start - self._idle_since, time.perf_counter()
+        return Reply(collected, request.version, waited, self._idle_since - start)
+
+    def close(self) -> None:
+        if self._parts is not None:
+            self._parts[1].close()
+
+    def _build(self) -> tuple[Agent, LocalCollector]:
+        recipe = self._recipe
+        torch.set_num_threads(1)
+        agent, count = recipe.make_agent(), recipe.factory.num_envs
+        agent.rng = np.random.default_rng(seeds.sequence(recipe.seed, seeds.Stream.AGENT))
+        agent.exploration_scale = recipe.exploration_scale
+        collector = LocalCollector(
+            make_pool(recipe.factory, count, recipe.spaces), count, agent, recipe.seed, replay=False
+        )
+        collector.start()
+        self._idle_since = time.perf_counter()
+        return agent, collector

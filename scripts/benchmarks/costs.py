@@ -1,0 +1,53 @@
+"""What starting, snapshots and large buffers cost."""
+
+import os
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from benchmarks import jobs
+
+MAIN_JOB = ["agent=rainbow", "env=LunarLander-v2"]
+
+
+def startup(scratch: Path) -> None:
+    """From the command to its start-up panel, which the first step follows."""
+    os.environ |= {"RLTRAIN_CACHE_DIR": str(scratch / "cache"), "TMPDIR": str(scratch)}
+    seconds = []
+    for attempt in range(4):
+        start = time.perf_counter()
+        command = [*jobs.COMMAND, *MAIN_JOB, f"run_dir={scratch / str(attempt)}"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as job:
+            backend = next(line for line in job.stdout if line.startswith("backend:"))
+            seconds.append(time.perf_counter() - start)
+            job.kill()
+    print(f"{backend.strip()}; cold cache {seconds[0]:.1f} s; warm cache {statistics.median(seconds[1:]):.1f} s")
+
+
+def snapshots(scratch: Path) -> None:
+    """Peak memory with a 5 GB buffer, the bytes of a second snapshot, and the main job's time in snapshots."""
+    words = ["env=benchmarks.probes:BigFrames-v0", "buffer.capacity=60000", "trainer.warmup_steps=60000"]
+    words += ["network.hidden=[1]", "agent.batch_size=1", "compile=false", "trainer.snapshot_every=0"]
+    words += ["trainer.eval_episodes=0", "trainer.total_steps=50000"]
+    without = jobs.run(*words, "trainer.snapshot_buffer=false", f"run_dir={scratch / 'without'}")
+    saving = jobs.run(*words, f"run_dir={scratch / 'with'}")
+    loading = jobs.run(f"resume={scratch / 'with'}", "trust_code=true", "trainer.total_steps=50100")
+    print(f"Peak memory: {without / 1e9:.2f} GB without saving the buffer,", end=" ")
+    print(f"{saving / without - 1:+.1%} saving it, {loading / without - 1:+.1%} loading it")
+    files = [path.stat() for path in max(scratch.glob("with/snapshots/step-*")).rglob("*") if path.is_file()]
+    total, new = sum(file.st_size for file in files), sum(file.st_size for file in files if file.st_nlink == 1)
+    print(f"100 steps later, a snapshot of {total / 1e9:.2f} GB wrote {new / 1e6:.0f} MB", flush=True)
+
+    jobs.run(*MAIN_JOB, f"run_dir={scratch / 'main'}")
+    summary = jobs.summary(scratch / "main")
+    share = summary["snapshot_seconds"] / summary["train_seconds"]
+    print(f"The main job: {summary['snapshot_seconds']:.2f} s in snapshots, {share:.2%} of its training time")
+
+
+def atari(scratch: Path) -> None:
+    """Resident memory as Pong fills the preset's buffer. A step of one frame stores as much as a step of four."""
+    words = ["agent=rainbow", "env=ALE/Pong-v5", "env.atari.frame_skip=1", "trainer.warmup_steps=1000000"]
+    words += ["compile=false", "trainer.snapshot_buffer=false"]
+    for mark in jobs.marks(words, [1, 100_000, 1_000_000], scratch)[0]:
+        print(f"{mark['steps']:,} steps stored: {mark['bytes'] / 1e9:.2f} GB resident")

@@ -1,0 +1,28 @@
+"""The workloads that rltrain and its peers all run."""
+
+from typing import NamedTuple
+
+CAPACITY, RANDOM_STEPS, TARGET_STEPS = 100_000, 1000, 500
+ATOMS, SUPPORT, N_STEP = 51, 300, 3
+PPO_ENVS, PPO_ROLLOUT, PPO_EPOCHS = 8, 256, 10
+
+
+class Workload(NamedTuple):
+    agent: str
+    env: str
+    hidden: list[int]
+    batch_size: int
+    update_every: int
+    untimed_steps: int  # Past warm-up and the first updates, so that no library's compiling is timed.
+    timed_steps: int
+    peers: tuple[str, ...] = ("sb3", "sbx")
+
+
+WORKLOADS = {
+    "rainbow": Workload("rainbow", "LunarLander-v3", [128, 128], 64, 2, 1200, 3000, ("tianshou", "pfrl")),
+    "dqn-small": Workload("dqn", "CartPole-v1", [64, 64], 64, 1, 1200, 5000),
+    "dqn-wide": Workload("dqn", "LunarLander-v3", [256, 256], 128, 1, 1200, 3000),
+    "sac-small": Workload("sac", "Pendulum-v1", [64, 64], 64, 1, 1200, 2000),
+    "sac-wide": Workload("sac", "Pendulum-v1", [256, 256], 256, 1, 1200, 800),
+    "ppo": Workload("ppo", "CartPole-v1", [64, 64], 64, 1, 4096, 16384),
+}

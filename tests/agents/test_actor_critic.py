@@ -1,0 +1,147 @@
+"""SAC and the DDPG family, with linear networks whose losses can be worked out by hand."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+
+import rltrain
+from rltrain.types import Clock, Observation
+from tests.helpers import REALS, batch_of, make_agent, set_linear
+from tests.tasks import Aim
+
+LINEAR = ("network.hidden=[]", "agent.optimizer=sgd", "agent.lr=0.1")
+BATCH = batch_of([[1]], [0.5], [3], [0.5], [[2]], weight=[0.5])
+FROZEN_CRITICS = "agent.critic_lr=1e-30"
+
+
+def linear(*words, noise=0.0):
+    """The critics are s + 2a and 3s + 4a. Their targets are 10s + a and 5s + 6a. The actor's mean is 0.1s."""
+    agent = make_agent(*LINEAR, *words, actions=REALS, size=1)
+    agent.normal = lambda *shape: np.full(shape, noise, np.float32)
+    for nets, weights in [(agent.critics, [[1.0, 2], [3, 4]]), (agent.critic_target.network, [[10.0, 1], [5, 6]])]:
+        for net, weight in zip(nets, weights, strict=False):
+            set_linear(net.output, [weight])
+    set_linear(agent.policy.net.output, [[0.1], [0.0]][: agent.policy.net.output.out_features])
+    if hasattr(agent, "actor_target"):
+        set_linear(agent.actor_target.network.output, [[-0.3]])
+    return agent
+
+
+def log_density(mean, std=0.8, noise=1.0):
+    return -0.5 * noise**2 - math.log(std * math.sqrt(2 * math.pi) * (1 - math.tanh(mean + std * noise) ** 2))
+
+
+@pytest.mark.parametrize("learned", [True, False])
+def test_sac_losses(learned):
+    agent = linear(
+        "agent=sac", FROZEN_CRITICS, f"agent.learn_temperature={learned}", "agent.temperature_lr=0.5", noise=1
+    )
+    update = agent.update(BATCH, Clock())
+    target = 3 + 0.5 * (5 * 2 + 6 * math.tanh(0.2 + 0.8) - 0.2 * log_density(0.2))
+    entropy = -log_density(0.1)
+    expected = {
+        "critic_loss": 0.5 * ((target - 2) ** 2 + (target - 5) ** 2),
+        "actor_loss": -0.2 * entropy - (1 + 2 * math.tanh(0.1 + 0.8)),
+        "entropy": entropy,
+        "temperature": 0.2,
+        "q1_mean": 2,
+        "q2_mean": 5,
+        "q_difference": 3,
+    }
+    assert {name: update.metrics[name] for name in expected} == pytest.approx(expected, rel=1e-5)
+    assert update.errors.item() == pytest.approx(target - 3.5)
+    # The entropy is above its target of -1, so the temperature falls.
+    assert agent.alpha().item() == pytest.approx(0.2 * math.exp(-0.5 * (entropy + 1)) if learned else 0.2, rel=1e-5)
+
+
+def test_ddpg_losses_and_steps():
+    agent = linear("agent=ddpg", "agent.tau=0.5", FROZEN_CRITICS)
+    update = agent.update(BATCH, Clock())
+    assert update.metrics["critic_loss"] == pytest.approx(0.5 * (3 + 0.5 * (20 + math.tanh(-0.6)) - 2) ** 2)
+    assert update.metrics["actor_loss"] == pytest.approx(-(1 + 2 * math.tanh(0.1)))
+    weight = 0.1 + 0.1 * 2 * (1 - math.tanh(0.1) ** 2)
+    assert agent.policy.net.output.weight.item() == pytest.approx(weight)
+    assert agent.actor_target.network.output.weight.item() == pytest.approx((weight - 0.3) / 2, rel=1e-5)
+    assert agent.critic_target.network[0].output.weight.tolist() == [[5.5, 1.5]]
+
+
+@pytest.mark.parametrize(("noise", "added"), [(1, 0.2), (9, 0.5), (-9, -1 - math.tanh(-0.6))])
+def test_td3_smooths_and_clips_the_target_action(noise, added):
+    target = 3 + 0.5 * (10 + 6 * (math.tanh(-0.6) + added))
+    loss = linear("agent=td3", noise=noise).update(BATCH, Clock()).metrics["critic_loss"]
+    assert loss == pytest.approx(0.5 * ((target - 2) ** 2 + (target - 5) ** 2))
+
+
+def test_d3pg_losses():
+    words = "agent=d3pg", "agent.head.atoms=2", "agent.head.v_min=0", "agent.head.v_max=8", FROZEN_CRITICS
+    agent = make_agent(*LINEAR, *words, actions=REALS, size=1)
+    set_linear(agent.critics[0].output, [[0.0, 0], [0, 2 * math.log(4)]])  # (0.2, 0.8) at action 0.5.
+    set_linear(agent.critic_target.network[0].output, [[0.0, 0], [math.log(3) / 2, 0]])  # (0.25, 0.75) at state 2.
+    set_linear(agent.policy.net.output, [[0.0]])
+    update = agent.update(BATCH, Clock())
+    # The returns 3 and 7 project to (0.25, 0.75).
+    assert update.errors.item() == pytest.approx(0.25 * math.log(0.25 / 0.2) + 0.75 * math.log(0.75 / 0.8), rel=1e-4)
+    assert update.metrics["actor_loss"] == pytest.approx(-4)
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["agent=td3"], ["actor critic target", "critic"] * 2),
+        (
+            ["agent=sac", "agent.critic_updates=3"],
+            ["actor critic target", *["critic target"] * 2, "actor critic target"],
+        ),
+        (["agent=sac", "agent.actor_updates=2"], ["actor critic target", "actor"] * 2),
+    ],
+)
+def test_who_moves_in_each_update(words, expected):
+    agent, moves = linear(*words), []
+    parts = {"actor": agent.actor_optimizer, "critic": agent.critic_optimizer, "target": agent.critic_target}
+    for updates in range(4):
+        before = {name: part.weights.clone() for name, part in parts.items()}
+        agent.update(BATCH, Clock(updates=updates))
+        moves.append(" ".join(name for name, part in parts.items() if not torch.equal(part.weights, before[name])))
+    assert moves == expected
+
+
+def test_each_clip_norm_bounds_its_own_network():
+    words = "agent.actor_clip_norm=0.01", "agent.critic_clip_norm=0.02", "agent.temperature_clip_norm=0.03"
+    agent = linear("agent=sac", *words, noise=1)
+    optimizers = agent.actor_optimizer, agent.critic_optimizer, agent.temperature_optimizer
+    before = [optimizer.weights.clone() for optimizer in optimizers]
+    agent.update(BATCH, Clock())
+    moved = [(optimizer.weights - old).norm().item() for optimizer, old in zip(optimizers, before, strict=True)]
+    assert moved == pytest.approx([0.001, 0.002, 0.003], rel=1e-3)
+
+
+def test_exploration_noise_follows_its_schedule():
+    agent = make_agent("agent=ddpg", "agent.noise.start=0.2", "agent.noise.end=0.05", actions=REALS, size=1)
+    obs = Observation((np.zeros((2000, 1), np.float32),))
+    spreads = [agent.act(obs, Clock(steps=steps, schedule_steps=10))[0].std() for steps in (0, 10)]
+    assert spreads == pytest.approx([0.2, 0.05], rel=0.05)
+
+
+SUPPORT = ("agent.head.v_min=-10", "agent.head.v_max=1", "agent.head.targets=hl_gauss")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("agent=sac", "agent.temperature=0.05"),
+        ("agent=sac", "agent.temperature=0.05", "agent.state_dependent_std=false", "buffer=prioritized"),
+        ("agent=ddpg",),
+        ("agent=td3",),
+        ("agent=d3pg", *SUPPORT),
+        ("agent=d4pg", *SUPPORT),
+    ],
+    ids=" ".join,
+)
+def test_learns_where_to_aim(words):
+    quick = "agent.lr=0.01", "agent.actor_lr=0.002", "agent.lr_schedule=linear", "agent.batch_size=64"
+    small = "network.hidden=[32]", "network.activation=silu", "trainer.warmup_steps=300", "trainer.total_steps=1100"
+    policy = rltrain.load_policy(rltrain.train(*words, *quick, *small, "env=tests.tasks:Aim-v0").run_dir)
+    for side, best in Aim.BEST.items():
+        assert (policy.act([side]) - best) / [2, 0.5] == pytest.approx([0, 0], abs=0.15)

@@ -1,0 +1,169 @@
+"""With no hidden layer and one-hot observations, the weights are a table of values that can be set by hand."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+import rltrain
+from rltrain.types import Clock, Observation, Sequences
+from tests.helpers import batch_of, make_agent, set_linear
+
+HERE, THERE = [1, 0], [0, 1]
+TABLE = ("network.hidden=[]", "agent.optimizer=sgd", "agent.lr=0.1", "agent.clip_norm=null")
+
+
+def tabular(*words):
+    """Here the values are (1, 2). There the network says (5, 3), and its target (10, 20)."""
+    agent = make_agent(*TABLE, *words)
+    set_linear(agent.policy.net.output, [[1.0, 5], [2, 3]])
+    set_linear(agent.target.network.output, [[-7.0, 10], [-8, 20]])
+    return agent
+
+
+@pytest.mark.parametrize(
+    ("words", "mask", "errors", "loss"),
+    [
+        ((), None, [10, 3], (9.5 + 0.5 * 2.5) / 2),
+        (("agent.double=true",), None, [5, 3], (4.5 + 0.5 * 2.5) / 2),
+        (("agent.head.loss=mse",), None, [10, 3], (100 + 0.5 * 9) / 2),
+        (("agent.head.loss=mse", "agent.reduction=sum"), None, [10, 3], 100 + 0.5 * 9),
+        (("agent.head.huber_delta=4",), None, [10, 3], (32 + 0.5 * 4.5) / 2),
+        ((), [[1, 0], [1, 1]], [5, 3], (4.5 + 0.5 * 2.5) / 2),
+        (("agent.double=true",), [[0, 1], [1, 1]], [10, 3], (9.5 + 0.5 * 2.5) / 2),
+    ],
+)
+def test_scalar_loss(words, mask, errors, loss):
+    batch = batch_of([HERE, HERE], [1, 0], [2, 4], [0.5, 0], [THERE, THERE], weight=[1, 0.5], next_mask=mask)
+    update = tabular(*words).update(batch, Clock())
+    assert update.errors.tolist() == errors
+    assert update.metrics["loss"] == pytest.approx(loss)
+    assert update.metrics["q_mean"] == 1.5
+
+
+@pytest.mark.parametrize(
+    ("clip", "moved"), [("agent.clip_norm=null", 2), ("agent.clip_norm=1", 0.1 / 2**0.5), ("agent.clip_value=3", 0.3)]
+)
+def test_the_step_moves_only_the_taken_action(clip, moved):
+    agent = tabular("agent.head.loss=mse", clip)
+    update = agent.update(batch_of([HERE], [1], [2], [0.5], [THERE]), Clock())
+    assert update.metrics["gradient_norm"] == pytest.approx(20 * 2**0.5)
+    assert_close(agent.policy.net.output.weight, torch.tensor([[1.0, 5], [2 + moved, 3]]))
+
+
+def test_a_hard_target_is_copied_once_a_period():
+    agent, copied = tabular("agent.tau=1", "agent.target_period=3"), []
+    for updates in range(6):
+        agent.update(batch_of([HERE], [1], [50], [0], [THERE]), Clock(updates=updates))
+        copied.append(torch.equal(agent.target.weights, agent.optimizer.weights))
+    assert copied == [False, False, True] * 2
+
+
+def test_dueling_subtracts_the_mean_advantage():
+    policy = make_agent("agent=dueling_dqn").policy
+    assert policy.per_action(torch.tensor([[10.0, 1, 3]])).flatten().tolist() == [9, 11]
+
+
+def test_categorical_loss():
+    agent = make_agent(*TABLE, "agent=c51", "agent.head.atoms=2", "agent.head.v_min=0", "agent.head.v_max=4")
+    set_linear(agent.policy.net.output, np.log([[1, 1], [1, 1], [0.2, 1], [0.8, 1]]).tolist())
+    set_linear(agent.target.network.output, np.log([[1, 0.25], [9, 0.75], [1, 0.5], [1, 0.5]]).tolist())
+    # The better next action has (0.25, 0.75) on returns 1 and 3, which project to (0.375, 0.625).
+    expected = 0.375 * math.log(0.375 / 0.2) + 0.625 * math.log(0.625 / 0.8)
+    update = agent.update(batch_of([HERE], [1], [1], [0.5], [THERE]), Clock())
+    assert (update.metrics["loss"], update.metrics["q_mean"]) == pytest.approx((expected, 3.2))
+
+
+def test_quantile_loss():
+    agent = make_agent(*TABLE, "agent=qr_dqn", "agent.head.quantiles=2")
+    set_linear(agent.policy.net.output, [[9.0, 9], [9, 9], [0, 9], [2, 9]])
+    set_linear(agent.target.network.output, [[0.0, -1], [0, 6], [9, 2], [9, 2]])
+    # The better next action gives targets 0.5 and 4, for the quantiles 0 and 2.
+    update = agent.update(batch_of([HERE], [1], [1], [0.5], [THERE]), Clock())
+    assert update.metrics["loss"] == pytest.approx((0.25 * 0.125 + 0.25 * 3.5 + 0.25 * 1.0 + 0.75 * 1.5) / 2)
+
+
+def test_noise_is_fresh_when_acting_and_in_the_target_but_off_when_greedy():
+    torch.manual_seed(0)
+    agent = make_agent(*TABLE, "agent.noisy=true", "agent.epsilon=0", "agent.lr=1e-30")
+    set_linear(agent.policy.net.output, [[0.0, 0], [0.01, 0]])
+    obs = Observation((np.array([HERE], np.float32),))
+    assert {agent.act(obs, Clock())[0].item() for _ in range(30)} == {0, 1}
+    assert {agent.policy.greedy(obs)[0].item() for _ in range(30)} == {1}
+    for sigma in (agent.policy.net.output.weight_sigma, agent.policy.net.output.bias_sigma):
+        sigma.data.zero_()
+    assert len({agent.update(batch_of([HERE], [1], [0], [1], [THERE]), Clock()).errors.item() for _ in range(5)}) == 5
+
+
+@pytest.mark.parametrize("double", [False, True])
+def test_sequence_loss_matches_stepping_one_at_a_time(double):
+    words = "network.memory=gru", "network.memory_size=3", "agent.burn_in=1", "agent.head.loss=mse"
+    agent, rng = make_agent(*words, f"agent.double={double}"), np.random.default_rng(0)
+    agent.target.weights.mul_(-2)
+    leaves, memory = rng.normal(size=(6, 1, 2)).astype(np.float32), rng.normal(size=(6, 1, 3)).astype(np.float32)
+
+    def values(net):
+        state, found = torch.tensor(memory[0]), []
+        for x in torch.tensor(leaves):
+            outputs, state = net.step((x,), state)
+            found.append(outputs[0].detach().numpy())
+        return found
+
+    online, target = values(agent.policy.net), values(agent.target.network)
+    chooser = online if double else target
+    errors = [
+        abs(r + 0.5 * target[k][chooser[k].argmax()] - online[t][a]) for t, a, r, k in [(1, 0, 1, 3), (2, 1, 2, 3)]
+    ]
+    columns = [[0], [1], [0]], [1.0, 2, 99], [0.5] * 3, [3, 3, 5], [True, True, False]
+    steps = (np.array(column)[:, None] for column in columns)
+    batch = Sequences(Observation((leaves,), None, memory), np.zeros((6, 1), bool), *steps, np.ones(1))
+    update = agent.update(batch, Clock())
+    assert update.metrics["loss"] == pytest.approx(np.mean(np.square(errors)), rel=1e-5)
+    assert update.errors.item() == pytest.approx(0.9 * max(errors) + 0.1 * np.mean(errors), rel=1e-5)
+
+
+SMALL = ("preset=none", "network.hidden=[16]", "trainer.warmup_steps=100", "trainer.eval_episodes=1")
+QUICK = (*SMALL, "agent.lr=0.01", "agent.tau=0.2", "agent.batch_size=32", "agent.lr_schedule=linear")
+SUPPORT = ("agent.head.v_min=-1", "agent.head.v_max=3", "agent.head.atoms=21")
+
+
+def learned_values(run_dir, observation):
+    policy = rltrain.load_policy(run_dir)._policy
+    return policy.head.value(policy.per_action(policy.net((torch.tensor([observation]),))))[0].tolist()
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("agent=dqn",),
+        ("agent=double_dqn", "buffer=prioritized"),
+        ("agent=dueling_dqn",),
+        ("agent=c51", *SUPPORT),
+        ("agent=c51", "buffer=prioritized", "agent.head.targets=hl_gauss", *SUPPORT),
+        ("agent=qr_dqn", "buffer=prioritized"),
+        ("agent=rainbow", "agent.n_step=2", "agent.epsilon=0.1", *SUPPORT),
+    ],
+    ids=" ".join,
+)
+def test_learns_the_values_of_a_chain(words):
+    result = rltrain.train(*words, *QUICK, "env=tests.tasks:Chain-v0", "agent.gamma=0.9", "trainer.total_steps=700")
+    assert learned_values(result.run_dir, [1.0, 0, 0]) == pytest.approx([0.5, 0.81], abs=0.06)
+    assert result.summary["return_mean"] == 1
+
+
+def test_a_time_limit_is_not_the_end_of_the_world():
+    words = "env=tests.tasks:Treadmill-v0", "env.max_episode_steps=2", "agent.gamma=0.5", "agent.n_step=3"
+    result = rltrain.train(*QUICK, *words, "trainer.total_steps=400")
+    assert learned_values(result.run_dir, [1.0]) == pytest.approx([2, 2], abs=0.02)
+
+
+@pytest.mark.parametrize("targets", ["projected", "hl_gauss"])
+@pytest.mark.parametrize(("v_max", "warned"), [(1.5, True), (4, False)])
+def test_warns_when_the_support_is_too_narrow(targets, v_max, warned, capsys):
+    words = "agent=c51", "env=tests.tasks:Treadmill-v0", "env.max_episode_steps=5", "agent.gamma=0.5", *SUPPORT
+    rltrain.train(
+        *QUICK, *words, f"agent.head.v_max={v_max}", f"agent.head.targets={targets}", "trainer.total_steps=250"
+    )
+    assert capsys.readouterr().out.count("Widen agent.head.v_min and agent.head.v_max") == warned

@@ -1,0 +1,135 @@
+"""Short runs, agents built from configs, and comparisons of run directories."""
+
+import csv
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+import rltrain
+from rltrain.config.build import build_agent, build_trainer
+from rltrain.config.check import check
+from rltrain.config.compose import Composer, resolve
+from rltrain.spaces import Actions, Leaf, Spaces
+from rltrain.types import Batch, Observation
+
+ROOT = Path(__file__).parent.parent
+AGENTS = sorted(path.stem for path in (ROOT / "conf/agent").glob("*.yaml"))
+SIGNAL_AT = "trainer.callbacks=[{_target_:tests.tasks.SignalAt}]"
+CHOICES = Actions("Discrete", (), "int64", (2,), (0,))
+REALS = Actions("Box", (1,), "float32", low=(-1.0,), high=(1.0,))
+
+
+def compose(*words, config_dir=None):
+    composer = Composer(config_dir)
+    return check(resolve(composer.compose(composer.parse(words))))
+
+
+def kind_of(agent):
+    return compose(f"agent={agent}")["agent"]["_target_"].rpartition(".")[2]
+
+
+def tiny(agent="dqn", env=None, steps=120):
+    """The words of a run that takes a moment, in which the buffer wraps and everything periodic happens."""
+    kind = kind_of(agent)
+    env = env or ("Pendulum-v1" if kind in ("SAC", "DDPG") else "CartPole-v1")
+    words = [
+        f"agent={agent}",
+        f"env={env}",
+        "preset=none",
+        "device=cpu",
+        "network.hidden=[8,8]",
+        "network.memory_size=4",
+    ]
+    words += [
+        f"trainer.total_steps={steps}",
+        "trainer.eval_episodes=2",
+        "trainer.eval_every=48",
+        "trainer.log_every=24",
+    ]
+    words += ["trainer.snapshot_every=48", "env.max_episode_steps=15", "agent.batch_size=8", "trainer.actors=0"]
+    if kind == "PPO":
+        return [*words, "env.num_envs=2", "buffer.rollout_steps=14", "agent.epochs=2", "agent.sequence_length=4"]
+    return [*words, "buffer.capacity=64", "trainer.warmup_steps=24", "trainer.update_every=4"]
+
+
+def make_agent(*words, actions=CHOICES, size=2, device="cpu"):
+    spaces = Spaces((Leaf((), (size,), "float32"),), actions)
+    return build_agent(compose("preset=none", *words), spaces, torch.device(device))
+
+
+@contextmanager
+def make_trainer(*words, device="cpu"):
+    with build_trainer(compose(*words), torch.device(device)) as trainer:
+        trainer.collector.start()
+        yield trainer
+
+
+def set_linear(layer, weight, bias=0.0):
+    with torch.no_grad():
+        layer.weight.copy_(torch.tensor(weight))
+        layer.bias.copy_(torch.tensor(bias))
+
+
+def batch_of(obs, action, reward, discount, next_obs, weight=None, next_mask=None):
+    def floats(values):
+        return np.array(values, np.float32)
+
+    mask = None if next_mask is None else np.array(next_mask, bool)
+    observations = Observation((floats(obs),)), Observation((floats(next_obs),), mask)
+    weight = floats(weight or [1] * len(reward))
+    return Batch(observations[0], np.array(action)[:, None], floats(reward), floats(discount), observations[1], weight)
+
+
+def interrupt(monkeypatch, step, *words):
+    monkeypatch.setenv("SIGNAL_AT", str(step))
+    with pytest.raises(rltrain.Interrupted):
+        rltrain.train(*words)
+    monkeypatch.delenv("SIGNAL_AT")
+
+
+def command(*words, **options):
+    return subprocess.run([sys.executable, "-m", "rltrain", *words], capture_output=True, text=True, **options)
+
+
+def snapshots(run_dir):
+    return sorted(Path(run_dir, "snapshots").glob("step-*"))
+
+
+def tensors(run_dir):
+    return load_file(snapshots(run_dir)[-1] / "agent.safetensors")
+
+
+def same_tensors(first, second):
+    a, b = tensors(first), tensors(second)
+    return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)
+
+
+def table(run_dir, name):
+    with Path(run_dir, name).open() as file:
+        return [{key: float(value) for key, value in row.items()} for row in csv.DictReader(file)]
+
+
+def events(run_dir):
+    """Every (step, value) in the files, by tag, with none of the purging that TensorBoard's readers may do."""
+    found = {}
+    for path in sorted(Path(run_dir, "tensorboard").iterdir()):
+        for event in LegacyEventFileLoader(str(path)).Load():
+            for value in event.summary.value:
+                found.setdefault(value.tag, []).append((event.step, value.simple_value))
+    return found
+
+
+def assert_same_run(first, second):
+    assert same_tensors(first, second)
+    for name in ("episodes.csv", "best/agent.safetensors"):
+        assert Path(first, name).read_bytes() == Path(second, name).read_bytes()
+    a, b = ([row | {"train_seconds": 0} for row in table(run, "evaluations.csv")] for run in (first, second))
+    assert a == b
+    assert a

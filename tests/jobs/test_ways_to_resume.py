@@ -1,0 +1,152 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+
+import rltrain
+from rltrain import UsageError
+from tests.helpers import (
+    ROOT,
+    SIGNAL_AT,
+    assert_same_run,
+    events,
+    interrupt,
+    same_tensors,
+    snapshots,
+    table,
+    tensors,
+    tiny,
+)
+
+WORDS = tiny("rainbow")
+
+
+@pytest.fixture
+def run():
+    return rltrain.train(*WORDS, "run_dir=run").run_dir
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file() and path.name != ".lock"}
+
+
+def test_a_moved_snapshot_needs_nothing_else(run):
+    shutil.move(snapshots(run)[0], "a copy = é")
+    result = rltrain.train("resume=a copy = é")
+    assert result.run_dir.parent.name == "runs"
+    assert_same_run(run, result.run_dir)
+
+
+def test_a_moved_run_goes_on_where_it_is(run):
+    shutil.move(run, "moved")
+    assert rltrain.train("resume=moved", "trainer.total_steps=130").run_dir == Path("moved").absolute()
+    assert not run.exists()
+
+
+@pytest.mark.parametrize("words", [[*WORDS, "run_dir=run"], ["resume=run"], [*WORDS, "resume=run"]])
+def test_a_finished_run_says_so_and_stays_as_it_is(run, words, capsys):
+    before = contents(run)
+    assert rltrain.train(*words).summary["status"] == "finished"
+    assert "already finished" in capsys.readouterr().out
+    assert contents(run) == before
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([*WORDS, "run_dir=run", "agent.lr=0.5", "seed=3"], r"seed: 0 -> 3\n  agent.lr: 0.001 -> 0.5"),
+        ([*WORDS, "run_dir=run", "trainer.total_steps=50"], "total_steps: 120 -> 50"),
+        (["resume=run", "network.hidden=[4]"], r"network.hidden: \[8, 8\] -> \[4\]"),
+        (["resume=run", "buffer.capacity=99"], "buffer.capacity: 64 -> 99"),
+        (["resume=run", "agent.head.atoms=3"], "agent.head.atoms"),
+        (["resume=run", "env.num_envs=2"], "env.num_envs"),
+        (["resume=run", "agent=dqn"], "agent=rainbow, which a resume cannot change"),
+        (["resume=run", "agent.lrr=1"], "Did you mean agent.lr"),
+        (["resume=run", "init_from=run"], "only one"),
+        (["resume=run/best"], "weights only"),
+        (["resume=run/tensorboard"], "neither a run directory nor a snapshot"),
+        (["resume=run/snapshots/step-000000048", "run_dir=run"], "newer snapshots"),
+        ([*WORDS, "init_from=run", "network.hidden=[8,9]"], r"is \[8, 8\] there and \[9, 8\] here"),
+    ],
+)
+def test_refusals_change_nothing(run, words, message):
+    before = contents(".")
+    with pytest.raises(UsageError, match=message):
+        rltrain.train(*words)
+    assert contents(".") == before
+    assert not Path("runs").exists()
+
+
+def test_an_older_snapshot_forks_and_spares_the_newer(run):
+    before = contents(run)
+    fork = rltrain.train(f"resume={snapshots(run)[0]}").run_dir
+    assert contents(run) == before
+    assert_same_run(run, fork)
+    assert events(fork)["episode/return"] == events(run)["episode/return"]
+
+
+def test_a_fork_command_can_be_repeated_but_takes_no_other_runs_place(run, monkeypatch):
+    words = f"resume={snapshots(run)[0]}", "run_dir=fork", "agent.lr=0.1", SIGNAL_AT, "trust_code=true"
+    interrupt(monkeypatch, 70, *words)
+    with pytest.raises(UsageError, match="already holds another run"):
+        rltrain.train(f"resume={snapshots(run)[1]}", "run_dir=fork")
+    shutil.rmtree(snapshots(run)[0])
+    assert rltrain.train(*words).summary["steps"] == 120
+    assert not same_tensors(run, "fork")
+
+
+@pytest.mark.parametrize("words", [["resume=run"], [*WORDS, "run_dir=run"]])
+def test_a_larger_budget_extends_and_no_schedule_jumps_back(run, words):
+    rltrain.train(*words, "trainer.total_steps=240")
+    assert [beta for step, beta in events(run)["train/beta"] if step >= 120] == [1] * 6
+    assert same_tensors(run, rltrain.train(*WORDS, "trainer.total_steps=240", "trainer.schedule_steps=120").run_dir)
+
+
+def test_harmless_overrides_apply_and_are_recorded(run):
+    rltrain.train("resume=run", "trainer.total_steps=140", "agent.lr=0.25", "trainer.log_every=10", "device=auto")
+    assert events(run)["train/lr"][-2:] == [(130, 0.25), (140, 0.25)]
+    assert yaml.safe_load((run / "config.yaml").read_text())["agent"]["lr"] == 0.25
+    assert "agent.lr: 0.001 -> 0.25" in (run / "train.log").read_text()
+
+
+@pytest.mark.parametrize(("source", "saved"), [("run", "run/snapshots/step-000000120"), ("run/best", "run/best")])
+def test_init_from_takes_the_weights_only(run, source, saved):
+    result = rltrain.train(*WORDS, f"init_from={source}", "seed=5", "trainer.total_steps=10")
+    new, old = tensors(result.run_dir), rltrain.load_policy(saved)._policy.net.state_dict()
+    for name, tensor in old.items():
+        assert torch.equal(new[f"policy.net.{name}"], tensor)
+        assert torch.equal(new[f"target.network.{name}"], tensor)
+    assert not new["optimizer.rule.square"].any()
+    assert result.summary["steps"] == 10
+
+
+def test_without_its_buffer_a_resume_warns_refills_and_keeps_the_rate(capsys):
+    rltrain.train(*WORDS, "run_dir=run", "trainer.snapshot_buffer=false")
+    assert not list(snapshots("run")[-1].glob("buffer*"))
+    rltrain.train("resume=run", "trainer.total_steps=192")
+    assert "no buffer" in capsys.readouterr().out
+    assert events("run")["train/updates"][-4:] == [(120, 24), (144, 24), (168, 30), (192, 36)]
+
+
+def test_a_directory_with_other_files_is_not_overwritten():
+    Path("mine").mkdir()
+    Path("mine/config.yaml").write_text("precious")
+    with pytest.raises(UsageError, match="would overwrite"):
+        rltrain.train(*WORDS, "run_dir=mine")
+    assert contents("mine") == {Path("mine/config.yaml"): b"precious"}
+
+
+@pytest.mark.parametrize("fixture", sorted((ROOT / "tests/fixtures/format-1").iterdir()), ids=lambda path: path.name)
+def test_a_stored_snapshot_of_format_1_resumes(fixture):
+    """Never regenerate these: they stand for what users have on disk."""
+    assert json.loads((fixture / "manifest.json").read_text())["format"] == 1
+    result = rltrain.train(f"resume={fixture}", "trainer.total_steps=96")
+    before = table(fixture, "episodes.csv")
+    assert table(result.run_dir, "episodes.csv")[: len(before)] == before
+    assert (result.summary["steps"], result.summary["status"]) == (96, "finished")
+    assert "WARNING" not in (result.run_dir / "train.log").read_text()
+    env = rltrain.load_env(fixture)
+    assert env.action_space.contains(rltrain.load_policy(fixture, best=True).act(env.reset(seed=0)[0]))

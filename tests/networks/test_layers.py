@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from rltrain.networks.layers import Memory, NoisyLinear
+from tests.helpers import set_linear
+
+
+def test_noisy_linear_adds_the_outer_product_of_its_own_noise():
+    layer = NoisyLinear(4, 1, sigma=1.0, offset=1)  # Each sigma starts at 1 / sqrt(4).
+    set_linear(layer, [[1.0, 2, 3, 4]], 5.0)
+    x, noise = torch.tensor([[1.0, 1, 0, 0]]), torch.tensor([99.0, 1, 2, 7, 7, -2, 99])
+    assert layer(x).item() == 8
+    assert layer(x, noise).item() == 8 + 0.5 * -2 * (1 + 2) + 0.5 * -2
+
+
+def test_noise_is_the_signed_root_of_a_normal():
+    noise, normal = (
+        NoisyLinear.draw(np.random.default_rng(0), 9),
+        np.random.default_rng(0).standard_normal(9, np.float32),
+    )
+    assert noise * abs(noise) == pytest.approx(normal)
+
+
+@pytest.mark.parametrize("kind", ["lstm", "gru"])
+def test_memory_matches_torch_and_restarts(kind):
+    torch.manual_seed(0)
+    memory, reference = Memory(kind, 3, 4), getattr(nn, kind.upper())(3, 4)
+    layers = {"ih": memory.input, "hh": memory.recurrent}
+    reference.load_state_dict({f"{n}_{k}_l0": p for k, layer in layers.items() for n, p in layer.named_parameters()})
+    x, stored = torch.randn(5, 2, 3), torch.zeros(5, 2, memory.state_size)
+    restart = torch.zeros(5, 2, dtype=torch.bool)
+    restart[3, 1] = True
+    outputs = memory.unroll(x, stored, restart)
+    assert_close(outputs[:, 0], reference(x[:, 0])[0])
+    assert_close(outputs[3:, 1], reference(x[3:, 1])[0])
+    assert_close(memory(x[1], memory(x[0], stored[0])[1])[0], outputs[1])
+
+
+def test_no_gradient_reaches_the_burn_in():
+    x = torch.ones(4, 1, 3, requires_grad=True)
+    outputs = Memory("gru", 3, 4).unroll(x, torch.zeros(4, 1, 4), torch.zeros(4, 1, dtype=torch.bool), burn_in=2)
+    assert torch.autograd.grad(outputs[-1].sum(), x)[0].any(-1).flatten().tolist() == [False, False, True, True]
