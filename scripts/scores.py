@@ -36,7 +36,7 @@ CASES = [
     Case("dqn", "LunarLander-v3", 200, 200_000),
     *(Case(agent, "CartPole-v1", 475, 50_000) for agent in ("dqn", "rainbow")),
     Case("rainbow", "Acrobot-v1", -85, 100_000),
-    Case("rainbow", "MountainCar-v0", -115, 150_000),
+    Case("dqn", "MountainCar-v0", -115, 150_000),
     *(Case(agent, "Pendulum-v1", -170, 30_000) for agent in ("sac", "td3", "d3pg", "d4pg")),
     *(Case(agent, "LunarLanderContinuous-v3", 250, 200_000) for agent in ("sac", "d4pg")),
     Case("ppo", "CartPole-v1", 475, 100_000),

@@ -1,9 +1,11 @@
 """Short runs, agents built from configs, and comparisons of run directories."""
 
 import csv
+import json
 import subprocess
 import sys
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -133,3 +135,35 @@ def assert_same_run(first, second):
     a, b = ([row | {"train_seconds": 0} for row in table(run, "evaluations.csv")] for run in (first, second))
     assert a == b
     assert a
+
+
+def wait_for(condition, seconds=180):
+    """Its first true value. Files may vanish while it looks."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(OSError, rltrain.UsageError):
+            if value := condition():
+                return value
+        time.sleep(0.05)
+    raise TimeoutError
+
+
+@contextmanager
+def background(*words, prefix=()):
+    """The command, in a process group of its own, as in a terminal."""
+    line = [*prefix, sys.executable, "-m", "rltrain", *words]
+    with subprocess.Popen(
+        line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, process_group=0
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def summary(run_dir):
+    return json.loads(Path(run_dir, "summary.json").read_text())
+
+
+def children(pid):
+    return [int(child) for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]

@@ -42,6 +42,16 @@ class Treadmill(gym.Env):
         return np.ones(1, np.float32), 1.0, False, False, {}
 
 
+class Paid(Treadmill):
+    """Pays the same whatever is done, so that a search has a known best. More than 1 diverges."""
+
+    def __init__(self, pay=1.0):
+        self.pay = pay if pay <= 1 else np.nan
+
+    def step(self, action):
+        return np.ones(1, np.float32), self.pay, False, False, {}
+
+
 class Aim(gym.Env):
     """One step. The best action is (3, -0.5) for observation -1 and (5, -0.1) for +1."""
 
@@ -183,20 +193,24 @@ class SelfRestoring(Walk):
         self.steps, self.place[:] = state["steps"], state["place"]
 
 
-for task in (Chain, Aim, Recall, Masked, Spaced, Treadmill):
+for task in (Chain, Aim, Recall, Masked, Spaced, Treadmill, Paid):
     gym.register(f"{task.__name__}-v0", task)
 for task in (Walk, SelfRestoring):
     gym.register(f"{task.__name__}-v0", task, max_episode_steps=13)
 
 
 class SignalAt(rltrain.Callback):
-    """Signals its own process after each step named in SIGNAL_AT, and so changes nothing in the config."""
+    """Sends signals as SIGNAL_AT=STEPS[:NAMES[:parent]] says, which changes nothing in the config."""
 
     def on_step(self, run):
-        steps, _, names = os.environ.get("SIGNAL_AT", "").partition(":")
+        steps, names, whom, *_ = (os.environ.get("SIGNAL_AT", "") + "::").split(":")
         if str(run.steps) in steps.split(","):
             for name in (names or "SIGINT").split(","):
-                signal.raise_signal(getattr(signal, name))
+                if whom == "parent":  # Wait for it to be passed on.
+                    os.kill(os.getppid(), getattr(signal, name))
+                    signal.pause()
+                else:
+                    signal.raise_signal(getattr(signal, name))
 
 
 class Witness(rltrain.Callback):

@@ -73,6 +73,9 @@ class Launcher:
             import joblib
 
             config.hydra.launcher.n_jobs = max(joblib.cpu_count() // self._threads, 1)
+        if self.name == "ray" and config.hydra.launcher.ray.init.get("address"):
+            # The plugin would fill this in, and Ray refuses it when joining a cluster.
+            OmegaConf.update(config, "hydra.launcher.ray.init.object_store_memory", None, force_add=True)
         task = Task(
             list(jobs), self._composer.flags(), stop_file, self.name != "basic", os.getpid() if self._local else None
         )

@@ -15,7 +15,9 @@ def actors(scratch: Path) -> None:
     eight = jobs.steps_per_second([*slow, "trainer.actors=8"], 6000, 12_000, scratch)
     print(f"5 ms a step: {one:,.0f} steps/s with 1 actor, {eight:,.0f} with 8: {eight / one:.1f}x", flush=True)
     for name, words in {"dqn 64x64": SMALL_DQN, "the rainbow preset": ["agent=rainbow", "env=LunarLander-v3"]}.items():
-        rate = jobs.steps_per_second([*words, "compile=true", "trainer.actors=1", "env.num_envs=8"], 2000, 10_000, scratch)
+        rate = jobs.steps_per_second(
+            [*words, "compile=true", "trainer.actors=1", "env.num_envs=8"], 2000, 10_000, scratch
+        )
         print(f"The learner's limit, {name}: {rate:,.0f} steps/s")
 
 
@@ -25,7 +27,11 @@ def sweep(scratch: Path) -> None:
     seconds = []
     for count in (1, 2):
         start = time.perf_counter()
-        launcher = ["hydra/launcher=joblib", f"hydra.launcher.n_jobs={count}", f"hydra.sweep.dir={scratch / str(count)}"]
+        launcher = [
+            "hydra/launcher=joblib",
+            f"hydra.launcher.n_jobs={count}",
+            f"hydra.sweep.dir={scratch / str(count)}",
+        ]
         jobs.run("-m", *SMALL_DQN, "trainer.total_steps=100000", "seed=1,2", *launcher)
         seconds.append(time.perf_counter() - start)
     print(f"{seconds[0]:.0f} s with 1 joblib job at a time, {seconds[1]:.0f} s with 2: {seconds[0] / seconds[1]:.2f}x")

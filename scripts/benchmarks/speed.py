@@ -49,7 +49,11 @@ def settings(work: Workload) -> list[str]:
     words += [f"buffer.capacity={shared.CAPACITY}", f"trainer.warmup_steps={shared.RANDOM_STEPS}"]
     words += [f"trainer.update_every={work.update_every}"]
     if work.agent != "sac":
-        words += ["agent.epsilon=0.05", "agent.tau=1", f"agent.target_period={shared.TARGET_STEPS // work.update_every}"]
+        words += [
+            "agent.epsilon=0.05",
+            "agent.tau=1",
+            f"agent.target_period={shared.TARGET_STEPS // work.update_every}",
+        ]
     if work.agent == "rainbow":
         words += [f"agent.head={{atoms:{shared.ATOMS},v_min:-{shared.SUPPORT},v_max:{shared.SUPPORT}}}"]
         words += [f"agent.n_step={shared.N_STEP}"]

@@ -15,20 +15,16 @@ import rltrain
 from rltrain import TrainingError, UsageError
 from rltrain.cli import main
 from rltrain.storage import archive
-from tests.helpers import SIGNAL_AT, assert_same_run, command, events, snapshots, tiny
+from tests.helpers import SIGNAL_AT, assert_same_run, command, events, snapshots, summary, tiny
 
 WORDS = tiny("rainbow")
-
-
-def status(run_dir):
-    return json.loads(Path(run_dir, "summary.json").read_text())["status"]
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGTERM,SIGTERM"])
 def test_a_signal_finishes_the_step_and_snapshots(name, monkeypatch):
     monkeypatch.setenv("SIGNAL_AT", f"60:{name}")
     assert main([*WORDS, SIGNAL_AT, "run_dir=run"]) == 128 + getattr(signal, name.split(",")[0])
-    assert status("run") == "interrupted"
+    assert summary("run")["status"] == "interrupted"
     counters = json.loads((snapshots("run")[-1] / "manifest.json").read_text())["counters"]
     assert (counters["steps"], counters["updates"]) == (60, 9)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
@@ -41,7 +37,7 @@ def test_the_printed_command_works_when_pasted(monkeypatch, capsys):
     pasted = capsys.readouterr().out.splitlines()[-1]
     assert pasted.endswith("trust_code=true")
     assert subprocess.run(pasted, shell=True, cwd="/").returncode == 0
-    assert status(folder) == "finished"
+    assert summary(folder)["status"] == "finished"
 
 
 def test_a_second_ctrl_c_exits_at_once_and_harms_nothing():
@@ -104,7 +100,7 @@ def test_a_failure_names_its_cause_and_keeps_the_last_snapshot(words, message):
         rltrain.train(
             *tiny(env="tests.tasks:Walk-v0"), "env.kwargs.at=60", "trainer.eval_episodes=0", *words, "run_dir=run"
         )
-    assert status("run") == "failed"
+    assert summary("run")["status"] == "failed"
     assert "Traceback" in Path("run/train.log").read_text()
     mended = rltrain.train("resume=run", "env.kwargs.fault=null", "env.subprocess=false", trust_code=True)
     assert mended.summary["steps"] == 120

@@ -1,10 +1,11 @@
 agent:
   gamma: 0.995
+  n_step: 4
   batch_size: 128
   lr_schedule: linear
-  lr_end_fraction: 0.05
   reward_scale: 0.1
+  normalize_observations: true
   head: {loss: mse}
-network: {layer_norm: true}
-buffer: {capacity: 200_000}
-trainer: {total_steps: 200_000, update_every: 2}
+  epsilon: {end: 0.03}
+network: {hidden: [96, 96], layer_norm: true}
+trainer: {total_steps: 150_000, update_every: 3}
