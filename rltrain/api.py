@@ -2,22 +2,16 @@
 
 import warnings
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from rltrain.agents import Policy
-from rltrain.compilation import choose_device
-from rltrain.config import saved
-from rltrain.config.build import build_agent, build_group
-from rltrain.config.check import check_group
-from rltrain.config.compose import Composer, resolve
-from rltrain.config.trees import Config
+from rltrain.config.compose import Composer
 from rltrain.jobs.job import Result, run_job
-from rltrain.jobs.plan import absolute, read_config
-from rltrain.runs import Snapshot, snapshots
+from rltrain.paths import absolute
+from rltrain.results.loading import Trained
 from rltrain.spaces import Spaces
 from rltrain.types import Observation
 
@@ -30,7 +24,7 @@ def train(*overrides: str, config_dir: AnyPath | None = None, trust_code: bool =
     Raises `UsageError` for a mistake in them, `TrainingError` for a failure while running, and `Interrupted`, a kind
     of `KeyboardInterrupt`, once a signal has stopped the run with a snapshot.
     """
-    composer = Composer(None if config_dir is None else absolute(Path(config_dir)))
+    composer = Composer(None if config_dir is None else absolute(config_dir))
     return run_job(composer, composer.parse([*overrides, *["trust_code=true"] * trust_code]))
 
 
@@ -71,26 +65,10 @@ class TrainedPolicy:
 
 def load_policy(path: AnyPath, *, best: bool = False, device: str = "cpu", trust_code: bool = False) -> TrainedPolicy:
     """The policy of a snapshot, or a run's latest; with `best`, the one that had evaluated best by then."""
-    source = snapshots.find_weights(absolute(Path(path)), best)
-    config = _saved_sections(source, ("agent", "network"), trust_code)
-    policy = build_agent(config, source.spaces, choose_device(device)).policy
-    tensors = source.tensors(best)
-    policy.load_state_dict(
-        {name.removeprefix("policy."): x for name, x in tensors.items() if name.startswith("policy.")}
-    )
-    return TrainedPolicy(policy.eval(), source.spaces)
+    trained = Trained(absolute(path), best, trust_code, "trust_code=True")
+    return TrainedPolicy(trained.policy(device), trained.spaces)
 
 
 def load_env(path: AnyPath, *, trust_code: bool = False, **kwargs: Any) -> gym.Env[Any, Any]:
     """A new env with a run's id, arguments and wrappers. `kwargs`, such as `render_mode`, go to `gymnasium.make`."""
-    config = _saved_sections(snapshots.find_weights(absolute(Path(path))), ("env",), trust_code)
-    return build_group(config, "env").make(**kwargs)
-
-
-def _saved_sections(source: Snapshot, sections: tuple[str, ...], trust_code: bool) -> Config:
-    config = read_config(source)
-    if trust_code:
-        config = resolve(config | {"run_dir": None})
-    else:
-        saved.require_trust(saved.foreign_code(config, sections), source.path, "trust_code=True")
-    return config | {section: check_group(config, section) for section in sections}
+    return Trained(absolute(path), False, trust_code, "trust_code=True").env_factory().make(**kwargs)

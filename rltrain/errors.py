@@ -1,10 +1,11 @@
 """The errors that rltrain reports in one message, without a traceback."""
 
+import contextlib
 import difflib
 import shlex
 import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib import metadata
 
 
@@ -45,3 +46,12 @@ def install_command(extra: str) -> str:
     marker = f'extra == "{extra}"'
     packages = [line.partition(";")[0].strip() for line in metadata.requires("rltrain") or [] if marker in line]
     return shlex.join([sys.executable, "-m", "pip", "install", *packages])
+
+
+@contextlib.contextmanager
+def needing_extra(extra: str, user: str) -> Iterator[None]:
+    """Around the imports that `user`, a feature's name, needs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UsageError(f"{user} needs the {extra} extra. Run: {install_command(extra)}") from error

@@ -119,7 +119,7 @@ class TorchRule(Rule):
             group["lr"] = lr.item()
         self.inner.step()
 
-    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:  # type: ignore[override]
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         for index, state in self.inner.state_dict()["state"].items():
             for name, value in state.items():
                 if isinstance(value, Tensor):
@@ -128,7 +128,7 @@ class TorchRule(Rule):
                     dtype = torch.float64 if isinstance(value, float) else None
                     destination[f"{prefix}{index}:python:{name}"] = torch.tensor(value, dtype=dtype)
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *_: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *_: Any) -> None:
         state: dict[int, dict[str, Any]] = {}
         for key, value in state_dict.items():
             if key.startswith(prefix):

@@ -16,6 +16,7 @@ class Stream(enum.IntEnum):
     EVALUATION_ACTIONS = 5
     TORCH = 6
     ACTORS = 7
+    FRESH_EPISODES = 8
 
 
 def sequence(seed: int, stream: Stream, *index: int) -> np.random.SeedSequence:

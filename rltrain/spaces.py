@@ -87,7 +87,7 @@ class Actions:
         if self.sizes:
             values = actions + self.starts
         else:
-            centre, radius, low, high = self._scaling
+            centre, radius, low, high = self.scaling
             values = np.minimum(np.maximum(centre + radius * actions, low), high)
             if np.dtype(self.dtype).kind != "f":
                 values = values.round()
@@ -108,8 +108,8 @@ class Actions:
         return np.cumsum((0, *self.sizes[:-1]))
 
     @cached_property
-    def _scaling(self) -> tuple[Array, Array, Array, Array]:
-        """An element with an infinite bound is only clipped."""
+    def scaling(self) -> tuple[Array, Array, Array, Array]:
+        """The centre, radius, low and high of each element. One with an infinite bound is only clipped."""
         low, high = np.array(self.low), np.array(self.high)
         finite = np.isfinite(low) & np.isfinite(high)
         start, end = np.where(finite, low, -1.0), np.where(finite, high, 1.0)
@@ -170,7 +170,8 @@ class Spaces:
 
         bounds = {bound: [float(value) for value in state["actions"][bound]] for bound in ("low", "high")}
         leaves = tuple(Leaf(**tuples(leaf)) for leaf in state["leaves"])
-        return Spaces(**state | {"leaves": leaves, "actions": Actions(**tuples(state["actions"] | bounds))})
+        actions = Actions(**tuples(state["actions"] | bounds))
+        return Spaces(leaves, actions, state["mask_source"], state["frames"], state["time_limit"])
 
 
 def leaves_of(space: Space[Any], path: Path = ()) -> Iterator[Leaf]:

@@ -5,4 +5,6 @@ defaults:
   - _self_
 
 env:
-  num_envs: 4
+  num_envs: 2
+trainer:
+  actors: 2 # With 0, the envs step in the learner's process and the run resumes exactly.

@@ -15,6 +15,7 @@ eval_every: 10_000 # 0 leaves only the final evaluation.
 eval_episodes: 10 # 0 turns evaluation off.
 eval_envs: 10 # The most envs that an evaluation opens at once.
 eval_max_steps: 10_000 # Cuts evaluation episodes of an env with no time limit.
+eval_video: false # Also film the first episode of each evaluation, for TensorBoard.
 
 snapshot_every: 25_000 # 0 leaves only the snapshot at the end or at a signal.
 keep_snapshots: 3 # Older ones are deleted.

@@ -69,7 +69,7 @@ class DQN(Agent):
         **common: Any,
     ) -> None:
         super().__init__(**common)
-        self.double, self.reduction, self.tau, self.target_period = double, reduction, tau, target_period
+        self.double_q, self.reduction, self.tau, self.target_period = double, reduction, tau, target_period
         self.epsilon = as_schedule(epsilon, "agent.epsilon", at_most=1)
         self.sampling = self.sampling._replace(n_step=n_step)
         if self.network.memory:
@@ -129,7 +129,7 @@ class DQN(Agent):
         with torch.no_grad():
             after = featurizer(batch.next_obs.leaves)
             target = self.target(after, noise[1])
-            chooser = net(after, noise[2]) if self.double else target
+            chooser = net(after, noise[2]) if self.double_q else target
         outputs = net(featurizer(batch.obs.leaves), noise[0])
         return self._fit(outputs, chooser, target, batch.next_obs.mask, batch.action, batch.reward, batch.discount)
 
@@ -143,7 +143,7 @@ class DQN(Agent):
         with torch.no_grad():
             after = (batch.next_row * count + torch.arange(count, device=batch.next_row.device)).flatten()
             target = self.target.network.unroll(features, obs.memory, batch.restart, noise[1])[after]
-            chooser = outputs[after] if self.double else target
+            chooser = outputs[after] if self.double_q else target
         step = (part.flatten(0, 1) for part in (batch.action, batch.reward, batch.discount))
         mask = None if obs.mask is None else obs.mask[after]
         fit, q = self._fit(outputs[burn_in * count : (burn_in + length) * count], chooser, target, mask, *step)

@@ -5,33 +5,35 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import metadata
-from pathlib import Path
-from typing import NoReturn
 
+from rltrain.cli.after_training import SUBCOMMANDS
+from rltrain.cli.arguments import Parser
 from rltrain.cli.help import help_text
 from rltrain.config import trees, yaml_files
 from rltrain.config.compose import Composer, resolve
 from rltrain.config.overrides import unquote
 from rltrain.errors import Interrupted, TrainingError, UsageError
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}. Settings are written key=value; see rltrain --help.")
+from rltrain.paths import absolute
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
-        return _run(sys.argv[1:] if arguments is None else arguments)
+        _run(sys.argv[1:] if arguments is None else arguments)
     except (UsageError, TrainingError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt as stop:
         return 128 + (stop.number if isinstance(stop, Interrupted) else signal.SIGINT)
+    except OSError as error:  # Such as an output that cannot be written.
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    return 0
 
 
-def _run(arguments: Sequence[str]) -> int:
-    parser = _Parser(prog="rltrain", add_help=False, allow_abbrev=False)
+def _run(arguments: Sequence[str]) -> None:
+    if arguments and arguments[0] in SUBCOMMANDS:
+        return SUBCOMMANDS[arguments[0]](arguments[1:])
+    parser = Parser(prog="rltrain", add_help=False, allow_abbrev=False)
     parser.add_argument("words", nargs="*")
     parser.add_argument("-h", "--help", action="store_true")
     parser.add_argument("--version", action="version", version=f"rltrain {metadata.version('rltrain')}")
@@ -39,7 +41,7 @@ def _run(arguments: Sequence[str]) -> int:
     parser.add_argument("-c", "--cfg", choices=["job"])
     parser.add_argument("-p", "--package")
     parser.add_argument("--resolve", action="store_true")
-    parser.add_argument("-cd", "--config-dir", type=lambda text: Path(text).expanduser())
+    parser.add_argument("-cd", "--config-dir", type=absolute)
     parser.add_argument("-cn", "--config-name", default="config")
     options = parser.parse_intermixed_args(arguments)
     composer = Composer(options.config_dir, options.config_name)
@@ -55,12 +57,10 @@ def _run(arguments: Sequence[str]) -> int:
         run_sweep(composer, options.words)
     else:
         _run_or_resume(composer, options.words)
-    return 0
 
 
 def _run_or_resume(composer: Composer, words: Sequence[str]) -> None:
     from rltrain.jobs.job import run_job
-    from rltrain.jobs.plan import absolute
     from rltrain.sweeps.sweep import RECORD, resume_sweep
 
     paths = [absolute(unquote(word.partition("=")[2])) for word in words if word.startswith("resume=")]

@@ -8,6 +8,7 @@ TEXT = """\
 rltrain trains a reinforcement-learning agent on a Gymnasium environment.
 
 Usage: rltrain [-m] [--config-dir DIR] [KEY=VALUE ...]
+       rltrain evaluate PATH | export PATH | report DIR...      each has its own --help
 
 Examples:
   rltrain agent=rainbow env=LunarLander-v3         train, with this pair's tuned preset
@@ -26,8 +27,10 @@ Common settings:
   agent.lr, agent.gamma, agent.batch_size, network.hidden, buffer.capacity, env.num_envs
 
 Options:
-  -m, --multirun     sweep over comma-separated values
+  -m, --multirun     sweep over comma-separated values; hydra/launcher=joblib runs jobs side by side,
+                     and hydra/sweeper=optuna searches ranges
   --config-dir DIR   look for your own YAML files in DIR/agent/, DIR/env/ and so on
+  --config-name NAME start from the whole config DIR/NAME.yaml, such as a study's best.yaml
   --cfg job          print the config; --package KEY prints a part, --resolve fills in ${{...}}
   --version          print the version
 

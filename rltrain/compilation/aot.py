@@ -38,8 +38,8 @@ def compile_function(
 
     with cache.entry(cache_key(lifted, [tensor.clone() for tensor in arguments]), build) as library:
         # The bare runner skips the per-call Python work of torch's wrappers, and checks neither shapes nor strides.
-        runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1)  # type: ignore[call-arg]
-    return lambda: runner.run(arguments)  # type: ignore[attr-defined]
+        runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1)
+    return lambda: runner.run(arguments)
 
 
 def _lift(module: nn.Module, function: FlatFunction) -> tuple[FlatFunction, list[Tensor]]:

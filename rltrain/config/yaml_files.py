@@ -56,7 +56,7 @@ def _check_size(text: str, path: Path) -> None:
     """Count from the parser's events, so that nothing is expanded or recursed into before it is known to be small."""
     values, anchors = 0, {}  # An anchor's number of values, and its depth.
     opened: list[list[Any]] = [[None, 0, 0]]  # The anchor, the count at its start, and the depth inside so far.
-    for event in yaml.parse(text):
+    for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
         depth = 0
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append([event.anchor, values, 0])
@@ -74,7 +74,8 @@ def _check_size(text: str, path: Path) -> None:
         opened[-1][2] = max(opened[-1][2], depth)
         if values > MAX_VALUES or len(opened) - 1 + depth > MAX_DEPTH:
             limit = f"{MAX_VALUES:,} values, with aliases expanded" if values > MAX_VALUES else f"{MAX_DEPTH} levels"
-            raise UsageError(f"{path}, line {event.start_mark.line + 1}: a config may have at most {limit}.")
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            raise UsageError(f"{path}, line {line}: a config may have at most {limit}.")
 
 
 def dump_inline(value: Any) -> str:

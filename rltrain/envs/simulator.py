@@ -54,6 +54,9 @@ class Simulator:
             terminated = terminated or info.get(LIFE_LOST, False)
         return Outcome(parts, reward, score, bool(terminated), bool(ended))
 
+    def render(self) -> Array:
+        return np.array(self.env.render())
+
     def save(self) -> list[State | None]:
         return restoring.save_layers(self.env)
 

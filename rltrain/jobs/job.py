@@ -178,6 +178,9 @@ def _suggest_next_steps(plan: Plan, summary: dict[str, Any]) -> None:
         program("tensorboard", "tensorboard.main"),
         shlex.quote(str(plan.directory.path)),
     )
+    trust = " --trust-code" if saved.foreign_code(plan.config, ("agent", "network", "env")) else ""
+    command = f"{program('rltrain', 'rltrain')} evaluate {shlex.quote(str(plan.directory.path))}{trust}"
+    logger.info("Score and watch it:\n  %s --video agent.gif", command)
     if summary["reason"] == "trainer.total_steps":
         logger.info("Train for longer:\n  %s trainer.total_steps=%d", _resume_command(plan), 2 * summary["steps"])
 

@@ -12,6 +12,7 @@ from rltrain.config.compose import Composer, resolve
 from rltrain.config.overrides import Overrides
 from rltrain.config.trees import Config
 from rltrain.errors import UsageError
+from rltrain.paths import absolute
 from rltrain.runs import RunDirectory, Snapshot, snapshots
 from rltrain.storage import Damaged
 
@@ -35,13 +36,6 @@ def make_plan(composer: Composer, given: Overrides) -> Iterator[Plan]:
         plan = _resumed(absolute(source), given, locks) if source else _commanded(check(config or {}), locks)
         plan.config["run_dir"] = str(plan.directory.path)
         yield plan
-
-
-def absolute(path: str | Path) -> Path:
-    try:
-        return Path(path).expanduser().resolve()
-    except RuntimeError:  # A name that begins with a tilde but is no user's.
-        return Path(path).resolve()
 
 
 def read_config(snapshot: Snapshot) -> Config:

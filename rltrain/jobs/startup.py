@@ -10,7 +10,8 @@ from rltrain.compilation import Backend, fast_backend, start_backend
 from rltrain.config import saved
 from rltrain.config.trees import Config
 from rltrain.errors import UsageError, describe
-from rltrain.jobs.plan import Plan, absolute, read_config
+from rltrain.jobs.plan import Plan, read_config
+from rltrain.paths import absolute
 from rltrain.runs import Snapshot, snapshots
 from rltrain.spaces import Spaces
 from rltrain.storage import encode_state

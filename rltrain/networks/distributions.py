@@ -57,13 +57,13 @@ class Gaussian(nn.Module):
     def noise(self, rng: np.random.Generator, count: int) -> Array:
         return rng.standard_normal((count, self.size), np.float32)
 
-    def mode(self, outputs: Tensor, mask: None) -> Tensor:
+    def mode(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
         return outputs
 
-    def sample(self, outputs: Tensor, mask: None, noise: Tensor) -> Tensor:
+    def sample(self, outputs: Tensor, mask: Tensor | None, noise: Tensor) -> Tensor:
         return outputs + self.log_std.exp() * noise
 
-    def log_prob_and_entropy(self, outputs: Tensor, mask: None, action: Tensor) -> tuple[Tensor, Tensor]:
+    def log_prob_and_entropy(self, outputs: Tensor, mask: Tensor | None, action: Tensor) -> tuple[Tensor, Tensor]:
         deviation = (action - outputs) * (-self.log_std).exp()
         log_prob = -(0.5 * deviation.square() + self.log_std + LOG_SQRT_2PI).sum(-1)
         return log_prob, (self.log_std + 0.5 + LOG_SQRT_2PI).sum().expand_as(log_prob)

@@ -91,6 +91,9 @@ class Recorder:
         for tag, array in values.items():
             self._events.histogram(tag, array, step)
 
+    def video(self, gif: bytes, step: int) -> None:
+        self._events.gif("eval/video", gif, step)
+
     def progress(self, clock: Clock, fraction: float | None) -> None:
         self._flush()
         self._display.progress(clock.steps, fraction)

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import struct
 import time
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,11 @@ class EventLog:
 
     def histogram(self, tag: str, values: Array, step: int) -> None:
         self._write(step, summary=summaries.histogram(tag, values.astype(np.float64), bins=64))
+
+    def gif(self, tag: str, data: bytes, step: int) -> None:
+        width, height = struct.unpack_from("<HH", data, 6)
+        image = Summary.Image(width=width, height=height, colorspace=3, encoded_image_string=data)
+        self._write(step, summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
 
     def text(self, tag: str, text: str, step: int) -> None:
         """As an indented block, which Markdown shows letter for letter."""

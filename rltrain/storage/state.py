@@ -101,7 +101,8 @@ class _Blocks:
 
 
 def _write_blocks(writer: ArchiveWriter, stem: str, array: Array) -> list[str]:
-    rows, names = max(BLOCK_BYTES // array[0].nbytes, 1), []
+    rows = max(BLOCK_BYTES // array[0].nbytes, 1)
+    names: list[str] = []
     for start in range(0, len(array), rows):
         block, header = array[start : start + rows], io.BytesIO()
         np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(block))

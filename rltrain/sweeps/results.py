@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from rltrain.runs import RunDirectory
-from rltrain.runs.tables import print_table, write_csv
 from rltrain.sweeps.grid import Job
+from rltrain.tables import print_table, write_csv
 
 COLUMNS = ("env", "rank", "setting", "seeds", "finished", "return_mean", "return_std", "return_min", "train_seconds")
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from rltrain.config import overrides, saved
 from rltrain.config.compose import Composer
-from rltrain.errors import Interrupted, TrainingError, UsageError, install_command
+from rltrain.errors import Interrupted, TrainingError, UsageError, needing_extra
 from rltrain.jobs.job import program
-from rltrain.jobs.plan import absolute
+from rltrain.paths import absolute
 from rltrain.runs import Display, RunDirectory
 from rltrain.runs.directory import locked_directory
 from rltrain.storage import write_atomically
@@ -95,10 +95,8 @@ def _run_grid(
 
 
 def _tune(composer: Composer, line: SweepLine, launcher: Launcher, directory: Path, begin: Callable[[], None]) -> None:
-    try:
+    with needing_extra("tune", "hydra/sweeper=optuna"):
         from rltrain.sweeps.tuning import Search
-    except ModuleNotFoundError as error:
-        raise UsageError(f"hydra/sweeper=optuna needs the tune extra. Run: {install_command('tune')}") from error
     search = Search(composer, line, launcher, directory)
     begin()
     search.run()

@@ -22,11 +22,11 @@ from rltrain.config.trees import Config
 from rltrain.errors import TrainingError, UsageError
 from rltrain.jobs.job import program
 from rltrain.ranges import Count, PositiveInt
-from rltrain.runs.tables import print_table, write_csv
 from rltrain.storage import write_atomically
 from rltrain.sweeps.grid import Job, SweepLine
 from rltrain.sweeps.launching import Launcher
 from rltrain.sweeps.results import final_returns
+from rltrain.tables import print_table, write_csv
 
 logger = logging.getLogger(__name__)
 

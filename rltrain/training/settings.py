@@ -26,6 +26,7 @@ class Settings:
     eval_episodes: Count
     eval_envs: PositiveInt
     eval_max_steps: PositiveInt
+    eval_video: bool
     snapshot_every: Count
     keep_snapshots: PositiveInt
     snapshot_buffer: bool

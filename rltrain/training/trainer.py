@@ -9,6 +9,7 @@ import torch
 
 from rltrain.agents import Agent
 from rltrain.buffers import Buffer
+from rltrain.envs import video
 from rltrain.runs import Recorder
 from rltrain.signals import Signals
 from rltrain.training.callbacks import Callbacks, Run
@@ -38,6 +39,7 @@ class Trainer:
         self._evaluation: float | None = None
         self._seconds = self._chore_seconds = 0.0
         self._collecting = False
+        self._frame_rate = video.frame_rate(evaluator.factory) if settings.eval_video else None
 
     @property
     def train_seconds(self) -> float:
@@ -158,6 +160,10 @@ class Trainer:
         if self.settings.eval_episodes:
             with self.agent.evaluating():
                 returns = self.evaluator(self.agent.policy, abandon=lambda: self.signals.received)
+                if returns is not None and self._frame_rate:
+                    gif = video.Gif(self._frame_rate)
+                    self.evaluator.film(self.agent.policy, gif.add)
+                    self.recorder.video(gif.encode(), self.clock.steps)
             if returns is not None:
                 self.view.returns, self._evaluation = returns, float(np.mean(returns))
                 self.recorder.evaluation(self.clock, self.train_seconds, returns, self.agent.weights)

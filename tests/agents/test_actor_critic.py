@@ -135,7 +135,7 @@ SUPPORT = ("agent.head.v_min=-10", "agent.head.v_max=1", "agent.head.targets=hl_
         ("agent=ddpg",),
         ("agent=td3",),
         ("agent=d3pg", *SUPPORT),
-        ("agent=d4pg", *SUPPORT),
+        ("agent=d4pg", "trainer.actors=0", *SUPPORT),
     ],
     ids=" ".join,
 )

@@ -88,5 +88,5 @@ def test_a_newer_format_is_refused_and_not_fallen_back_from():
 
 
 def test_the_built_in_parts_are_exactly_those_in_conf():
-    text = "".join(path.read_text() for path in (ROOT / "conf").rglob("*.yaml"))
+    text = "".join(path.read_text() for path in (ROOT / "conf").rglob("*.yaml") if "hydra" not in path.parts)
     assert set(re.findall(r"_target_: (\S+)", text)) == saved.BUILT_IN

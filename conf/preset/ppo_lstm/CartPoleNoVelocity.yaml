@@ -1,8 +1,9 @@
 agent:
-  lr: 2.0e-3
+  lr: 1.0e-3
   lr_schedule: linear
-  gamma: 0.98
-  gae_lambda: 0.8
+  gamma: 0.99
+  gae_lambda: 0.9
+  clip_range: {kind: linear}
   sequence_length: 8
   normalize_observations: true
   normalize_rewards: true

@@ -1,11 +1,12 @@
 """Starting actors and carrying their messages. Each actor has one request at a time, which bounds every queue."""
 
 import contextlib
+import logging
 import signal
 from multiprocessing import connection
 from typing import Any
 
-from rltrain.errors import UsageError, describe, install_command
+from rltrain.errors import UsageError, describe, needing_extra
 from rltrain.signals import SIGNALS
 from rltrain.training.actors.actor import Actor, Recipe, Reply, Request
 from rltrain.workers import Worker, WorkerDied
@@ -57,10 +58,8 @@ class RayCluster(Transport):
     """Joins a cluster that is already running. Ray ends the actors if this process dies."""
 
     def __init__(self, address: str) -> None:
-        try:
+        with needing_extra("ray", "trainer.actor_backend=ray"):
             import ray
-        except ModuleNotFoundError as error:
-            raise UsageError(f"trainer.actor_backend=ray needs the ray extra. Run: {install_command('ray')}") from error
         self._ray: Any = ray
         self._actors: dict[int, Any] = {}
         self._pending: dict[Any, int] = {}
@@ -68,7 +67,7 @@ class RayCluster(Transport):
         if self._joined:
             handlers = {number: signal.getsignal(number) for number in SIGNALS}
             try:
-                ray.init(address=address, logging_level="ERROR")
+                ray.init(address=address, logging_level=logging.ERROR)
             except Exception as error:
                 raise UsageError(
                     f"No Ray cluster answers at trainer.ray_address={address} ({describe(error)})."

@@ -1,0 +1,96 @@
+import base64
+import csv
+import json
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+import rltrain
+from rltrain.cli import main
+from rltrain.config import yaml_files
+from tests.helpers import compose, tiny
+
+pytest.importorskip("matplotlib")
+
+
+def fake_runs(name, scores, *words, status="finished"):
+    for seed, score in enumerate(scores):
+        folder = Path("runs", f"{name}{seed}")
+        (folder / "snapshots").mkdir(parents=True)
+        config = compose("preset=none", *words, f"seed={seed}", f"run_dir={folder}")
+        (folder / "config.yaml").write_text(yaml_files.dump(config))
+        (folder / "summary.json").write_text(json.dumps({"status": status}))
+        rows = f"step,train_seconds,return_mean,return_std\n100,1,0,0\n200,2,{score},0\n"
+        (folder / "evaluations.csv").write_text(rows + "300,3,9" * (status == "running"))
+
+
+def report(*words):
+    assert main(["report", "runs", "--csv", "table.csv", *words]) == 0
+    with Path("table.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_groups_labels_and_statistics(capsys):
+    fake_runs("a", [10, 20, 30, 40, 1000], "agent.lr=0.1")
+    fake_runs("b", [1, 2, 3, 4, 5], "agent.lr=0.2")
+    fake_runs("c", [7, 9], "agent=rainbow", status="running")
+    rows = report("--plots", "plots")
+    assert [(row["setting"], row["runs"], row["unfinished"], row["iqm"], row["note"]) for row in rows] == [
+        ("agent=dqn agent.lr=0.1", "5", "0", "30.0", ""),
+        ("agent=rainbow", "2", "2", "8.0", "too few seeds"),
+        ("agent=dqn agent.lr=0.2", "5", "0", "3.0", ""),
+    ]
+    output = capsys.readouterr().out
+    assert (output.count("better"), output.count("too few seeds to tell")) == (1, 2)
+    assert [path.read_bytes()[:4] for path in Path("plots").iterdir()] == [b"\x89PNG"] * 3
+    page = Path("report.html").read_text()
+    assert not re.search(r"https?:|<script|<link", page)
+    images = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', page)
+    assert [ElementTree.fromstring(base64.b64decode(image)).tag[-3:] for image in images] == ["svg"] * 3
+
+
+def test_raw_returns_of_different_envs_are_never_pooled():
+    fake_runs("a", [500, 400], "agent=dqn")
+    fake_runs("b", [100, 200], "agent=c51")
+    fake_runs("c", [-3, -1], "agent=dqn", "env=Acrobot-v1")
+    fake_runs("d", [-5, -5], "agent=c51", "env=Acrobot-v1")
+    assert [(row["env"], float(row["mean"])) for row in report()] == [
+        *(("Acrobot-v1", -2), ("Acrobot-v1", -5), ("CartPole-v1", 450), ("CartPole-v1", 150)),
+        *(("All envs, normalized", (1 + 0.75 + 0.5 + 1) / 4), ("All envs, normalized", 0.25 / 4)),
+    ]
+    fake_runs("e", [9], "env.max_episode_steps=9")
+    assert "CartPole-v1 env.max_episode_steps=9" in [row["env"] for row in report()]
+
+
+def test_damaged_and_repeated_runs_are_named_and_skipped(capsys):
+    fake_runs("a", [1, 2, 3, 4, 5])
+    fake_runs("copy", [99])
+    Path("runs/a1/config.yaml").write_text("a: [")
+    Path("runs/a2/summary.json").unlink()
+    Path("runs/a3/evaluations.csv").write_text("step,train_seconds,return_mean\n1,2,oops\n")
+    assert [(row["runs"], row["mean"]) for row in report()] == [("2", "3.0")]
+    for text in (capsys.readouterr().err, Path("report.html").read_text()):
+        assert re.findall(r"Skipped \S+/(\w+):", text) == ["a1", "a2", "a3", "copy0"]
+
+
+def test_names_stay_text():
+    name = "=<img src=x onerror=alert(1)>$x^$[bold]"
+    fake_runs("a", [1], f"env.id='{name}'")
+    assert report()[0]["env"] == "'" + name
+    assert "<img src=x" not in Path("report.html").read_text()
+    assert "&lt;img src=x" in Path("report.html").read_text()
+
+
+def test_real_runs():
+    results = [rltrain.train(*tiny(), f"seed={seed}") for seed in (1, 2)]
+    (row,) = report()
+    assert float(row["mean"]) == pytest.approx(sum(result.summary["return_mean"] for result in results) / 2)
+
+
+@pytest.mark.parametrize("words", [["."], ["nowhere"], [".", "--output", "no/where.html"], []])
+def test_mistakes(words, capsys):
+    assert main(["report", *words]) == 2
+    assert len(capsys.readouterr().err.splitlines()) == 1
+    assert not list(Path().iterdir())
