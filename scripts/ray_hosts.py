@@ -8,6 +8,7 @@ off. The tests and benchmarks therefore start it only in here.
 
 import contextlib
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from pathlib import Path
 RAY = str(Path(sys.executable).with_name("ray"))
 HEAD_IP, WORKER_IP = "10.77.0.1", "10.77.0.2"
 ADDRESS = f"{HEAD_IP}:6379"
+TOKEN = secrets.token_hex(32)  # Every node of a cluster must have the same one.
 
 
 class NoNamespaces(Exception):
@@ -31,6 +33,7 @@ class Host:
 
     def command(self, *words: str) -> list[str]:
         settings = [f"HOME={self.home}", f"RAY_TMPDIR={self.home}", "RAY_USAGE_STATS_ENABLED=0"]
+        settings += ["RAY_AUTH_MODE=token", f"RAY_AUTH_TOKEN={TOKEN}"]
         cache = os.environ.get("RLTRAIN_CACHE_DIR", Path.home() / ".cache/rltrain")
         return ["ip", "netns", "exec", self.name, "env", *settings, f"RLTRAIN_CACHE_DIR={cache}", *words]
 

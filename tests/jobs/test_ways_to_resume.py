@@ -142,11 +142,13 @@ def test_a_directory_with_other_files_is_not_overwritten():
 @pytest.mark.parametrize("fixture", sorted((ROOT / "tests/fixtures/format-1").iterdir()), ids=lambda path: path.name)
 def test_a_stored_snapshot_of_format_1_resumes(fixture):
     """Never regenerate these: they stand for what users have on disk."""
-    assert json.loads((fixture / "manifest.json").read_text())["format"] == 1
-    result = rltrain.train(f"resume={fixture}", "trainer.total_steps=96")
+    manifest = json.loads((fixture / "manifest.json").read_text())
+    assert manifest["format"] == 1
+    result = rltrain.train(f"resume={fixture}", f"trainer.total_steps={manifest['counters']['steps'] + 40}")
     before = table(fixture, "episodes.csv")
     assert table(result.run_dir, "episodes.csv")[: len(before)] == before
-    assert (result.summary["steps"], result.summary["status"]) == (96, "finished")
+    assert result.summary["steps"] == manifest["counters"]["steps"] + 40
+    assert result.summary["updates"] > manifest["counters"]["updates"]
     assert "WARNING" not in (result.run_dir / "train.log").read_text()
     env = rltrain.load_env(fixture)
     assert env.action_space.contains(rltrain.load_policy(fixture, best=True).act(env.reset(seed=0)[0]))

@@ -1,7 +1,6 @@
 agent:
   lr: 5.0e-4
   lr_schedule: linear
-  gamma: 0.995
   batch_size: 128
   initial_std: 0.6
   normalize_observations: true
