@@ -1,7 +1,7 @@
 """Measure rltrain through its real command. Use a machine that is doing nothing else.
 
     .venv/bin/python scripts/benchmark.py speed [WORKLOAD ...]   beside the peers, which it installs under .peers/
-    .venv/bin/python scripts/benchmark.py startup | snapshots | atari | actors | sweep
+    .venv/bin/python scripts/benchmark.py startup | snapshots | atari | actors | sweep | report
 
 docs/benchmarks.md says what each one measures. They need Linux.
 """
@@ -18,6 +18,7 @@ OTHERS = {
     "startup": costs.startup,
     "snapshots": costs.snapshots,
     "atari": costs.atari,
+    "report": costs.report,
     "actors": scaling.actors,
     "sweep": scaling.sweep,
 }

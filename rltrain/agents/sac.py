@@ -12,7 +12,7 @@ from rltrain.compilation import Kernel
 from rltrain.networks import Net
 from rltrain.networks.distributions import SquashedGaussian
 from rltrain.networks.features import Features, Featurizer
-from rltrain.ranges import Positive, PositiveInt
+from rltrain.ranges import Finite, Positive, PositiveInt
 from rltrain.types import Array, Batch, Clock, Observation, Update
 
 METRICS = ("actor_loss", "actor_gradient_norm", "entropy", "temperature")
@@ -49,7 +49,7 @@ class SAC(ActorCritic):
         max_std: Positive,
         temperature: Positive,
         learn_temperature: bool,
-        target_entropy: float | None,
+        target_entropy: Finite | None,
         temperature_lr: Positive | None,
         temperature_clip_norm: Positive | None,
         actor_updates: PositiveInt,

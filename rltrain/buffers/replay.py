@@ -181,7 +181,7 @@ def _advance(
     first_lane: int,
     frames: int,
 ) -> tuple[Array, Array, Array]:
-    """Book one step in each of some lanes. Gives the steps' slots, their next observations' slots, and all that changed."""
+    """Book a step in some lanes. Gives the steps' slots, their next observations' slots, and all that changed."""
     lanes, size, envs = len(written), len(live), len(ended)
     slots, following, changed = np.empty(envs, np.int64), np.empty(envs, np.int64), np.empty(5 * envs, np.int64)
     count = 0

@@ -35,14 +35,10 @@ def evaluate(arguments: Sequence[str]) -> None:
     which = "best" if options.best else "last"
     print(f"The {which} policy, from step {found['step']:,}, on {options.episodes} episodes of {found['env_id']}:")
     returns, interval = found["returns"], found["confidence_interval"]
-    print(
-        f"  mean {found['return_mean']:.1f}, spread {found['return_std']:.1f}, from {min(returns):.1f} to {max(returns):.1f}"
-    )
-    print(
-        f"  95% confidence interval of the mean: {interval[0]:.1f} to {interval[1]:.1f}"
-        if interval
-        else "  One episode gives no confidence interval."
-    )
+    print(f"  mean {found['return_mean']:.1f}, spread {found['return_std']:.1f}")
+    print(f"  lowest {min(returns):.1f}, highest {max(returns):.1f}")
+    if interval:
+        print(f"  95% confidence interval of the mean: {interval[0]:.1f} to {interval[1]:.1f}")
     if options.video:
         print(f"The video is {options.video}")
 

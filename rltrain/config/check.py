@@ -1,21 +1,21 @@
 """Checking a config against the signatures of the classes that it names, before any is built."""
 
 import inspect
-import math
 import sys
 import types
 import typing
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-import pydantic
 from hydra._internal.utils import _locate
 
 from rltrain.config import trees
 from rltrain.config.compose import GROUPS
 from rltrain.config.overrides import suggest_key
 from rltrain.config.trees import Config
+from rltrain.config.values import is_plain, validate
+from rltrain.config.yaml_files import dump_inline
 from rltrain.errors import UsageError, describe, did_you_mean
 from rltrain.ranges import Count
 
@@ -81,8 +81,9 @@ def check_part(key: str, node: Config) -> Config:
     checked = {}
     for name, value in node.items():
         child = trees.join(key, name)
-        if name in parameters:
-            checked[name] = _value(child, value, parameters[name].annotation)
+        if name in parameters:  # Users write `size: int = None`, so a default of None always goes.
+            is_default = value is None and parameters[name].default is None
+            checked[name] = None if is_default else _value(child, value, parameters[name].annotation)
         elif open_ended or name in ("_target_", "_partial_", "_args_"):
             checked[name] = _value(child, value, Any)
         else:
@@ -97,12 +98,10 @@ def check_part(key: str, node: Config) -> Config:
 def _parameters(target: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter], bool]:
     """Those of a class include its bases', as long as it passes keywords on. Also says whether any keyword goes."""
     found: dict[str, inspect.Parameter] = {}
-    constructors = (
-        [vars(k)["__init__"] for k in target.__mro__[:-1] if "__init__" in vars(k)]
-        if isinstance(target, type)
-        else [target]
-    )
-    for function in constructors:
+    functions = [target]
+    if isinstance(target, type):
+        functions = [vars(kind)["__init__"] for kind in target.__mro__[:-1] if "__init__" in vars(kind)]
+    for function in functions:
         try:
             own = inspect.signature(function).parameters.values()
         except (TypeError, ValueError):
@@ -123,14 +122,11 @@ def _parameters(target: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter
 
 
 def _value(key: str, value: Any, annotation: Any) -> Any:
-    options = (
-        typing.get_args(annotation)
-        if typing.get_origin(annotation) in (typing.Union, types.UnionType)
-        else (annotation,)
-    )
-    plain = [option for option in options if _is_plain(option)]
+    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+    options = typing.get_args(annotation) if is_union else (annotation,)
+    plain = [option for option in options if is_plain(option)]
     if len(plain) == len(options) or (plain and not isinstance(value, dict | list)):
-        return _validate(key, value, plain)
+        return validate(key, value, plain)
     if _is_part(value):
         return check_part(key, value)
     if Any not in options and key.partition(".")[0] in GROUPS:
@@ -147,55 +143,7 @@ def _check_container(key: str, value: Any, options: tuple[Any, ...]) -> None:
     kind = typing.get_origin(options[0]) or options[0]
     if kind in (list, dict) and len(options) == 1 and not isinstance(value, kind):
         raise UsageError(
-            f"{key}={_show(value)} must be a {kind.__name__}: {key}={'[...]' if kind is list else '{...}'}."
+            f"{key}={dump_inline(value)} must be a {kind.__name__}: {key}={'[...]' if kind is list else '{...}'}."
         )
     if any(str(getattr(option, "__module__", "")).startswith("rltrain.") for option in options):
-        raise UsageError(f"{key}={_show(value)} needs a _target_. Set its keys one by one; --cfg job lists them.")
-
-
-def _is_plain(annotation: Any) -> bool:
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    if origin is Annotated:
-        return _is_plain(arguments[0])
-    if origin in (list, tuple, dict):
-        return all(argument is ... or _is_plain(argument) for argument in arguments)
-    return origin is Literal or annotation in (bool, int, float, str, type(None))
-
-
-def _validate(key: str, value: Any, options: list[Any]) -> Any:
-    problems = []
-    for option in options:
-        try:
-            result = pydantic.TypeAdapter(option).validate_python(value)
-        except pydantic.ValidationError as error:
-            detail = error.errors()[0]
-            problem = "a whole number" if detail["type"].startswith("int_") else detail["msg"].partition(",  ")[0]
-            problem = problem.removeprefix("Input should be ").partition(", unable")[0].replace("None", "null")
-            hint = (
-                did_you_mean(str(value), [str(choice) for choice in typing.get_args(option)])
-                if typing.get_origin(option) is Literal
-                else ""
-            )
-            problems.append(
-                (
-                    f"a list whose entries are each {problem}"
-                    if detail["loc"] and detail["type"] != "missing"
-                    else problem,
-                    hint,
-                )
-            )
-            continue
-        if isinstance(value, bool) != isinstance(result, bool) and isinstance(value, bool):
-            problems.append(("a number", ""))
-        elif isinstance(result, float) and not math.isfinite(result):
-            problems.append(("a finite number", ""))
-        else:
-            return list(result) if isinstance(result, tuple) else result
-    wanted, hints = zip(*problems, strict=True)
-    raise UsageError(f"{key}={_show(value)} must be {', or '.join(wanted)}.{''.join(hints)}")
-
-
-def _show(value: Any) -> str:
-    return (
-        {None: "null", True: "true", False: "false"}[value] if value is None or isinstance(value, bool) else str(value)
-    )
+        raise UsageError(f"{key}={dump_inline(value)} needs a _target_. Set its keys one by one; --cfg job lists them.")

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from rltrain import losses
 from rltrain.errors import UsageError
-from rltrain.ranges import Positive, PositiveInt
+from rltrain.ranges import Finite, Positive, PositiveInt
 
 
 class Fit(NamedTuple):
@@ -54,8 +54,8 @@ class CategoricalHead(Head):
         self,
         *,
         atoms: Annotated[int, Ge(2)],
-        v_min: float,
-        v_max: float,
+        v_min: Finite,
+        v_max: Finite,
         targets: Literal["projected", "hl_gauss"],
         sigma: Positive,
     ) -> None:

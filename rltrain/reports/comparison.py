@@ -36,6 +36,7 @@ class Section:
         return [
             {
                 "env": self.title,
+                "rank": rank,
                 "setting": entry.label,
                 "runs": len(runs := [run for group in entry.groups for run in group.runs]),
                 "unfinished": sum(not run.finished for run in runs),
@@ -45,7 +46,7 @@ class Section:
                 "train_seconds": float(np.median([run.seconds[-1] for run in runs])),
                 "note": "too few seeds" if min(map(len, entry.strata)) < statistics.SEEDS_FOR_VERDICT else "",
             }
-            for entry in self.entries
+            for rank, entry in enumerate(self.entries, 1)
         ]
 
     def comparisons(self) -> list[dict[str, Any]]:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from rltrain.reports.comparison import Entry, Section
-from rltrain.reports.statistics import mean_interval
+from rltrain.reports.statistics import SEEDS_FOR_INTERVAL, mean_interval
 from rltrain.types import Array
 
 MOST_PLOTTED, MOST_POINTS = 10, 60
@@ -29,12 +29,12 @@ def draw(section: Section, formats: set[str]) -> dict[str, dict[str, bytes]]:
 
 
 def curve(group_xs: list[Array], group_ys: list[Array]) -> tuple[Array, Array, Array]:
-    """Points, the mean over the seeds that span each, and its interval [2, points], which is NaN for a lone seed."""
+    """Points, the mean over the seeds that span each, and its interval [2, points], which is NaN for too few."""
     start, end = max(xs[0] for xs in group_xs), max(xs[-1] for xs in group_xs)
     points = np.unique(np.concatenate(group_xs))
     points = points[points >= start] if len(points) <= MOST_POINTS else np.linspace(start, end, MOST_POINTS)
     values = [[np.interp(x, xs, ys) for xs, ys in zip(group_xs, group_ys, strict=True) if x <= xs[-1]] for x in points]
-    band = [mean_interval(own) or (np.nan, np.nan) for own in values]
+    band = [mean_interval(own) if len(own) >= SEEDS_FOR_INTERVAL else (np.nan, np.nan) for own in values]
     return points, np.array([np.mean(own) for own in values]), np.array(band).T
 
 
@@ -47,13 +47,13 @@ def _curves(entries: list[Entry], axis: str) -> Figure:
         lines += axes.plot(points, mean, marker="o" if len(points) == 1 else None)
         axes.fill_between(points, *band, color=lines[-1].get_color(), alpha=0.18, linewidth=0)
         seen += [value for run in runs for value in run.returns]
-    if margin := 0.1 * np.ptp(seen):  # The band of two or three seeds can dwarf the curves.
+    if margin := 0.1 * np.ptp(seen):  # The band of a few seeds can dwarf the curves.
         axes.set_ylim(min(seen) - margin, max(seen) + margin)
     axes.set(xlabel="environment steps" if axis == "steps" else "training seconds", ylabel="evaluation return")
     axes.grid(alpha=0.3)
     if axis == "steps":
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    figure.legend(lines, [_short(entry.label, 80) for entry in entries], loc="outside lower left", frameon=False)
+    figure.legend(lines, _names(entries, 66), loc="outside lower left", frameon=False)
     return figure
 
 
@@ -67,13 +67,15 @@ def _scores(entries: list[Entry], raw: bool) -> Figure:
         axes.vlines(entry.iqm.value, row - 0.3, row + 0.3, color="black")
         axes.plot(scores, np.full(len(scores), row), "o", color=color, markersize=4)
     axes.use_sticky_edges = False
-    axes.set_yticks(range(len(entries)), [textwrap.fill(_short(entry.label, 90), 48) for entry in entries])
+    axes.set_yticks(range(len(entries)), [textwrap.fill(name, 48) for name in _names(entries, 90)])
     axes.set(ylim=(len(entries) - 0.5, -0.5), xlabel="final return" if raw else "normalized final return")
     return figure
 
 
-def _short(label: str, width: int) -> str:
-    return label if len(label) <= width else label[: width - 1] + "…"
+def _names(entries: list[Entry], width: int) -> list[str]:
+    """With their ranks in the table, since long labels are cut."""
+    names = [f"{rank}. {entry.label}" for rank, entry in enumerate(entries, 1)]
+    return [name if len(name) <= width else name[: width - 1] + "…" for name in names]
 
 
 def _encode(figure: Figure, kind: str) -> bytes:

@@ -68,7 +68,7 @@ def export_policy(path: Path, output: Path, *, best: bool, trust_code: bool) -> 
         raise TrainingError(f"This policy could not be exported ({describe(error.__cause__ or error)}).") from error
     if same < LEAST_AGREEMENT * sum(CHECKED_BATCHES):
         raise TrainingError(
-            f"ONNX Runtime gave the policy's action only {same} of {sum(CHECKED_BATCHES)} times, so nothing was written."
+            f"ONNX Runtime gave the policy's action only {same} of {sum(CHECKED_BATCHES)} times. Nothing was written."
         )
     write_atomically(output, data)
     lines = [

@@ -19,7 +19,7 @@ def final_returns(jobs: Sequence[Job]) -> list[float]:
 
 
 def report(jobs: Sequence[Job], directory: Path) -> None:
-    """Settings are ranked by their mean final return over seeds, apart for each env; any with a failed seed come last."""
+    """Settings are ranked by their mean final return, apart for each env. Any with a failed seed come last."""
     rows: list[dict[str, Any]] = []
     for setting in dict.fromkeys(job.setting for job in jobs):
         own = [job for job in jobs if job.setting == setting]

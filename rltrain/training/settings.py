@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge
 
 from rltrain.errors import UsageError
-from rltrain.ranges import Count, Positive, PositiveInt
+from rltrain.ranges import Count, Finite, Positive, PositiveInt
 from rltrain.types import Clock
 
 BUDGETS = ("total_steps", "max_updates", "max_minutes", "stop_at_return")
@@ -17,7 +17,7 @@ class Settings:
     total_steps: PositiveInt | None
     max_updates: PositiveInt | None
     max_minutes: Positive | None
-    stop_at_return: float | None
+    stop_at_return: Finite | None
     schedule_steps: PositiveInt | None  # Filled in before the trainer is built.
     warmup_steps: Count
     update_every: PositiveInt

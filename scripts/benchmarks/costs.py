@@ -1,10 +1,13 @@
-"""What starting, snapshots and large buffers cost."""
+"""What starting, snapshots, large buffers and reports cost."""
 
 import os
+import shutil
 import statistics
 import subprocess
 import time
 from pathlib import Path
+
+import yaml
 
 from benchmarks import jobs
 
@@ -51,3 +54,17 @@ def atari(scratch: Path) -> None:
     words += ["compile=false", "trainer.snapshot_buffer=false"]
     for mark in jobs.marks(words, [1, 100_000, 1_000_000], scratch)[0]:
         print(f"{mark['steps']:,} steps stored: {mark['bytes'] / 1e9:.2f} GB resident")
+
+
+def report(scratch: Path) -> None:
+    """The whole command on 100 runs of 20 evaluations each: copies of one run, as 10 settings with 10 seeds."""
+    words = ["agent=rainbow", "trainer.total_steps=200", "trainer.eval_every=10", "trainer.eval_episodes=1"]
+    jobs.run(*words, f"run_dir={scratch / 'first'}")
+    config = yaml.safe_load((scratch / "first/config.yaml").read_text())
+    for number in range(100):
+        copy = shutil.copytree(scratch / "first", scratch / "runs" / str(number))
+        config["agent"]["n_step"], config["seed"] = 1 + number // 10, number % 10
+        (copy / "config.yaml").write_text(yaml.safe_dump(config))
+    start = time.perf_counter()
+    jobs.run("report", str(scratch / "runs"), f"--output={scratch / 'report.html'}")
+    print(f"A report on 100 runs: {time.perf_counter() - start:.1f} s")

@@ -77,7 +77,7 @@ def test_whole_numbers(text):
         assert repr(compose(word, config_dir=Path("conf"))["trainer"]["total_steps"]) == "1000000"
 
 
-CLEAN = "# @package _global_\n# Réglages\ndefaults:\n  - dqn\n  - _self_\nagent:\n  lr: 1e-4\nenv:\n  kwargs: {name: café}\n"
+CLEAN = "# @package _global_\n# Réglages\ndefaults: [dqn, _self_]\nagent:\n  lr: 1e-4\nenv:\n  kwargs: {name: café}\n"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -54,6 +54,7 @@ def test_verdicts(first, second, expected):
 
 
 def test_a_curve_interpolates_but_never_extends_a_seed():
-    points, mean, band = curve(arrays([0, 4], [0, 2]), arrays([0, 8], [2, 10]))
-    assert (points.tolist(), mean.tolist()) == ([0, 2, 4], [1, 7, 8])
+    points, mean, band = curve(arrays([0, 4], [0, 2], [0, 2]), arrays([0, 16], [2, 10], [4, 12]))
+    assert (points.tolist(), mean.tolist()) == ([0, 2, 4], [2, 10, 16])
+    assert band[:, 1] == pytest.approx([10 - 4.9683, 10 + 4.9683], abs=1e-4)
     assert np.isnan(band[:, 2]).all()
