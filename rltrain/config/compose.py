@@ -59,8 +59,9 @@ class Composer:
             self._check_choice(group, given)
         with readable_errors():
             config = self._load(choices)
-            # A whole config, as a run or a study writes it, has its choices and its preset's values in it.
-            name = "none" if "choices" in self._read(self.config_name) else self._preset_name(config, given)
+            if "choices" in self._read(self.config_name):  # As a run or a study wrote it, with its preset's values.
+                config |= dict.fromkeys(overrides.PATH_KEYS) | {"preset": "none"}
+            name = self._preset_name(config, given)
             if name != "none":
                 config = self._with_preset(name, config, choices)
         given.apply(config)

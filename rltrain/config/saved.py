@@ -61,6 +61,8 @@ def foreign_code(config: Config, sections: Sequence[str] | None = None) -> list[
                 yield str(node["_target_"])
             elif node.get("_target_") == "rltrain.envs.EnvFactory" and ":" in str(node.get("id")):
                 yield str(node["id"]).rpartition(":")[0]
+            if node.get("actor_backend") == "ray":  # Its answers are pickles.
+                yield "a Ray cluster"
             yield from walk(list(node.values()))
         elif isinstance(node, list | tuple):
             for child in node:

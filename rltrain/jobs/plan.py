@@ -69,22 +69,15 @@ def _resumed(source: Path, given: Overrides, locks: contextlib.ExitStack) -> Pla
     if target is not None and _is_fork_of(RunDirectory(target), source):
         source = target  # The same command again, as from a requeued job.
     run = snapshots.run_of(source)
-    in_place = run is not None and target in (None, run.path)
-    if run is not None and (source == run.path and in_place):
+    in_place = run is not None and _goes_on_in_place(run, source, target)
+    if run is not None and in_place:
         locks.enter_context(RunDirectory.claim(run.path))
-
     keep_buffer = not any(o.key_or_group == "trainer.snapshot_buffer" and o.value() is False for o in given.values)
     snapshot = _newest(run, snapshots.candidates(source), keep_buffer)
-    if run is not None and source != run.path and in_place:
-        in_place = _is_newest_good(run, source)
-        if in_place:
-            locks.enter_context(RunDirectory.claim(run.path))
-        elif target is not None:
-            raise UsageError(f"{run.path} has newer snapshots than {source.name}. Give a new run_dir to fork from it.")
-
-    before = (
-        _run_config(run, snapshot) if run is not None and source == run.path else snapshot and read_config(snapshot)
-    )
+    if run is not None and source == run.path:
+        before = _run_config(run, snapshot)
+    else:
+        before = read_config(snapshot) if snapshot else None
     if not before or (snapshot is None and not in_place):
         raise UsageError(f"{source} has no snapshot yet. Run its first command again.")
     config = check(saved.with_overrides(before, given, source))
@@ -134,12 +127,19 @@ def _newest(run: RunDirectory | None, paths: list[Path], keep_buffer: bool) -> S
         return snapshots.first_good(paths, lambda snapshot: snapshot.check_resumable(spare_buffer=True))
 
 
-def _is_newest_good(run: RunDirectory, path: Path) -> bool:
+def _goes_on_in_place(run: RunDirectory, source: Path, target: Path | None) -> bool:
+    """Only if that destroys no good snapshot. Otherwise it forks."""
+    if target not in (None, run.path):
+        return False
     paths = run.snapshot_paths()
-    for newer in paths[: paths.index(path)]:
-        with contextlib.suppress(Damaged):
+    for newer in paths[: paths.index(source)] if source in paths else []:
+        try:
             Snapshot(newer).check_resumable()
-            return False
+        except Damaged:
+            continue
+        if target is not None:
+            raise UsageError(f"{run.path} has newer snapshots than {source.name}. Give a new run_dir to fork from it.")
+        return False
     return True
 
 

@@ -47,6 +47,7 @@ def edit_config(snapshot, key, value):
         ("env.wrappers", [{"_target_": "marker.Wrapper"}], rltrain.load_env),
         ("env.kwargs.deep", [{"er": {"_target_": "marker.f"}}], rltrain.load_env),
         ("trainer.callbacks", [{"_target_": "marker.Callback"}], None),
+        ("trainer.actor_backend", "ray", None),
     ],
 )
 def test_foreign_code_needs_trust(snapshot, key, value, loader):

@@ -1,5 +1,6 @@
 agent:
   lr_schedule: linear
+  n_step: 8
   tau: 0.02
   head: {loss: mse}
   epsilon: {steps: 5000}
