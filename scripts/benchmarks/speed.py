@@ -15,7 +15,7 @@ PEERS = {
     "sb3": ["stable-baselines3==2.9.2"],
     "sbx": ["sbx-rl==0.28.0"],
     "tianshou": ["tianshou==2.1.0"],
-    "pfrl": ["pfrl==0.4.0", "gym==0.26.2"],
+    "pfrl": ["pfrl==0.4.0", "gym==0.26.2", "packaging"],
 }
 
 
