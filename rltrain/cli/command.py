@@ -61,10 +61,11 @@ def _run(arguments: Sequence[str]) -> None:
 
 def _run_or_resume(composer: Composer, words: Sequence[str]) -> None:
     from rltrain.jobs.job import run_job
-    from rltrain.sweeps.sweep import RECORD, resume_sweep
+    from rltrain.sweeps import record
+    from rltrain.sweeps.sweep import resume_sweep
 
     paths = [absolute(unquote(word.partition("=")[2])) for word in words if word.startswith("resume=")]
-    if paths and (paths[-1] / RECORD).exists():
+    if paths and record.exists(paths[-1]):
         resume_sweep(paths[-1], words)
     else:
         run_job(composer, composer.parse(words))

@@ -59,7 +59,7 @@ def foreign_code(config: Config, sections: Sequence[str] | None = None) -> list[
         if isinstance(node, dict):
             if "_target_" in node and str(node["_target_"]) not in BUILT_IN:
                 yield str(node["_target_"])
-            elif node.get("_target_") == "rltrain.envs.EnvFactory" and ":" in str(node.get("id")):
+            if ":" in str(node.get("id")):  # An env's module.
                 yield str(node["id"]).rpartition(":")[0]
             if node.get("actor_backend") == "ray":  # Its answers are pickles.
                 yield "a Ray cluster"

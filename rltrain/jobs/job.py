@@ -1,11 +1,7 @@
-"""Running one job to its end, and saying how it went."""
+"""Running one job to its end."""
 
 import contextlib
-import errno
 import logging
-import shlex
-import shutil
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,14 +18,13 @@ from rltrain.config.compose import Composer
 from rltrain.config.overrides import Overrides
 from rltrain.config.trees import Config
 from rltrain.envs import EnvFailure
-from rltrain.errors import Interrupted, TrainingError, UsageError, describe
-from rltrain.jobs import startup
+from rltrain.errors import Interrupted, TrainingError, UsageError
+from rltrain.jobs import messages, startup
 from rltrain.jobs.plan import Plan, make_plan, read_config
 from rltrain.runs import Display, Recorder
 from rltrain.runs.recorder import Description
 from rltrain.signals import Signals
 from rltrain.training import Trainer
-from rltrain.training.collector import CollectorLost
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +39,7 @@ def run_job(composer: Composer, given: Overrides) -> Result:
     with Signals() as signals, Display().active() as display, make_plan(composer, given) as plan:
         if _is_finished(plan):
             logger.info("The run in %s has already finished.", plan.directory.path)
-            _suggest_next_steps(plan, plan.directory.read_summary())
+            messages.suggest_next_steps(plan, plan.directory.read_summary())
         else:
             device = choose_device(plan.config["device"])
             try:
@@ -95,14 +90,14 @@ def _train(trainer: Trainer, plan: Plan, signals: Signals, display: Display) -> 
     try:
         recorder.open(plan.snapshot)
         display.log_to(directory.path / "train.log")
-        display.panel(_facts(plan, trainer, backend))
+        display.panel(messages.facts(plan, trainer, backend))
         if trainer.settings.warmup_steps >= (trainer.settings.total_steps or float("inf")):
             logger.warning("trainer.total_steps ends the run within trainer.warmup_steps, before any update.")
         trainer.run(recorder, signals)
         stopped_by = None if trainer.reason else Interrupted(signals.received or 0)
         trainer.end(recorder, "interrupted" if stopped_by else "finished", trainer.reason or str(stopped_by))
     except Exception as error:
-        message = f"Training stopped at step {trainer.present_step}: {_cause(error)}."
+        message = f"Training stopped at step {trainer.present_step}: {messages.cause(error)}."
         logger.debug("%s", message, exc_info=True)
         with contextlib.suppress(Exception):  # The first failure is the one to report.
             trainer.end(recorder, "failed", message)
@@ -111,13 +106,13 @@ def _train(trainer: Trainer, plan: Plan, signals: Signals, display: Display) -> 
     display.end_progress()
     if stopped_by:
         logger.info("Stopped by %s at step %s, with a snapshot. To go on:", stopped_by, f"{trainer.clock.steps:,}")
-        logger.info("  %s", _resume_command(plan))
+        logger.info("  %s", messages.resume_command(plan))
         raise stopped_by
     steps, seconds = f"{trainer.clock.steps:,}", trainer.train_seconds
     logger.info(
         "Finished by %s, after %s steps in %.0f s. The run is in %s", trainer.reason, steps, seconds, directory.path
     )
-    _suggest_next_steps(plan, recorder.summary)
+    messages.suggest_next_steps(plan, recorder.summary)
     if signals.received:  # It came too late to stop this run, but a sweep or a script must still hear of it.
         raise Interrupted(signals.received)
 
@@ -147,52 +142,3 @@ def _torch_settings(config: Config) -> Iterator[None]:
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(before)
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, FloatingPointError):
-        return f"{error}. Try a lower agent.lr, agent.clip_norm or agent.reward_scale"
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return f"the disk is full ({error.strerror}). Free some space and resume"
-    return str(error) if isinstance(error, EnvFailure | CollectorLost) else describe(error)
-
-
-def _facts(plan: Plan, trainer: Trainer, backend: str) -> dict[str, str]:
-    config, choices = plan.config, plan.config["choices"]
-    budgets = [
-        f"{key.partition('.')[2]} {value:,}" for key in saved.GROWING if (value := trees.get(config, key)) is not None
-    ]
-    return {
-        "agent": f"{choices['agent']}, {choices['buffer']} buffer, hidden {config['network']['hidden']}",
-        "env": f"{config['env']['id']} x {trainer.collector.count}, seed {config['seed']}",
-        "preset": config["preset"],
-        "budget": ", ".join(budgets),
-        "backend": f"{backend} on {trainer.agent.device}",
-        "run": str(plan.directory.path),
-    }
-
-
-def _suggest_next_steps(plan: Plan, summary: dict[str, Any]) -> None:
-    logger.info(
-        "See its curves:\n  %s --logdir %s",
-        program("tensorboard", "tensorboard.main"),
-        shlex.quote(str(plan.directory.path)),
-    )
-    trust = " --trust-code" if saved.foreign_code(plan.config, ("agent", "network", "env")) else ""
-    command = f"{program('rltrain', 'rltrain')} evaluate {shlex.quote(str(plan.directory.path))}{trust}"
-    logger.info("Score and watch it:\n  %s --video agent.gif", command)
-    if summary["reason"] == "trainer.total_steps":
-        logger.info("Train for longer:\n  %s trainer.total_steps=%d", _resume_command(plan), 2 * summary["steps"])
-
-
-def _resume_command(plan: Plan) -> str:
-    trust = " trust_code=true" if saved.foreign_code(plan.config) else ""
-    return f"{program('rltrain', 'rltrain')} resume={shlex.quote(str(plan.directory.path))}{trust}"
-
-
-def program(name: str, module: str) -> str:
-    """What starts this environment's copy of a program, even if the environment is not activated."""
-    script = Path(sys.executable).with_name(name)
-    if not script.exists():
-        return shlex.join([sys.executable, "-m", module])
-    return name if shutil.which(name) == str(script) else shlex.quote(str(script))

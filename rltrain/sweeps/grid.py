@@ -13,6 +13,7 @@ from rltrain.config import overrides, trees
 from rltrain.config.compose import Composer
 from rltrain.errors import UsageError
 
+DIRECTORY_KEYS = ("hydra.sweep.dir", "run_dir")
 LONGEST_NAME = 120
 
 
@@ -37,11 +38,11 @@ class SweepLine:
     directory: str | None = None
 
     @classmethod
-    def parse(cls, words: Sequence[str], composer: Composer) -> "SweepLine":
+    def parse(cls, words: Sequence[str]) -> "SweepLine":
         line = cls()
         for word in words:
             key, _, text = word.partition("=")
-            if key in ("hydra.sweep.dir", "run_dir"):
+            if key in DIRECTORY_KEYS:
                 line.directory = overrides.unquote(text)
             elif key == "resume":
                 raise UsageError("resume= takes no -m. To go on with a sweep, give resume= its directory.")

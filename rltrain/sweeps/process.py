@@ -26,8 +26,10 @@ class Outcome:
         return self.status is None or self.status > 128
 
     @property
-    def failed(self) -> bool:
-        return self.status != 0 and not self.stopped
+    def problem(self) -> str | None:
+        if self.status == 0:
+            return None
+        return "It was stopped before its end." if self.stopped else self.error or f"It exited with {self.status}."
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Task:
         elif signals.received:
             self.stop_file.write_text(str(signals.received))
         print(
-            f"{'Stopped' if outcome.stopped else 'FAILED' if outcome.failed else 'Finished'} {self._name(job)}",
+            f"{'Stopped' if outcome.stopped else 'FAILED' if outcome.problem else 'Finished'} {self._name(job)}",
             flush=True,
         )
         return outcome

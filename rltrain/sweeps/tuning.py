@@ -20,7 +20,7 @@ from rltrain.config.compose import Composer, resolve
 from rltrain.config.overrides import PATH_KEYS
 from rltrain.config.trees import Config
 from rltrain.errors import TrainingError, UsageError
-from rltrain.jobs.job import program
+from rltrain.jobs.messages import program
 from rltrain.ranges import Count, PositiveInt
 from rltrain.storage import write_atomically
 from rltrain.sweeps.grid import Job, SweepLine
@@ -58,10 +58,10 @@ class Search:
         if self._space.keys() & {"env", "env.id"}:
             raise UsageError("Returns of different envs cannot be compared. Tune on one env at a time.")
         self._check_extremes()
+        self._study = self._open_study()
 
     def run(self) -> None:
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        settings, study = self._settings, self._open_study()
+        settings, study = self._settings, self._study
         while True:
             running = [optuna.Trial(study, trial._trial_id) for trial in study.get_trials(states=[TrialState.RUNNING])]
             while len(running) < settings.n_jobs and len(study.trials) < settings.n_trials:
@@ -78,6 +78,7 @@ class Search:
         self._conclude(study)
 
     def _open_study(self) -> optuna.Study:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
         prune_after = self._settings.prune_after
         study = optuna.create_study(
             storage=URL.create("sqlite", database=str(self._directory / "study.db")).render_as_string(),
@@ -111,9 +112,9 @@ class Search:
                     errors[trial] = str(error)
             outcomes = dict(zip(pending, self._launcher.run(pending), strict=True))
             for trial in due:
-                failed = [outcomes[job] for job in jobs.get(trial, []) if job in outcomes and outcomes[job].status != 0]
-                error_text = errors.get(trial) or (failed and (failed[0].error or "It was stopped before its end."))
-                if self._judge(study, trial, stage, jobs.get(trial, []), error_text or None):
+                own = jobs.get(trial, [])
+                problems = [errors.get(trial), *(outcomes[job].problem for job in own if job in outcomes)]
+                if self._judge(study, trial, stage, own, next(filter(None, problems), None)):
                     trials.remove(trial)
 
     def _judge(self, study: optuna.Study, trial: optuna.Trial, stage: int, jobs: list[Job], error: str | None) -> bool:
@@ -148,7 +149,7 @@ class Search:
         first = max(FIRST_FRESH_SEED, *(int(float(word.partition("=")[2])) + 1 for word in self._seeds))
         fresh = [f"seed={first + n}" for n in range(self._settings.confirm_seeds)]
         jobs = self._jobs(best.params, f"winner-{best.number:03d}", fresh)
-        failures = [o.error for o in self._launcher.run(self._launcher.unfinished(jobs)) if o.status != 0]
+        failures = [o.problem for o in self._launcher.run(self._launcher.unfinished(jobs)) if o.problem]
         returns = final_returns(jobs)
         summary = f"Trial {best.number} scored {best.value:.1f} in the search, which flatters it. On fresh seeds: "
         summary += ", ".join(f"{value:.1f}" for value in returns) + (

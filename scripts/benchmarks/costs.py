@@ -11,7 +11,7 @@ import yaml
 
 from benchmarks import jobs
 
-MAIN_JOB = ["agent=rainbow", "env=LunarLander-v2"]
+MAIN_JOB = ["agent=rainbow", "env=LunarLander-v2", "seed=1"]
 
 
 def startup(scratch: Path) -> None:

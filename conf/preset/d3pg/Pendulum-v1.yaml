@@ -5,4 +5,4 @@ agent:
   tau: 0.01
   head: {v_min: -600, v_max: 0}
 network: {hidden: [64, 64]}
-trainer: {total_steps: 20_000, eval_every: 5000}
+trainer: {total_steps: 30_000, eval_every: 5000}

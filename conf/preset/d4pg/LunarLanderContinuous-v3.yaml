@@ -1,12 +1,13 @@
 agent:
-  gamma: 0.995
+  gamma: 0.993
+  n_step: 3
   lr_schedule: linear
-  lr_end_fraction: 0.1
-  tau: 0.01
+  tau: 0.02
   actor_hidden: [64, 64]
-  actor_lr: 3.0e-4
+  actor_lr: 5.0e-4
   normalize_observations: true
-  head: {targets: hl_gauss, v_min: -300, v_max: 300}
-buffer: {capacity: 150_000}
+  head: {targets: hl_gauss, v_min: -160, v_max: 240}
+  noise: {start: 0.4, end: 0.15}
 network: {layer_norm: true}
+buffer: {capacity: 150_000, beta: {start: 0.3, end: 0.3}}
 trainer: {total_steps: 150_000, update_every: 3}

@@ -5,4 +5,4 @@ agent:
   initial_std: 0.6
   normalize_observations: true
   normalize_rewards: true
-trainer: {total_steps: 1_000_000, eval_every: 100_000, snapshot_every: 100_000, log_every: 2048}
+trainer: {total_steps: 800_000, eval_every: 100_000, snapshot_every: 100_000, log_every: 2048}

@@ -8,4 +8,4 @@ agent:
   normalize_observations: true
   normalize_rewards: true
 env: {num_envs: 16}
-trainer: {total_steps: 400_000, eval_every: 100_000, snapshot_every: 100_000, log_every: 4096}
+trainer: {total_steps: 600_000, eval_every: 100_000, snapshot_every: 100_000, log_every: 4096}

@@ -1,0 +1,67 @@
+"""What a job tells the user as it starts and ends."""
+
+import errno
+import logging
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from rltrain.config import saved, trees
+from rltrain.envs import EnvFailure
+from rltrain.errors import describe
+from rltrain.jobs.plan import Plan
+from rltrain.training import Trainer
+from rltrain.training.collector import CollectorLost
+
+logger = logging.getLogger(__name__)
+
+
+def cause(error: Exception) -> str:
+    if isinstance(error, FloatingPointError):
+        return f"{error}. Try a lower agent.lr, agent.clip_norm or agent.reward_scale"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"the disk is full ({error.strerror}). Free some space and resume"
+    return str(error) if isinstance(error, EnvFailure | CollectorLost) else describe(error)
+
+
+def facts(plan: Plan, trainer: Trainer, backend: str) -> dict[str, str]:
+    config, choices = plan.config, plan.config["choices"]
+    budgets = [
+        f"{key.partition('.')[2]} {value:,}" for key in saved.GROWING if (value := trees.get(config, key)) is not None
+    ]
+    return {
+        "agent": f"{choices['agent']}, {choices['buffer']} buffer, hidden {config['network']['hidden']}",
+        "env": f"{config['env']['id']} x {trainer.collector.count}, seed {config['seed']}",
+        "preset": config["preset"],
+        "budget": ", ".join(budgets),
+        "backend": f"{backend} on {trainer.agent.device}",
+        "run": str(plan.directory.path),
+    }
+
+
+def suggest_next_steps(plan: Plan, summary: dict[str, Any]) -> None:
+    logger.info(
+        "See its curves:\n  %s --logdir %s",
+        program("tensorboard", "tensorboard.main"),
+        shlex.quote(str(plan.directory.path)),
+    )
+    trust = " --trust-code" if saved.foreign_code(plan.config, ("agent", "network", "env")) else ""
+    command = f"{program('rltrain', 'rltrain')} evaluate {shlex.quote(str(plan.directory.path))}{trust}"
+    logger.info("Score and watch it:\n  %s --video agent.gif", command)
+    if summary["reason"] == "trainer.total_steps":
+        logger.info("Train for longer:\n  %s trainer.total_steps=%d", resume_command(plan), 2 * summary["steps"])
+
+
+def resume_command(plan: Plan) -> str:
+    trust = " trust_code=true" if saved.foreign_code(plan.config) else ""
+    return f"{program('rltrain', 'rltrain')} resume={shlex.quote(str(plan.directory.path))}{trust}"
+
+
+def program(name: str, module: str) -> str:
+    """What starts this environment's copy of a program, even if the environment is not activated."""
+    script = Path(sys.executable).with_name(name)
+    if not script.exists():
+        return shlex.join([sys.executable, "-m", module])
+    return name if shutil.which(name) == str(script) else shlex.quote(str(script))
