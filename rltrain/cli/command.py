@@ -1,6 +1,7 @@
 """Reads the command line, runs what it asks for, and turns the outcome into an exit status."""
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ from rltrain.paths import absolute
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For accents on a terminal that has none.
     try:
         _run(sys.argv[1:] if arguments is None else arguments)
     except (UsageError, TrainingError) as error:

@@ -53,7 +53,8 @@ class UserFiles(FileConfigSource):
             config = OmegaConf.create(yaml_files.parse(text, path))
         except OmegaConfBaseException as error:
             raise UsageError(f"{path}, key {error.full_key}: {str(error).splitlines()[0]}") from error
-        return ConfigResult(self.provider, self.full_path(), config, self._get_header_dict(text))
+        header = self._get_header_dict(re.sub(r"(?m)^---[ \t]*$", "", text))  # Hydra would stop looking at this line.
+        return ConfigResult(self.provider, self.full_path(), config, header)
 
 
 class EnvIds(ConfigSource):

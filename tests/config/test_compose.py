@@ -81,9 +81,9 @@ CLEAN = "# @package _global_\n# Réglages\ndefaults: [dqn, _self_]\nagent:\n  lr
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_yaml_as_people_save_it(encoding, newline):
-    write("conf/agent/mine.yaml", CLEAN.replace("\n", newline).encode(encoding))
+@pytest.mark.parametrize(("marker", "newline"), [("", "\n"), ("", "\r\n"), ("---\n", "\r\n")])
+def test_yaml_as_people_save_it(encoding, marker, newline):
+    write("conf/agent/mine.yaml", (marker + CLEAN).replace("\n", newline).encode(encoding))
     config = compose("agent=mine", config_dir=Path("conf"))
     assert (config["agent"]["lr"], config["env"]["kwargs"]) == (1e-4, {"name": "café"})
 

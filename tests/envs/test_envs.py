@@ -31,7 +31,7 @@ def test_subprocesses_give_the_same_run_even_for_an_env_registered_only_here():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_workers_do_not_outlive_a_killed_trainer():
-    words = *tiny(steps=10**9), "env.subprocess=true", "env.num_envs=2", "trainer.eval_every=0"
+    words = *tiny(steps=10**9), "compile=false", "env.subprocess=true", "env.num_envs=2", "trainer.eval_every=0"
     with subprocess.Popen([sys.executable, "-m", "rltrain", *words], stdout=subprocess.PIPE, text=True) as trainer:
         try:
             assert any(line.startswith("run:") for line in trainer.stdout)

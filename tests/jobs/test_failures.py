@@ -161,7 +161,7 @@ def test_with_every_snapshot_damaged_the_run_is_not_started_over():
 
 
 def test_the_lock_keeps_others_out_and_dies_with_its_owner():
-    words = [*tiny(steps=10**9), "run_dir=run", "trainer.keep_snapshots=99999"]
+    words = [*tiny(steps=10**9), "compile=false", "run_dir=run", "trainer.keep_snapshots=99999"]
     with subprocess.Popen([sys.executable, "-m", "rltrain", *words], stdout=subprocess.PIPE, text=True) as owner:
         try:
             assert any("Step 96" in line for line in owner.stdout)
