@@ -39,7 +39,10 @@ def parse(text: str, path: Path) -> dict[str, Any]:
         content = yaml.load(text, get_yaml_loader())
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        raise UsageError(f"{path}, line {mark.line + 1 if mark else 1}: not valid YAML ({error.problem}).") from error
+        problem = f"not valid YAML ({error.problem})"
+        if "nesting depth" in problem:  # The scanner reads ahead, and can meet its own limit first.
+            problem = f"a config may have at most {MAX_DEPTH} levels"
+        raise UsageError(f"{path}, line {mark.line + 1 if mark else 1}: {problem}.") from error
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise UsageError(f"{path}, line {line}: a character that YAML does not allow. Save it as UTF-8.") from error
