@@ -38,11 +38,11 @@ class BigFrames(gym.Env):
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         super().reset(seed=seed)
         self.frame = self.np_random.integers(0, 256, 100_000, "uint8")
-        return self.frame, {}
+        return self.frame.copy(), {}
 
     def step(self, action: Any) -> Any:
         self.frame[:8] = self.np_random.integers(0, 256, 8)
-        return self.frame, 0.0, False, False, {}
+        return self.frame.copy(), 0.0, False, False, {}
 
 
 gym.register("SlowCartPole-v0", SlowCartPole, max_episode_steps=500)

@@ -23,11 +23,12 @@ WORDS = tiny("rainbow")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGTERM,SIGTERM"])
 def test_a_signal_finishes_the_step_and_snapshots(name, monkeypatch):
     monkeypatch.setenv("SIGNAL_AT", f"60:{name}")
+    handler = signal.getsignal(signal.SIGINT)
     assert main([*WORDS, SIGNAL_AT, "run_dir=run"]) == 128 + getattr(signal, name.split(",")[0])
     assert summary("run")["status"] == "interrupted"
     counters = json.loads((snapshots("run")[-1] / "manifest.json").read_text())["counters"]
     assert (counters["steps"], counters["updates"]) == (60, 9)
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_the_printed_command_works_when_pasted(monkeypatch, capsys):
