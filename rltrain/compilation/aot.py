@@ -1,4 +1,4 @@
-"""Trace a method and compile it ahead of time for the CPU. All experimental torch API is in this module."""
+"""Compiling programs ahead of time for the CPU. This module and `inductor` hold all experimental torch API."""
 
 import hashlib
 import os
@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import warnings
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
 from rltrain.compilation import cache
+from rltrain.compilation.kernel import Program, Runner
+from rltrain.compilation.playback import Playback
 
-FlatFunction = Callable[..., Sequence[Tensor]]
+Function = Callable[..., None]
 
 
 def has_compiler() -> bool:
@@ -25,24 +28,35 @@ def has_compiler() -> bool:
     return any(shutil.which(name) for name in names)
 
 
-def compile_function(
-    module: nn.Module, function: FlatFunction, inputs: list[Tensor], on_build: Callable[[], None]
-) -> Callable[[], Sequence[Tensor]]:
-    """A call that runs `function` on what `inputs` then hold, and changes the module's tensors in place."""
-    lifted, state = _lift(module, function)
-    arguments = [*state, *inputs]
+def compile_programs(programs: Sequence[Program], on_build: Callable[[], None]) -> list[Runner]:
+    """`on_build` is told before a slow compile."""
+    lifted = [_lift(*program) for program in programs]
+    keys = [cache_key(function, _copies(arguments)) for function, arguments in lifted]
 
-    def build(destination: Path) -> None:
+    def build(missing: dict[str, Path]) -> None:
         on_build()
-        _build(lifted, [tensor.clone() for tensor in arguments], destination)
+        _build({path: lifted[keys.index(key)] for key, path in missing.items()})
 
-    with cache.entry(cache_key(lifted, [tensor.clone() for tensor in arguments]), build) as library:
-        # The bare runner skips the per-call Python work of torch's wrappers, and checks neither shapes nor strides.
-        runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1)
-    return lambda: runner.run(arguments)
+    with cache.entries(keys, build) as libraries:
+        return [Playback(library, arguments).run for library, (_, arguments) in zip(libraries, lifted, strict=True)]
 
 
-def _lift(module: nn.Module, function: FlatFunction) -> tuple[FlatFunction, list[Tensor]]:
+def _build(wanted: dict[Path, tuple[Function, list[Tensor]]]) -> None:
+    """The C++ compiler works on one library while the next is traced."""
+    # In a new directory, so that a killed build leaves nothing that a later one would trust.
+    with tempfile.TemporaryDirectory(prefix="rltrain-build-") as scratch, ThreadPoolExecutor() as pool:
+        with warnings.catch_warnings(action="ignore"):
+            from rltrain.compilation.inductor import prepare
+
+            builds = [
+                pool.submit(prepare(function, _copies(arguments), Path(scratch, path.stem)))
+                for path, (function, arguments) in wanted.items()
+            ]
+        for path, build in zip(wanted, builds, strict=True):
+            shutil.copyfile(build.result(), path)
+
+
+def _lift(module: nn.Module, function: Function, inputs: list[Tensor]) -> tuple[Function, list[Tensor]]:
     """Make the module's tensors leading arguments: one per storage, so that views of it stay views."""
     named = dict(module.named_parameters()) | dict(module.named_buffers())
     owners: dict[int, Tensor] = {}
@@ -52,7 +66,7 @@ def _lift(module: nn.Module, function: FlatFunction) -> tuple[FlatFunction, list
         owners.setdefault(storage.data_ptr(), whole)
     places = {name: (t.untyped_storage().data_ptr(), int(t.storage_offset())) for name, t in named.items()}
 
-    def lifted(*tensors: Tensor) -> tuple[Tensor, ...]:
+    def lifted(*tensors: Tensor) -> None:
         given = dict(zip(owners, tensors, strict=False))
         views = {}
         for name, tensor in named.items():
@@ -62,15 +76,15 @@ def _lift(module: nn.Module, function: FlatFunction) -> tuple[FlatFunction, list
                 view = view.view(-1).narrow(0, offset, tensor.numel()).view(tensor.shape)
             views[name] = view.detach().requires_grad_() if tensor.requires_grad else view
         with _reparametrize_module(module, views, tie_weights=True), torch.enable_grad():
-            return tuple(output.detach() for output in function(*tensors[len(owners) :]))
+            function(*tensors[len(owners) :])
 
-    return lifted, list(owners.values())
+    return lifted, [*owners.values(), *inputs]
 
 
 class _Recorder(TorchDispatchMode):
     """Writes down the graph as it runs. `make_fx` gives the same, but its imports alone take seconds."""
 
-    def __init__(self, inputs: list[Tensor]) -> None:
+    def __init__(self, inputs: Sequence[Tensor]) -> None:
         super().__init__()
         self.numbers: dict[Tensor, int] = {}
         self.lines: list[Any] = [self.name(tensor, new=True) for tensor in inputs]
@@ -97,24 +111,14 @@ class _Recorder(TorchDispatchMode):
         return result
 
 
-def cache_key(function: FlatFunction, example: list[Tensor]) -> str:
+def cache_key(function: Function, example: Sequence[Tensor]) -> str:
     with _Recorder(example) as recorder:
-        outputs = [recorder.name(output) for output in function(*example)]
+        function(*example)
     cpu = sorted(item for item in torch.cpu.get_capabilities().items() if not item[0].startswith("num_"))
-    parts = (recorder.lines, outputs, torch.__version__, torch.get_num_threads(), cpu)
+    generator = [Path(__file__).with_name(name).read_bytes() for name in ("inductor.py", "recording.py")]
+    parts = (recorder.lines, torch.__version__, torch.get_num_threads(), cpu, generator)
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
-def _build(function: FlatFunction, example: list[Tensor], destination: Path) -> None:
-    # Inductor trusts what it finds in its own cache, so a killed build must not leave files for the next one.
-    with tempfile.TemporaryDirectory(prefix="rltrain-build-") as scratch, warnings.catch_warnings(action="ignore"):
-        from torch._inductor import aot_compile
-        from torch._inductor.runtime.cache_dir_utils import temporary_cache_dir
-        from torch.fx.experimental.proxy_tensor import make_fx
-
-        graph = make_fx(function, tracing_mode="fake", _allow_non_fake_inputs=True)(*example)
-        with temporary_cache_dir(scratch), torch.no_grad():
-            traced = torch.export.export(graph, tuple(example)).module()
-            # Inductor hashes its precompiled headers with the openssl program.
-            options = {"aot_inductor.precompile_headers": shutil.which("openssl") is not None}
-            shutil.copyfile(str(aot_compile(traced, tuple(example), options=options)), destination)
+def _copies(tensors: list[Tensor]) -> list[Tensor]:
+    return [tensor.clone() for tensor in tensors]

@@ -1,13 +1,14 @@
 """Choosing the device and the backend, and falling back when a backend fails."""
 
-import functools
 import logging
 import re
 from collections.abc import Sequence
 
 import torch
 
-from rltrain.compilation.kernel import Backend, Kernel
+from rltrain.compilation.aot import compile_programs, has_compiler
+from rltrain.compilation.cuda_graph import capture
+from rltrain.compilation.kernel import Backend, Kernel, Program, Runner
 from rltrain.errors import UsageError, describe
 
 logger = logging.getLogger(__name__)
@@ -34,24 +35,24 @@ def fast_backend(device: torch.device) -> Backend:
 
 def start_backend(kernels: Sequence[Kernel], backend: Backend) -> Backend:
     """Move all `kernels` to `backend`, or leave all eager after one notice. Gives the backend in use."""
-
-    @functools.cache
-    def announce() -> None:
-        logger.info("Compiling this agent for the CPU. It takes up to a minute; later runs find it in the cache.")
-
+    called = [kernel for kernel in kernels if kernel.program is not None]
+    programs = [kernel.program for kernel in called if kernel.program is not None]
+    if backend == "compiled" and not has_compiler():
+        logger.warning("No C++ compiler was found, so this run is eager and slower. Install g++ to compile.")
+        return "eager"
     try:
-        if backend == "compiled":
-            from rltrain.compilation.aot import has_compiler
-
-            if not has_compiler():
-                logger.warning("No C++ compiler was found, so this run is eager and slower. Install g++ to compile.")
-                return "eager"
-        for kernel in kernels:
-            kernel.use(backend, announce)
+        runners = _runners(programs, backend)
     except Exception as error:
         logger.warning("Could not compile, so this run is eager and slower. %s", describe(error)[:300])
         logger.debug("The compile failed here:", exc_info=True)
-        for kernel in kernels:
-            kernel.use("eager")
         return "eager"
+    for kernel, runner in zip(called, runners, strict=True):
+        kernel.runner = runner
     return backend
+
+
+def _runners(programs: list[Program], backend: Backend) -> list[Runner]:
+    if backend == "compiled":
+        notice = "Compiling this agent for the CPU. It takes some seconds; later runs find it in the cache."
+        return compile_programs(programs, lambda: logger.info(notice))
+    return [capture(program) if backend == "cuda_graph" else program.run for program in programs]

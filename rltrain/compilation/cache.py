@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock
@@ -16,18 +16,24 @@ def directory() -> Path:
 
 
 @contextmanager
-def entry(key: str, build: Callable[[Path], None]) -> Iterator[Path]:
-    """The library for `key`, built first if it is missing or damaged. Parallel jobs wait for one build."""
+def entries(keys: Sequence[str], build: Callable[[dict[str, Path]], None]) -> Iterator[list[Path]]:
+    """The library for each key. `build` writes those that are missing or damaged; parallel jobs wait for one build."""
     folder = directory()
     folder.mkdir(parents=True, exist_ok=True)
-    library, checksum = folder / f"{key}.so", folder / f"{key}.sha256"
-    with FileLock(folder / f"{key}.lock"):
-        if not (library.is_file() and checksum.is_file() and checksum.read_bytes() == _digest(library)):
-            partial = folder / f"{key}.partial"
-            build(partial)
-            checksum.write_bytes(_digest(partial))
-            partial.replace(library)
-        yield library
+    with ExitStack() as locks:
+        for key in sorted(set(keys)):  # In one order, so that no two jobs wait for each other.
+            locks.enter_context(FileLock(folder / f"{key}.lock"))
+        if missing := {key: folder / f"{key}.partial" for key in keys if not _is_sound(folder / f"{key}.so")}:
+            build(missing)
+        for partial in missing.values():
+            partial.with_suffix(".sha256").write_bytes(_digest(partial))
+            partial.replace(partial.with_suffix(".so"))
+        yield [folder / f"{key}.so" for key in keys]
+
+
+def _is_sound(library: Path) -> bool:
+    checksum = library.with_suffix(".sha256")
+    return library.is_file() and checksum.is_file() and checksum.read_bytes() == _digest(library)
 
 
 def _digest(path: Path) -> bytes:

@@ -1,19 +1,15 @@
-"""Capture a function as a CUDA graph and replay it."""
-
-from collections.abc import Callable, Sequence
+"""Capture a program as a CUDA graph."""
 
 import torch
-from torch import Tensor, nn
+
+from rltrain.compilation.kernel import Program, Runner
 
 WARMUP_CALLS = 3  # cuBLAS and autograd allocate on their first calls, which a capture forbids.
 
 
-def capture_function(
-    module: nn.Module, function: Callable[..., Sequence[Tensor]], inputs: list[Tensor]
-) -> Callable[[], Sequence[Tensor]]:
-    """A call that replays `function` on what `inputs` then hold. Its outputs are overwritten by the next call."""
-    device = inputs[0].device
-    state = [tensor.detach() for tensor in (*module.parameters(), *module.buffers())]
+def capture(program: Program) -> Runner:
+    device = program.tensors[0].device
+    state = [tensor.detach() for tensor in (*program.module.parameters(), *program.module.buffers())]
     before = [tensor.clone() for tensor in state]
     graph = torch.cuda.CUDAGraph()
     try:
@@ -22,17 +18,12 @@ def capture_function(
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):
                 for _ in range(WARMUP_CALLS):
-                    function(*inputs)
+                    program.run()
             torch.cuda.current_stream().wait_stream(stream)
             with torch.cuda.graph(graph, stream=stream):
-                outputs = [output.detach() for output in function(*inputs)]
+                program.run()
     finally:  # The warm-up calls were real updates on example data.
         torch.cuda.synchronize(device)
         for tensor, saved in zip(state, before, strict=True):
             tensor.copy_(saved)
-
-    def replay() -> Sequence[Tensor]:
-        graph.replay()
-        return outputs
-
-    return replay
+    return graph.replay

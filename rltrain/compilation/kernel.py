@@ -1,7 +1,7 @@
 """A function of tensors, called with arrays and run by one of the backends."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -10,57 +10,66 @@ from torch import Tensor, nn
 from rltrain.types import Array
 
 Backend = Literal["eager", "compiled", "cuda_graph"]
+Runner = Callable[[], None]
+
+
+class Program(NamedTuple):
+    """What a backend makes a `Runner` of: `function(*tensors)` reads and writes those and the module's tensors."""
+
+    module: nn.Module
+    function: Callable[..., None]
+    tensors: list[Tensor]
+
+    def run(self) -> None:
+        self.function(*self.tensors)
 
 
 class Kernel:
     """Wraps a method of `module` that takes nested tuples of tensors and returns a tuple of tensors.
 
     The method may change the module's tensors in place. It must not call `.item()`, branch on data or draw random
-    numbers. The first call allocates its inputs, and every call copies its arguments into them: that fixes the
+    numbers. The first call allocates its inputs and outputs, and every call copies through them: that fixes the
     shapes, dtypes and addresses that the backends rely on. A Python number becomes a float32 scalar.
     """
 
     def __init__(self, module: nn.Module, method: Callable[..., Sequence[Tensor]]) -> None:
         self._module, self._method = module, method
-        self._arrays: list[Array] = []
+        self.program: Program | None = None  # Known after the first call.
 
     def __call__(self, *arguments: Any) -> list[Array]:
-        if not self._arrays:
-            self._allocate(arguments)
+        if self.program is None:
+            return [to_array(output).copy() for output in self._first_call(arguments)]
         for array, value in zip(self._arrays, _leaves(arguments, []), strict=True):
             array[...] = value
-        if not self._transfers:
-            return [output.numpy() for output in self._run()]
-        for tensor, host in self._transfers:
+        for tensor, host in self._uploads:
             tensor.copy_(host)
-        return [to_array(output) for output in self._run()]
+        self.runner()
+        for host, tensor in self._downloads:
+            host.copy_(tensor)
+        return [array.copy() for array in self._results]
 
-    def use(self, backend: Backend, on_build: Callable[[], None] = lambda: None) -> None:
-        """Switch backend, which needs an earlier call for the shapes. `on_build` is told before a slow compile."""
-        if not self._arrays:
-            return
-        if backend == "compiled":
-            from rltrain.compilation.aot import compile_function
-
-            self._run = compile_function(self._module, self._flat, self._inputs, on_build)
-        elif backend == "cuda_graph":
-            from rltrain.compilation.cuda_graph import capture_function
-
-            self._run = capture_function(self._module, self._flat, self._inputs)
-        else:
-            self._run = lambda: [output.detach() for output in self._flat(*self._inputs)]
-
-    def _allocate(self, example: tuple[Any, ...]) -> None:
+    def _first_call(self, example: tuple[Any, ...]) -> list[Tensor]:
         device = next(self._module.parameters()).device
-        host = [to_tensor(leaf) for leaf in _leaves(example, [])]
+        given = [to_tensor(leaf) for leaf in _leaves(example, [])]
+        inputs = [tensor.to(device) for tensor in given]
+        outputs = [
+            output.detach().clone(memory_format=torch.contiguous_format)
+            for output in self._method(*_rebuild(example, iter(inputs)))
+        ]
+        taken = [output if output.is_cpu else torch.empty_like(output, device="cpu") for output in outputs]
         self._example = example
-        self._arrays = [tensor.numpy() for tensor in host]
-        self._inputs = [tensor.to(device) for tensor in host]
-        self._transfers = [] if device.type == "cpu" else list(zip(self._inputs, host, strict=True))
-        self.use("eager")
+        self._arrays, self._results = [x.numpy() for x in given], [x.numpy() for x in taken]
+        self._uploads = [] if device.type == "cpu" else list(zip(inputs, given, strict=True))
+        self._downloads = [] if device.type == "cpu" else list(zip(taken, outputs, strict=True))
+        self.program = Program(self._module, self._flat, [*inputs, *outputs])
+        self.runner: Runner = self.program.run
+        return outputs
 
-    def _flat(self, *tensors: Tensor) -> Sequence[Tensor]:
-        return self._method(*_rebuild(self._example, iter(tensors)))
+    def _flat(self, *tensors: Tensor) -> None:
+        remaining = iter(tensors)
+        values = self._method(*_rebuild(self._example, remaining))
+        for output, value in zip(remaining, values, strict=True):
+            output.copy_(value.detach())
 
 
 def to_tensor(value: Array | float, device: torch.device | None = None) -> Tensor:

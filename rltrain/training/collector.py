@@ -9,6 +9,7 @@ import numpy as np
 from rltrain import seeds
 from rltrain.agents import Agent
 from rltrain.envs import Pool
+from rltrain.training.laps import Laps
 from rltrain.types import Array, Clock, State, Step
 
 logger = logging.getLogger(__name__)
@@ -28,7 +29,9 @@ class CollectorLost(Exception):
 class Collector:
     """What the loop asks of a source of steps."""
 
-    count: int  # The envs in each step.
+    def __init__(self, count: int) -> None:
+        self.count = count  # The envs in each step.
+        self.laps = Laps()
 
     def start(self) -> None:
         """Begin a run that is not being resumed."""
@@ -66,7 +69,8 @@ class _Lane:
 class LocalCollector(Collector):
     def __init__(self, pool: Pool, count: int, agent: Agent, seed: int, replay: bool) -> None:
         """With `replay` false, a resume never repeats actions."""
-        self.pool, self.count, self._agent, self._seed, self._replay = pool, count, agent, seed, replay
+        super().__init__(count)
+        self.pool, self._agent, self._seed, self._replay = pool, agent, seed, replay
         self._lanes = [_Lane() for _ in range(count)]
         self._obs = pool.spaces.blank(count, agent.policy.memory_size)
 
@@ -75,12 +79,15 @@ class LocalCollector(Collector):
 
     def collect(self, clock: Clock) -> Collected:
         obs, pool = self._obs, self.pool
+        self.laps.book("other")
         action, memory = self._agent.act(obs, clock)
+        self.laps.book("acting")
         if action.dtype.kind == "f" and np.count_nonzero(np.isfinite(action)) != action.size:
             raise FloatingPointError("the policy's action is NaN or infinite")
         parts, rewards, scores, terminated, ended = zip(
             *pool.call("step", enumerate(pool.spaces.actions.to_env(action))), strict=True
         )
+        self.laps.book("env")
         self._obs = pool.stack(parts, memory)
         step = Step(obs, action, np.array(rewards), np.array(terminated), np.array(ended), self._obs)
         for i, lane in enumerate(self._lanes):
@@ -92,7 +99,9 @@ class LocalCollector(Collector):
             return Collected(step, [])
         over = [i for i in range(self.count) if ended[i]]
         episodes = [(i, self._lanes[i].score, self._lanes[i].length) for i in over]
+        self.laps.book("other")
         self._begin_episodes(over, memory)
+        self.laps.book("env")
         return Collected(step, episodes)
 
     def close(self) -> None:

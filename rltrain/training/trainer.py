@@ -58,6 +58,7 @@ class Trainer:
         self._origin, self._logged = time.perf_counter() - self._seconds, (self.clock.steps, self.train_seconds)
         next_chore, next_refresh = 0.0, 0.0
         self.callbacks.call("on_start", self.view)
+        self.collector.laps.skip()
         while not signals.received and not self._ending():
             if self.clock.steps >= next_chore:
                 next_chore = self._do_chores()
@@ -103,17 +104,22 @@ class Trainer:
         return True
 
     def _learn(self) -> None:
-        clock, settings = self.clock, self.settings
+        clock, settings, laps = self.clock, self.settings, self.collector.laps
         since_warmup = clock.steps - self._refill_from - settings.warmup_steps
         for _ in range(settings.updates_due(since_warmup - self.collector.count, since_warmup)):
             if not self.buffer.ready or clock.updates == settings.max_updates or self.view.stopping:
                 return
-            metrics, errors = self.agent.update(self.buffer.sample(clock), clock)
+            laps.book("other")
+            batch = self.buffer.sample(clock)
+            laps.book("sampling")
+            metrics, errors = self.agent.update(batch, clock)
+            laps.book("updating")
             if not math.isfinite(sum(metrics.values())):
                 name = next(name for name, value in metrics.items() if not math.isfinite(value))
                 raise FloatingPointError(f"the {name.replace('_', ' ')} is NaN or infinite")
             if errors is not None:
                 self.buffer.report(errors)
+                laps.book("sampling")
             clock.updates += 1
             self.view.metrics.update(metrics)
             self.callbacks.call("on_update", self.view)
@@ -148,6 +154,7 @@ class Trainer:
         scalars = {f"train/{name}": value for name, value in values.items()} | self.collector.metrics()
         if clock.steps > steps:
             scalars["time/steps_per_second"] = (clock.steps - steps) / (self.train_seconds - seconds)
+            scalars |= self.collector.laps.shares()
         self.recorder.scalars(scalars, clock.steps)
         self._done_at["log"], self._logged = clock.steps, (clock.steps, self.train_seconds)
 
@@ -182,6 +189,7 @@ class Trainer:
     def _count_chore_time(self) -> None:
         now = time.perf_counter() - self._origin
         self._seconds, self._chore_seconds = now, self._chore_seconds + now - self._seconds
+        self.collector.laps.skip()
 
     def state_dict(self) -> State:
         """Everything but the agent and the buffer, which a snapshot keeps in files of their own."""

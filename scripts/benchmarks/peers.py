@@ -16,20 +16,37 @@ Advance = Callable[[int], object]
 
 
 def baselines(package: str, work: Workload, device: str) -> Advance:
-    """Stable-Baselines3 and SBX have the same interface."""
+    """Stable-Baselines3, sb3-contrib and SBX have the same interface."""
     from stable_baselines3.common.env_util import make_vec_env
 
     settings = {"batch_size": work.batch_size, "policy_kwargs": {"net_arch": work.hidden}, "seed": 0, "device": device}
-    if work.agent == "ppo":
+    name, policy, on_policy = work.agent.upper(), "MlpPolicy", work.agent.startswith("ppo")
+    if on_policy:
         settings |= {"n_steps": shared.PPO_ROLLOUT, "n_epochs": shared.PPO_EPOCHS}
     else:
         settings |= {"buffer_size": shared.CAPACITY, "learning_starts": shared.RANDOM_STEPS}
         settings |= {"train_freq": work.update_every, "gradient_steps": 1}
     if work.agent == "dqn":
         settings["exploration_initial_eps"] = 0.05
-    env = make_vec_env(work.env, shared.PPO_ENVS if work.agent == "ppo" else 1)
-    model = getattr(importlib.import_module(package), work.agent.upper())("MlpPolicy", env, **settings)
+    if work.agent == "ppo_lstm":  # It has the hidden layers after the LSTM, where rltrain has them before.
+        package, name, policy = "sb3_contrib", "RecurrentPPO", "MlpLstmPolicy"
+        settings["policy_kwargs"]["lstm_hidden_size"] = shared.LSTM_WIDTH
+    if work.env.startswith("ALE/"):  # Its Nature CNN includes the hidden layer.
+        env, policy = atari(work.env), "CnnPolicy"
+        settings["policy_kwargs"] = {"net_arch": [], "features_extractor_kwargs": {"features_dim": work.hidden[0]}}
+    else:
+        env = make_vec_env(work.env, shared.PPO_ENVS if on_policy else 1)
+    model = getattr(importlib.import_module(package), name)(policy, env, **settings)
     return lambda steps: model.learn(steps, reset_num_timesteps=False)
+
+
+def atari(name: str) -> object:
+    import ale_py
+    from stable_baselines3.common.env_util import make_atari_env
+    from stable_baselines3.common.vec_env import VecFrameStack
+
+    gym.register_envs(ale_py)
+    return VecFrameStack(make_atari_env(name, env_kwargs={"frameskip": 1}), 4)  # Its wrapper skips the frames.
 
 
 def pfrl_rainbow(work: Workload, device: str) -> Advance:

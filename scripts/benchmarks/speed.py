@@ -12,7 +12,7 @@ from benchmarks.workloads import WORKLOADS, Workload
 
 ROOT = Path(__file__).parents[2]
 PEERS = {
-    "sb3": ["stable-baselines3==2.9.2"],
+    "sb3": ["stable-baselines3==2.9.2", "sb3-contrib", "ale-py", "opencv-python-headless"],
     "sbx": ["sbx-rl==0.28.0"],
     "tianshou": ["tianshou==2.1.0"],
     "pfrl": ["pfrl==0.4.0", "gym==0.26.2", "packaging"],
@@ -43,9 +43,9 @@ def compare(names: list[str], repeats: int, device: str, scratch: Path) -> None:
 def settings(work: Workload) -> list[str]:
     words = [f"agent={work.agent}", f"env={work.env}", "preset=none", "compile=true"]
     words += [f"network.hidden={work.hidden}", f"agent.batch_size={work.batch_size}"]
-    if work.agent == "ppo":
+    if work.agent.startswith("ppo"):
         words += [f"env.num_envs={shared.PPO_ENVS}", f"buffer.rollout_steps={shared.PPO_ROLLOUT}"]
-        return [*words, f"agent.epochs={shared.PPO_EPOCHS}"]
+        return [*words, f"agent.epochs={shared.PPO_EPOCHS}", f"network.memory_size={shared.LSTM_WIDTH}"]
     words += [f"buffer.capacity={shared.CAPACITY}", f"trainer.warmup_steps={shared.RANDOM_STEPS}"]
     words += [f"trainer.update_every={work.update_every}"]
     if work.agent != "sac":

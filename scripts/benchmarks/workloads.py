@@ -5,6 +5,7 @@ from typing import NamedTuple
 CAPACITY, RANDOM_STEPS, TARGET_STEPS = 100_000, 1000, 500
 ATOMS, SUPPORT, N_STEP = 51, 300, 3
 PPO_ENVS, PPO_ROLLOUT, PPO_EPOCHS = 8, 256, 10
+LSTM_WIDTH = 64
 
 
 class Workload(NamedTuple):
@@ -25,4 +26,6 @@ WORKLOADS = {
     "sac-small": Workload("sac", "Pendulum-v1", [64, 64], 64, 1, 1200, 2000),
     "sac-wide": Workload("sac", "Pendulum-v1", [256, 256], 256, 1, 1200, 800),
     "ppo": Workload("ppo", "CartPole-v1", [64, 64], 64, 1, 4096, 16384),
+    "pixels": Workload("dqn", "ALE/Pong-v5", [512], 32, 4, 1200, 800, ("sb3",)),
+    "recurrent": Workload("ppo_lstm", "CartPole-v1", [64], 256, 1, 2048, 4096, ("sb3",)),
 }

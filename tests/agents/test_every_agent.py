@@ -129,8 +129,9 @@ def test_every_tensor_is_on_the_chosen_device(agent):
         assert {x.device.type for x in (*meta.agent.parameters(), *meta.agent.buffers())} == {"meta"}
         for name, kernel in vars(meta.agent).items():
             if isinstance(kernel, Kernel):
-                kernel._allocate(getattr(real.agent, name)._example)
-                assert {output.device.type for output in kernel._run()} == {"meta"}
+                outputs = kernel._first_call(getattr(real.agent, name)._example)
+                assert {output.device.type for output in outputs} == {"meta"}
+                kernel.runner()
 
 
 OPTIONS = {

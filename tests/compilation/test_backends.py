@@ -68,7 +68,7 @@ def test_with_no_compiler_there_is_one_notice(monkeypatch, capsys):
 @needs_compiler
 def test_a_failed_compile_costs_one_notice_and_changes_nothing(monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("RLTRAIN_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(aot, "_build", lambda *_: 1 / 0)
+    monkeypatch.setattr("rltrain.compilation.recording.PRELUDE", "#error no")
     result = rltrain.train(*tiny(), "compile=true")
     assert result.summary["backend"] == "eager"
     assert capsys.readouterr().out.count("Could not compile") == 1
@@ -79,19 +79,26 @@ def test_a_damaged_cache_entry_is_rebuilt(monkeypatch, tmp_path):
     monkeypatch.setenv("RLTRAIN_CACHE_DIR", str(tmp_path))
     builds = []
 
-    def fetch():
-        with cache.entry("key", lambda path: builds.append(path.write_bytes(b"library"))) as library:
-            assert library.read_bytes() == b"library"
-        return len(builds)
+    def build(missing):
+        builds.append(list(missing))
+        for key, path in missing.items():
+            path.write_text(f"library {key}")
 
-    assert (fetch(), fetch()) == (1, 1)
-    (tmp_path / "key.so").write_bytes(b"libr")
-    assert fetch() == 2
+    def fetch():
+        with cache.entries(["b", "a", "b"], build) as libraries:
+            assert [path.read_text() for path in libraries] == ["library b", "library a", "library b"]
+        return builds
+
+    assert fetch() == fetch() == [["b", "a"]]
+    (tmp_path / "a.so").write_bytes(b"libr")
+    assert fetch() == [["b", "a"], ["a"]]
 
 
 def test_the_cache_key_tells_graphs_apart_but_not_values():
     def key(function, size=2, fill=1.0, dtype=torch.float32):
-        return aot.cache_key(lambda a, b: [function(a, b)], [torch.full((size,), fill, dtype=dtype) for _ in range(2)])
+        return aot.cache_key(
+            lambda a, b: a.copy_(function(a, b)), [torch.full((size,), fill, dtype=dtype) for _ in range(2)]
+        )
 
     different = [key(torch.sub), key(torch.add), key(lambda a, b: b - a), key(torch.sub, size=3)]
     different += [key(torch.sub, dtype=torch.float64), key(lambda a, b: a * 2), key(lambda a, b: a * 3)]

@@ -26,8 +26,8 @@ class ActorCollector(Collector):
     and the updates per step are those configured whichever side is slower."""
 
     def __init__(self, transport: Transport, recipe: Recipe, agent: Agent, settings: Settings) -> None:
+        super().__init__(recipe.factory.num_envs)
         self._transport, self._recipe, self._agent, self._settings = transport, recipe, agent, settings
-        self.count = recipe.factory.num_envs
         self._starts = [0] * settings.actors  # How often each has been started, which gives it new seeds.
         self._versions: dict[int, int | None] = {}  # The step at which each running actor's weights were published.
         self._new: set[int] = set()
@@ -89,8 +89,10 @@ class ActorCollector(Collector):
         self._transport.send(index, Request(dataclasses.replace(clock), steps, weights, self._version))
 
     def _receive(self, clock: Clock) -> None:
+        self.laps.book("other")
         start = time.perf_counter()
         message = self._transport.receive(WAIT_SECONDS)
+        self.laps.book("env")
         self._waited += (waited := time.perf_counter() - start)
         if self._silence < SILENCE_SECONDS <= self._silence + waited and message is None:
             logger.warning("No actor has answered for a minute. The env may be stuck, or Ray may have no free CPU.")

@@ -1,0 +1,29 @@
+"""Where the loop's time goes."""
+
+from time import perf_counter
+from typing import Literal, get_args
+
+Activity = Literal["env", "acting", "sampling", "updating", "other"]
+
+
+class Laps:
+    """A stopwatch that books the time since it was last read to the activity that has just ended."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[Activity, float] = dict.fromkeys(get_args(Activity), 0.0)
+        self._reported, self._last = dict(self.seconds), perf_counter()
+
+    def book(self, activity: Activity) -> None:
+        now = perf_counter()
+        self.seconds[activity] += now - self._last
+        self._last = now
+
+    def skip(self) -> None:
+        """Book the time to nothing, as for evaluations and snapshots."""
+        self._last = perf_counter()
+
+    def shares(self) -> dict[str, float]:
+        """Each activity's share of the time since the last call."""
+        spent = {activity: seconds - self._reported[activity] for activity, seconds in self.seconds.items()}
+        self._reported, total = dict(self.seconds), sum(spent.values())
+        return {f"time/share_{activity}": seconds / total for activity, seconds in spent.items()} if total else {}
