@@ -23,7 +23,7 @@ snapshot_buffer: true # false makes snapshots small, and resuming inexact.
 
 log_every: 1000 # Training metrics to TensorBoard. 0 leaves only the final ones.
 histogram_every: 0 # Histograms of weights, TD errors and predicted returns. 0 is never.
-threads: 1 # For PyTorch. More help only wide networks and images.
+threads: auto # For PyTorch. auto is 2 for wide networks and images if there is a core to spare, and otherwise 1.
 callbacks: [] # Each with a _target_.
 
 actors: 0 # Processes that each step env.num_envs envs. 0 collects in the learner's own, which alone resumes exactly.

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import subprocess
 import tempfile
 import warnings
 from collections.abc import Callable, Sequence
@@ -49,11 +50,18 @@ def _build(wanted: dict[Path, tuple[Function, list[Tensor]]]) -> None:
             from rltrain.compilation.inductor import prepare
 
             builds = [
-                pool.submit(prepare(function, _copies(arguments), Path(scratch, path.stem)))
+                pool.submit(_run, prepare(function, _copies(arguments), Path(scratch, path.name)))
                 for path, (function, arguments) in wanted.items()
             ]
         for path, build in zip(wanted, builds, strict=True):
-            shutil.copyfile(build.result(), path)
+            build.result()
+            shutil.copyfile(Path(scratch, path.name), path)
+
+
+def _run(command: list[str]) -> None:
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} failed: {done.stderr.strip()}")
 
 
 def _lift(module: nn.Module, function: Function, inputs: list[Tensor]) -> tuple[Function, list[Tensor]]:

@@ -1,5 +1,6 @@
 """From a function to a library, through TorchInductor. Only a cold cache needs this module and its slow imports."""
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import torch
 import torch._inductor
 from torch import Tensor
 from torch._inductor.async_compile import AsyncCompile
-from torch._inductor.cpp_builder import CppBuilder, CppTorchDeviceOptions
+from torch._inductor.cpp_builder import CppTorchDeviceOptions
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 from torch._inductor.graph import GraphLowering
 from torch._inductor.runtime.cache_dir_utils import temporary_cache_dir
@@ -35,21 +36,22 @@ DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
 }
 
 
-def prepare(function: Callable[..., None], example: list[Tensor], folder: Path) -> Callable[[], Path]:
-    """Write the C++ into `folder`. Gives the call that builds it, which may run in another thread."""
-    folder.mkdir()
-    with temporary_cache_dir(str(folder)), torch._inductor.config.patch(OPTIONS):
+def prepare(function: Callable[..., None], example: list[Tensor], library: Path) -> list[str]:
+    """Write the C++ beside `library`, and give the command that builds it."""
+    source = library.with_suffix(".cpp")
+    with temporary_cache_dir(str(library.with_suffix(""))), torch._inductor.config.patch(OPTIONS):
         graph = make_fx(function, DECOMPOSITIONS, tracing_mode="fake", _allow_non_fake_inputs=True)(*example)
-        source = folder / "program.cpp"
         source.write_text(_record(graph, example).source())
-        options = CppTorchDeviceOptions(vec_isa=pick_vec_isa(), device_type="cpu", aot_mode=True)
-        builder = CppBuilder("program", str(source), options, str(folder))
+        flags = CppTorchDeviceOptions(vec_isa=pick_vec_isa(), device_type="cpu", aot_mode=True)
 
-    def build() -> Path:
-        builder.build()
-        return Path(builder.get_target_file_path())
+    def each(prefix: str, words: list[str]) -> list[str]:
+        return [prefix + word.strip() for word in words]
 
-    return build
+    # Inductor's own command line breaks on paths with spaces.
+    options = each("-D", flags.get_definitions()) + each("-", flags.get_cflags() + flags.get_ldflags())
+    command = shlex.split(" ".join([flags.get_compiler(), *options, *flags.get_passthrough_args()]))
+    command += [*each("-I", flags.get_include_dirs()), str(source), "-o", str(library)]
+    return command + each("-L", flags.get_libraries_dirs()) + each("-l", flags.get_libraries())
 
 
 class _Generated(BaseException):
@@ -84,9 +86,9 @@ def _record(graph: torch.fx.GraphModule, example: list[Tensor]) -> Recording:
 
 
 def _zeros(size: tuple[int, ...], stride: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    tensor = torch.empty_strided(size, stride, dtype=dtype)
     with _disable_current_modes():
-        tensor.untyped_storage().fill_(0)
+        tensor = torch.empty_strided(size, stride, dtype=dtype)
+        tensor.new_empty(0).set_(tensor.untyped_storage()).zero_()
     return tensor
 
 

@@ -19,7 +19,7 @@ from rltrain.config.overrides import Overrides
 from rltrain.config.trees import Config
 from rltrain.envs import EnvFailure
 from rltrain.errors import Interrupted, TrainingError, UsageError
-from rltrain.jobs import messages, startup
+from rltrain.jobs import execution, messages, startup
 from rltrain.jobs.plan import Plan, make_plan, read_config
 from rltrain.runs import Display, Recorder
 from rltrain.runs.recorder import Description
@@ -50,32 +50,36 @@ def run_job(composer: Composer, given: Overrides) -> Result:
         return Result(plan.directory.path, plan.directory.read_summary())
 
 
-def check_job(composer: Composer, given: Overrides, build: bool, here: bool) -> Config | None:
-    """Refuse what `run_job` would, without training. Gives the config, or None if the run has finished.
+def check_job(composer: Composer, given: Overrides, build: bool, here: bool) -> int | None:
+    """Refuse what `run_job` would, without training. Gives the cores that it needs, or None if it has finished.
 
-    Without `build` only the config is checked. Unless the job will run `here`, this machine's limits do not count.
+    Without `build` only the config is checked, and a job that would choose its threads counts as having one.
+    Unless the job will run `here`, this machine's limits do not count.
     """
     with make_plan(composer, given) as plan:
         if _is_finished(plan):
             return None
         if here:
             choose_device(plan.config["device"])
+        threads = execution.given_threads(plan) or 1
         if build and plan.snapshot is None:
             try:
                 with build_trainer(plan.config, torch.device("cpu")) as trainer:
                     startup.restore(trainer, plan)
+                    threads = execution.choose_threads(plan, trainer.agent)
             except TooLarge:
                 if here:
                     raise
             except EnvFailure as error:
                 raise UsageError(f"Training could not start: {error}.") from error
-        return plan.config
+        return threads + plan.config["trainer"]["actors"]
 
 
 def _train(trainer: Trainer, plan: Plan, signals: Signals, display: Display) -> None:
     config, directory = plan.config, plan.directory
     startup.restore(trainer, plan)
-    backend = startup.start_kernels(trainer, plan)
+    torch.set_num_threads(threads := execution.choose_threads(plan, trainer.agent))
+    backend = execution.start_kernels(trainer, plan)
     hparams = {key: value for key, value in trees.leaves(config) if not trees.within(key, *saved.INVOCATION)}
     about = Description(
         yaml_files.dump(config),
@@ -83,6 +87,7 @@ def _train(trainer: Trainer, plan: Plan, signals: Signals, display: Display) -> 
         config["env"]["id"],
         trainer.agent.spaces,
         backend,
+        threads,
         trainer.settings.keep_snapshots,
     )
     recorder = Recorder(directory, about, display)
@@ -90,7 +95,7 @@ def _train(trainer: Trainer, plan: Plan, signals: Signals, display: Display) -> 
     try:
         recorder.open(plan.snapshot)
         display.log_to(directory.path / "train.log")
-        display.panel(messages.facts(plan, trainer, backend))
+        display.panel(messages.facts(plan, trainer, backend, threads))
         if trainer.settings.warmup_steps >= (trainer.settings.total_steps or float("inf")):
             logger.warning("trainer.total_steps ends the run within trainer.warmup_steps, before any update.")
         trainer.run(recorder, signals)
@@ -133,7 +138,7 @@ def _is_finished(plan: Plan) -> bool:
 def _torch_settings(config: Config) -> Iterator[None]:
     """Optimizer moments decay into denormal numbers, which are many times slower, so those are flushed to zero."""
     before = torch.get_num_threads()
-    torch.set_num_threads(config["trainer"]["threads"])
+    torch.set_num_threads(1)  # Until the agent is built.
     torch.set_flush_denormal(True)
     try:
         with torch.random.fork_rng(devices=[]):

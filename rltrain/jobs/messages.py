@@ -26,7 +26,7 @@ def cause(error: Exception) -> str:
     return str(error) if isinstance(error, EnvFailure | CollectorLost) else describe(error)
 
 
-def facts(plan: Plan, trainer: Trainer, backend: str) -> dict[str, str]:
+def facts(plan: Plan, trainer: Trainer, backend: str, threads: int) -> dict[str, str]:
     config, choices = plan.config, plan.config["choices"]
     budgets = [
         f"{key.partition('.')[2]} {value:,}" for key in saved.GROWING if (value := trees.get(config, key)) is not None
@@ -36,7 +36,7 @@ def facts(plan: Plan, trainer: Trainer, backend: str) -> dict[str, str]:
         "env": f"{config['env']['id']} x {trainer.collector.count}, seed {config['seed']}",
         "preset": config["preset"],
         "budget": ", ".join(budgets),
-        "backend": f"{backend} on {trainer.agent.device}",
+        "backend": f"{backend} on {trainer.agent.device}" + (f", {threads} threads" if threads > 1 else ""),
         "run": str(plan.directory.path),
     }
 

@@ -39,6 +39,7 @@ class Description:
     env_id: str
     spaces: Spaces
     backend: str
+    threads: int
     keep_snapshots: int
 
 
@@ -48,7 +49,8 @@ class Recorder:
         versions = {name: metadata.version(name) for name in ("rltrain", "torch", "gymnasium", "numpy")}
         self.summary: State = {"status": "running", "env_id": about.env_id, **Clock().counters(), "train_seconds": 0.0}
         self.summary |= {"snapshot_seconds": 0.0, "backend": about.backend, "return_mean": None, "return_std": None}
-        self.summary |= {"best_return_mean": None, "versions": versions | {"python": platform.python_version()}}
+        self.summary |= {"best_return_mean": None, "threads": about.threads}
+        self.summary["versions"] = versions | {"python": platform.python_version()}
         self.latest: Archive | None = None  # The newest snapshot in this directory.
         self._best: State | None = None  # The counters of the best evaluation so far.
         self._best_weights = b""
@@ -145,7 +147,7 @@ class Recorder:
 
     def _resume(self, snapshot: Snapshot) -> None:
         saved = snapshot.state["recorder"]
-        self.summary |= {key: value for key, value in saved["summary"].items() if key not in ("backend", "versions")}
+        self.summary |= saved["summary"] | {key: self.summary[key] for key in ("backend", "threads", "versions")}
         self._best = saved["best"]
         if self._best is not None:
             self._best_weights = snapshot.read(snapshots.BEST)

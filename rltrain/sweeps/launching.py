@@ -47,7 +47,7 @@ class Launcher:
             self.sweeper: Config = OmegaConf.to_container(self._config.hydra.sweeper, resolve=True)  # type: ignore[assignment]
         self.name = self._config.hydra.runtime.choices["hydra/launcher"]
         self._local = self.name in ("basic", "joblib")
-        self._threads = 1
+        self._cores = 1  # The most that a job needs.
 
     def unfinished(self, jobs: Sequence[Job]) -> list[Job]:
         """Check every job as it would check itself, and give those that still have training to do."""
@@ -55,13 +55,13 @@ class Launcher:
         for job in jobs:
             try:
                 given = self._composer.parse(job.command)
-                config = check_job(self._composer, given, build=job.setting not in built, here=self._local)
+                cores = check_job(self._composer, given, build=job.setting not in built, here=self._local)
             except UsageError as error:
                 raise UsageError(f"In the job {' '.join(job.setting) or job.run_dir.name}: {error}") from error
-            if config is not None:
+            if cores is not None:
                 found.append(job)
                 built.add(job.setting)
-                self._threads = max(self._threads, config["trainer"]["threads"] + config["trainer"]["actors"])
+                self._cores = max(self._cores, cores)
         return found
 
     def run(self, jobs: Sequence[Job]) -> list[Outcome]:
@@ -72,7 +72,7 @@ class Launcher:
         if self.name == "joblib" and config.hydra.launcher.n_jobs == -1:  # Share out the cores.
             import joblib
 
-            config.hydra.launcher.n_jobs = max(joblib.cpu_count() // self._threads, 1)
+            config.hydra.launcher.n_jobs = max(joblib.cpu_count() // self._cores, 1)
         if self.name == "ray" and config.hydra.launcher.ray.init.get("address"):
             # The plugin would fill this in, and Ray refuses it when joining a cluster.
             OmegaConf.update(config, "hydra.launcher.ray.init.object_store_memory", None, force_add=True)

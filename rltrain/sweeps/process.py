@@ -63,10 +63,12 @@ class Task:
     def _run(self, job: Job, signals: Signals) -> Outcome:
         command = [sys.executable, "-m", "rltrain.cli.child", *self.options, *job.command]
         output = subprocess.DEVNULL if self.parallel else None  # train.log has it all.
+        # Threads that spin while they wait would starve the other jobs.
+        variables = {"OMP_WAIT_POLICY": "passive", **os.environ} if self.parallel else None
         with (
             tempfile.TemporaryFile() as errors,
             subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=output, stderr=errors, start_new_session=True
+                command, stdin=subprocess.PIPE, stdout=output, stderr=errors, env=variables, start_new_session=True
             ) as child,
         ):
             told = False

@@ -32,7 +32,7 @@ class Settings:
     snapshot_buffer: bool
     log_every: Count
     histogram_every: Count
-    threads: PositiveInt
+    threads: PositiveInt | Literal["auto"]
     callbacks: list[Any]
     actors: Count
     actor_backend: Literal["process", "ray"]

@@ -1,5 +1,6 @@
 import ast
 import json
+import pkgutil
 
 import numpy as np
 import pytest
@@ -52,6 +53,36 @@ def test_the_run_directory():
 def test_each_agents_metrics(agent, names):
     tags = events(rltrain.train(*tiny(agent), "trainer.histogram_every=100").run_dir)
     assert set(tags) >= {f"train/{name}" for name in names.split()}
+
+
+@pytest.mark.parametrize(
+    ("slow", "activity"),
+    [
+        ("rltrain.envs.simulator.Simulator.step", "env"),
+        ("rltrain.agents.DQN.act", "acting"),
+        ("rltrain.buffers.UniformReplay.sample", "sampling"),
+        ("rltrain.agents.DQN.improve", "updating"),
+        ("rltrain.buffers.UniformReplay.add", "other"),
+    ],
+)
+def test_the_shares_of_time_name_the_slow_part(slow, activity, monkeypatch):
+    """On a clock that only the slow part and evaluations move."""
+    now = [0.0]
+
+    def slowed(function):
+        def call(*args, **kwargs):
+            now[0] += 1
+            return function(*args, **kwargs)
+
+        return call
+
+    monkeypatch.setattr("rltrain.training.laps.perf_counter", lambda: now[0])
+    for name in (slow, "rltrain.agents.Policy.greedy"):
+        monkeypatch.setattr(name, slowed(pkgutil.resolve_name(name)))
+    tags = events(rltrain.train(*tiny()).run_dir)
+    shares = {tag: dict(values)[72] for tag, values in tags.items() if tag.startswith("time/share_")}
+    assert len(shares) == 5
+    assert shares == dict.fromkeys(shares, 0) | {f"time/share_{activity}": 1}
 
 
 @pytest.mark.parametrize("envs", [1, 3, 8])

@@ -1,0 +1,89 @@
+"""How a job's kernels run: on which backend, and on how many threads.
+
+Both change rounding. So they follow from the config and the machine, never from the machine's load or from whether
+the cache is warm, and a resumed run keeps them.
+"""
+
+import logging
+from typing import Any
+
+import joblib
+import torch
+
+from rltrain.agents import Agent
+from rltrain.compilation import Backend, fast_backend, start_backend
+from rltrain.config import trees
+from rltrain.config.trees import Config
+from rltrain.errors import UsageError, describe
+from rltrain.jobs.plan import Plan, read_config
+from rltrain.training import Trainer
+
+logger = logging.getLogger(__name__)
+
+# Below these budgets, a cold compile costs more time than it saves.
+LEAST_STEPS, LEAST_UPDATES, LEAST_MINUTES = 20_000, 10_000, 2.0
+LONGEST_UNROLL = 64  # Compile time grows with every unrolled time step.
+LEAST_WORK_FOR_THREADS = 2e7  # Trained weights times rows in a batch. Below it a second thread gains little or loses.
+
+
+def given_threads(plan: Plan) -> int | None:
+    """None if they are still to be chosen."""
+    threads = plan.config["trainer"]["threads"]
+    return _kept(plan, "trainer.threads", "threads") if threads == "auto" else threads
+
+
+def choose_threads(plan: Plan, agent: Agent) -> int:
+    if threads := given_threads(plan):
+        return threads
+    rows = agent.sampling.batch_size * (agent.sampling.sequence_length or 1)
+    work = rows * sum(weights.numel() for weights in agent.parameters() if weights.requires_grad)
+    spare_core = joblib.cpu_count() - plan.config["trainer"]["actors"] > 1
+    return 2 if agent.device.type == "cpu" and spare_core and work >= LEAST_WORK_FOR_THREADS else 1
+
+
+def start_kernels(trainer: Trainer, plan: Plan) -> Backend:
+    agent = trainer.agent
+    try:
+        with torch.random.fork_rng(devices=[]):
+            kernels = agent.rehearse(
+                agent.spaces.blank(trainer.collector.count, agent.policy.memory_size), trainer.buffer.example()
+            )
+    except Exception as error:
+        raise UsageError(f"The agent failed on example data ({describe(error)}). Check its settings.") from error
+    backend = choose_backend(plan.config, trainer)
+    kept = _kept(plan, "compile", "backend")
+    backend = start_backend(kernels, kept if kept in ("eager", fast_backend(agent.device)) else backend)
+    if plan.snapshot and backend != (before := plan.snapshot.state["recorder"]["summary"]["backend"]):
+        logger.warning(
+            "The backend was %s and is now %s. They round differently, so the result will differ.", before, backend
+        )
+    return backend
+
+
+def choose_backend(config: Config, trainer: Trainer) -> Backend:
+    settings, agent, fast = trainer.settings, trainer.agent, fast_backend(trainer.agent.device)
+    if config["compile"] is False:
+        return "eager"
+    if not agent.traceable or fast == "eager":
+        if config["compile"] is True:
+            logger.warning(
+                "This %s cannot be compiled, so the run is eager.", "device" if agent.traceable else "optimizer"
+            )
+        return "eager"
+    if config["compile"] is True or fast == "cuda_graph":
+        return fast
+    steps = settings.total_steps and max(settings.total_steps, settings.schedule_steps or 0)  # It may go on in stages.
+    budgets = (
+        (steps, LEAST_STEPS),
+        (settings.max_updates, LEAST_UPDATES),
+        (settings.max_minutes, LEAST_MINUTES),
+    )
+    short = any(budget is not None and budget < least for budget, least in budgets)
+    return "eager" if short or agent.unrolled_steps > LONGEST_UNROLL else fast
+
+
+def _kept(plan: Plan, key: str, fact: str) -> Any:
+    """What the snapshot's summary says of `fact`, unless there is none or the config's `key` has been changed."""
+    if plan.snapshot is None or trees.get(read_config(plan.snapshot), key) != trees.get(plan.config, key):
+        return None
+    return plan.snapshot.state["recorder"]["summary"].get(fact)
