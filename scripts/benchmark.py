@@ -1,9 +1,6 @@
-"""Measure rltrain through its real command. Use a machine that is doing nothing else.
+"""Measure rltrain through its real command, on Linux and on a machine that is doing nothing else.
 
-    .venv/bin/python scripts/benchmark.py speed [WORKLOAD ...]   beside the peers, which it installs under .peers/
-    .venv/bin/python scripts/benchmark.py startup | snapshots | atari | actors | sweep | report
-
-docs/benchmarks.md says what each one measures. They need Linux.
+docs/benchmarks.md says what each benchmark measures. The peers are installed under .peers/ on first use.
 """
 
 import argparse
@@ -11,11 +8,17 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import costs, scaling, speed
+from benchmarks import compiling, costs, growth, learning, limits, scaling, speed
 from benchmarks.workloads import WORKLOADS
 
 OTHERS = {
-    "startup": costs.startup,
+    "learning": learning.compare,
+    "startup": compiling.startup,
+    "auto": compiling.auto,
+    "stored": growth.stored,
+    "memory": growth.memory,
+    "envs": growth.envs,
+    "threads": growth.threads,
     "snapshots": costs.snapshots,
     "atari": costs.atari,
     "report": costs.report,
@@ -26,17 +29,20 @@ OTHERS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("benchmark", choices=["speed", *OTHERS])
-    parser.add_argument("workloads", nargs="*", help=", ".join(WORKLOADS))
+    parser.add_argument("benchmark", choices=["speed", "profile", *OTHERS])
+    parser.add_argument("workloads", nargs="*", help=f"for speed and profile: {', '.join(WORKLOADS)}; by default all")
     parser.add_argument("--repeats", type=int, default=3, help="for speed")
     parser.add_argument("--device", default="cpu", help="for speed; the peers get the same")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"no workload {unknown.pop()}; there are {', '.join(WORKLOADS)}")
-    os.environ["PYTHONPATH"] = str(Path(__file__).parent.absolute())  # For benchmarks.probes, in the jobs.
+    names, here = options.workloads or list(WORKLOADS), str(Path(__file__).parent.absolute())
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [here, os.getenv("PYTHONPATH")]))  # For the probes.
     with tempfile.TemporaryDirectory(prefix="rltrain-benchmark-") as scratch:
         if options.benchmark == "speed":
-            speed.compare(options.workloads or list(WORKLOADS), options.repeats, options.device, Path(scratch))
+            speed.compare(names, options.repeats, options.device, Path(scratch))
+        elif options.benchmark == "profile":
+            limits.profile(names, Path(scratch))
         else:
             OTHERS[options.benchmark](Path(scratch))
 

@@ -4,12 +4,13 @@
     .venv/bin/python scripts/scores.py rainbow:LunarLander-v3  the cases whose AGENT:ENV contains a word
     .venv/bin/python scripts/scores.py dqn:Cart agent.lr=1e-4  with overrides
 
-It prints the rows of the table in docs/benchmarks.md, and exits with 1 if a target is missed. Runs are kept under
---output, so a second call goes on where the first stopped.
+Without overrides, it writes its rows into the table in docs/benchmarks.md. It exits with 1 if a target is missed.
+Runs are kept under --output, so a second call goes on where the first stopped; delete them to start afresh.
 """
 
 import argparse
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -18,6 +19,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 EPISODES, FIRST_EPISODE_SEED = 100, 1_000_000
+PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
+HEADER = "| env | agent | steps | seconds | each seed | median | target | published |\n" + "| --- " * 8 + "|"
 
 
 class Case(NamedTuple):
@@ -29,6 +32,10 @@ class Case(NamedTuple):
     every_seed: float = float("-inf")
     overrides: tuple[str, ...] = ()
     stays_under: bool = False  # A control, which must not reach the target.
+
+    @property
+    def label(self) -> str:
+        return f"| {self.env} | {' '.join([self.agent, *self.overrides])} |"
 
 
 CASES = [
@@ -50,6 +57,24 @@ CASES = [
     Case("dqn", "Taxi-v4", 7, 300_000),
     Case("rainbow", "MinAtar/Breakout-v1", 12, 1_000_000),
 ]
+UNSCORED = [Case(agent, "ALE/*", 0, 0) for agent in ("dqn", "rainbow")]  # Presets that take days.
+PUBLISHED = {
+    ("rainbow", "LunarLander-v3"): "about 160 at 120k †",
+    ("dqn", "LunarLander-v3"): "154 at 100k",
+    ("dqn", "CartPole-v1"): "500 at 50k",
+    ("rainbow", "CartPole-v1"): "DQN: 500 at 50k",
+    ("rainbow", "Acrobot-v1"): "DQN: -77 at 100k",
+    ("dqn", "MountainCar-v0"): "-101 at 120k",
+    ("sac", "Pendulum-v1"): "-157 at 20k",
+    ("td3", "Pendulum-v1"): "-152 at 20k",
+    ("d3pg", "Pendulum-v1"): "TD3: -152 at 20k",
+    ("d4pg", "Pendulum-v1"): "TD3: -152 at 20k",
+    ("sac", "LunarLanderContinuous-v3"): "260 at 500k",
+    ("d4pg", "LunarLanderContinuous-v3"): "TD3: 208 at 300k",
+    ("ppo", "CartPole-v1"): "500 at 100k",
+    ("ppo", "LunarLander-v3"): "242 at 1M",
+    ("rainbow", "MinAtar/Breakout-v1"): "about 11 at 10M †",
+}
 
 
 def score(run_dir: Path) -> float:
@@ -79,20 +104,28 @@ def train_and_score(case: Case, seed: int, output: Path) -> tuple[float, dict[st
     return score(run_dir), json.loads((run_dir / "summary.json").read_text())
 
 
-def report(case: Case, results: list[tuple[float, dict[str, float]]]) -> bool:
+def report(case: Case, results: list[tuple[float, dict[str, float]]]) -> tuple[str, bool]:
+    """The case's row of the table, and whether it met its target."""
     scores, summaries = zip(*results, strict=True)
     median, steps = statistics.median(scores), max(summary["steps"] for summary in summaries)
     seconds = statistics.median(summary["train_seconds"] for summary in summaries)
     met = (median >= case.target) != case.stays_under and min(scores) >= case.every_seed and steps <= case.within_steps
-    cells = [case.env, " ".join([case.agent, *case.overrides]), f"{steps:,}", f"{seconds:.0f}"]
-    cells += [", ".join(f"{value:.1f}" for value in scores), f"{median:.1f}"]
-    print(
-        "|",
-        " | ".join(cells),
-        f"| {'under ' * case.stays_under}{case.target:g} |{'' if met else ' MISSED'}",
-        flush=True,
-    )
-    return met
+    cells = [f"{steps:,}", f"{seconds:.0f}", ", ".join(f"{value:.1f}" for value in scores), f"**{median:.1f}**"]
+    cells += [f"{'under ' * case.stays_under}{case.target:g}{'' if met else ', missed'}"]
+    return row(case, cells), met
+
+
+def row(case: Case, cells: list[str]) -> str:
+    return f"{case.label} {' | '.join(cells)} | {PUBLISHED.get((case.agent, case.env), '')} |"
+
+
+def write_row(line: str) -> None:
+    """Replaces one row of the table, and keeps the rest."""
+    before, old, after = re.split(f"({re.escape(HEADER)}\n(?:\\|.*\n)*)", PAGE.read_text())
+    known = [line, *old.splitlines()]
+    unrun = ["", "", "never run to its end", "", ""]
+    table = [next((x for x in known if x.startswith(case.label)), row(case, unrun)) for case in CASES + UNSCORED]
+    PAGE.write_text(before + "\n".join([HEADER, *table, after]))
 
 
 def main() -> int:
@@ -106,14 +139,20 @@ def main() -> int:
     chosen = [case for case in CASES if any(name in f"{case.agent}:{case.env}" for name in names)]
     if not chosen:
         parser.error(f"no case matches; they are {', '.join(f'{case.agent}:{case.env}' for case in CASES)}")
-    print("| env | agent | steps | seconds | score of each seed | median | target |\n" + "| --- " * 7 + "|")
+    print(HEADER)
     with ProcessPoolExecutor(options.jobs) as pool:
         cases = [case._replace(overrides=case.overrides + overrides) for case in chosen]
         jobs = [
             [pool.submit(train_and_score, case, n + 1, options.output) for n in range(case.seeds)] for case in cases
         ]
-        met = [report(case, [job.result() for job in own]) for case, own in zip(cases, jobs, strict=True)]
-    return 0 if all(met) else 1
+        missed = 0
+        for case, own in zip(cases, jobs, strict=True):
+            line, met = report(case, [job.result() for job in own])
+            print(line, flush=True)
+            missed += not met
+            if not overrides:
+                write_row(line)
+    return 1 if missed else 0
 
 
 if __name__ == "__main__":

@@ -1,31 +1,12 @@
-"""What starting, snapshots, large buffers and reports cost."""
+"""What snapshots, large buffers and reports cost."""
 
-import os
 import shutil
-import statistics
-import subprocess
 import time
 from pathlib import Path
 
 import yaml
 
 from benchmarks import jobs
-
-MAIN_JOB = ["agent=rainbow", "env=LunarLander-v2", "seed=1"]
-
-
-def startup(scratch: Path) -> None:
-    """From the command to its start-up panel, which the first step follows."""
-    os.environ |= {"RLTRAIN_CACHE_DIR": str(scratch / "cache"), "TMPDIR": str(scratch)}
-    seconds = []
-    for attempt in range(4):
-        start = time.perf_counter()
-        command = [*jobs.COMMAND, *MAIN_JOB, f"run_dir={scratch / str(attempt)}"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as job:
-            backend = next(line for line in job.stdout if line.startswith("backend:"))
-            seconds.append(time.perf_counter() - start)
-            job.kill()
-    print(f"{backend.strip()}; cold cache {seconds[0]:.1f} s; warm cache {statistics.median(seconds[1:]):.1f} s")
 
 
 def snapshots(scratch: Path) -> None:
@@ -42,7 +23,7 @@ def snapshots(scratch: Path) -> None:
     total, new = sum(file.st_size for file in files), sum(file.st_size for file in files if file.st_nlink == 1)
     print(f"100 steps later, a snapshot of {total / 1e9:.2f} GB wrote {new / 1e6:.0f} MB", flush=True)
 
-    jobs.run(*MAIN_JOB, f"run_dir={scratch / 'main'}")
+    jobs.run(*jobs.MAIN_JOB, f"run_dir={scratch / 'main'}")
     summary = jobs.summary(scratch / "main")
     share = summary["snapshot_seconds"] / summary["train_seconds"]
     print(f"The main job: {summary['snapshot_seconds']:.2f} s in snapshots, {share:.2%} of its training time")

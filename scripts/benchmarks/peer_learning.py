@@ -1,7 +1,7 @@
-"""Run in Stable-Baselines3's environment, as `python -m benchmarks.peer_learning dqn|ppo SEED MOST_SECONDS`.
+"""Run in Stable-Baselines3's environment, as `python -m benchmarks.peer_learning dqn|ppo SEED`.
 
 Trains on LunarLander-v3 with RL Zoo's settings. Its last line has the steps and training seconds at the first
-evaluation of 200 or more, or "inf" for both if the budget or MOST_SECONDS ran out first.
+evaluation of 200 or more, or "inf" for both if the Zoo's budget ran out first.
 """
 
 import math
@@ -35,9 +35,9 @@ def evaluate(model: BaseAlgorithm) -> float:
 class UntilGood(BaseCallback):
     """Evaluates just after an update, with the clock stopped."""
 
-    def __init__(self, most_seconds: float) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.most_seconds, self.origin, self.evaluated_at = most_seconds, time.perf_counter(), 0
+        self.origin, self.evaluated_at = time.perf_counter(), 0
         self.result: tuple[float, float] | None = None
 
     def _on_rollout_start(self) -> None:
@@ -57,8 +57,6 @@ class UntilGood(BaseCallback):
         print(f"step {self.evaluated_at}, {seconds:.0f} s: {score:.0f}", flush=True)
         if score >= GOAL:
             self.result = self.evaluated_at, seconds
-        elif seconds > self.most_seconds:
-            self.result = math.inf, math.inf
         self.origin = time.perf_counter() - seconds
 
 
@@ -72,5 +70,5 @@ if __name__ == "__main__":
             PPO("MlpPolicy", make_vec_env(ENV, 16, seed=seed), seed=seed, device="cpu", **ZOO_PPO),
             1_000_000,
         )
-    model.learn(budget, callback := UntilGood(float(sys.argv[3])))
+    model.learn(budget, callback := UntilGood())
     print(*callback.result or (math.inf, math.inf))

@@ -1,4 +1,4 @@
-"""A callback that times a run from inside, and envs for the benchmarks."""
+"""Callbacks that measure a run from inside, and envs for the benchmarks."""
 
 import json
 import os
@@ -7,6 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.classic_control import CartPoleEnv
+from torch.utils.flop_counter import FlopCounterMode
 
 
 class Stopwatch:
@@ -22,6 +23,23 @@ class Stopwatch:
                 resident = int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
             self.marks.append({"steps": run.steps, "seconds": time.perf_counter(), "bytes": resident})
             (run.run_dir / "marks.json").write_text(json.dumps(self.marks))
+
+
+class FlopCounter:
+    """Writes to flops.json the floating-point operations per step, between two steps of an eager run."""
+
+    def __init__(self, first: int, last: int) -> None:
+        self.first, self.last, self.started_at = first, last, 0
+        self.counter = FlopCounterMode(display=False)
+
+    def on_step(self, run: Any) -> None:
+        if not self.started_at and run.steps >= self.first:
+            self.started_at = run.steps
+            self.counter.__enter__()
+        elif run.steps >= self.last:
+            self.counter.__exit__(None, None, None)
+            flops = self.counter.get_total_flops() / (run.steps - self.started_at)
+            (run.run_dir / "flops.json").write_text(json.dumps(flops))
 
 
 class SlowCartPole(CartPoleEnv):

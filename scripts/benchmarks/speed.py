@@ -1,6 +1,5 @@
 """Steps per second beside the peers: one core, the same work, taking turns."""
 
-import os
 import statistics
 import subprocess
 import sys
@@ -21,7 +20,7 @@ PEERS = {
 
 def compare(names: list[str], repeats: int, device: str, scratch: Path) -> None:
     pythons = {peer: install(peer) for peer in PEERS if any(peer in WORKLOADS[name].peers for name in names)}
-    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    jobs.pin_to_one_core()
     print("| workload | rltrain | peers | against the fastest |\n" + "| --- " * 4 + "|")
     for name in names:
         work = WORKLOADS[name]

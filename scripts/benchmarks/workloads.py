@@ -18,6 +18,11 @@ class Workload(NamedTuple):
     timed_steps: int
     peers: tuple[str, ...] = ("sb3", "sbx")
 
+    @property
+    def counted_steps(self) -> int:
+        """A short stretch that holds a whole number of updates, for eager runs."""
+        return PPO_ENVS * PPO_ROLLOUT if self.agent.startswith("ppo") else 200
+
 
 WORKLOADS = {
     "rainbow": Workload("rainbow", "LunarLander-v3", [128, 128], 64, 2, 1200, 3000, ("tianshou", "pfrl")),

@@ -1,0 +1,63 @@
+"""Where each workload's time goes, and how fast it would be with nothing but env steps and matrix products."""
+
+import json
+import tempfile
+import timeit
+from pathlib import Path
+
+from benchmarks import jobs, speed
+from benchmarks.workloads import WORKLOADS, Workload
+
+ACTIVITIES = ("env", "acting", "sampling", "updating", "other")
+
+
+def profile(names: list[str], scratch: Path) -> None:
+    jobs.pin_to_one_core()
+    peak = peak_flops()
+    print(f"Large matrix products run at {peak / 1e9:.0f} GFLOP/s on this core.")
+    print(f"| workload | {' | '.join(ACTIVITIES)} | eager | compiled | bound |\n" + "| --- " * 9 + "|")
+    for name in names:
+        work = WORKLOADS[name]
+        words = [*speed.settings(work), "device=cpu", "trainer.log_every=200"]
+        rate, run_dir = jobs.timed_run(words, work.untimed_steps, work.timed_steps, scratch)
+        shares = logged_shares(run_dir, work)
+        eager = jobs.steps_per_second([*words, "compile=false"], work.untimed_steps, work.counted_steps, scratch)
+        bound = 1 / (shares["env"] / rate + flops_per_step(work, scratch) / peak)
+        cells = [*(f"{shares[activity]:.0%}" for activity in ACTIVITIES), *(f"{x:,.0f}" for x in (eager, rate, bound))]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def logged_shares(run_dir: Path, work: Workload) -> dict[str, float]:
+    """What the run wrote to TensorBoard for its timed steps, each interval weighted by its seconds."""
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    events = EventAccumulator(str(run_dir / "tensorboard"), {"scalars": 0}).Reload()
+    rates = events.Scalars("time/steps_per_second")
+    seconds = {
+        now.step: (now.step - before.step) / now.value
+        for before, now in zip(rates, rates[1:], strict=False)
+        if before.step >= work.untimed_steps
+    }
+    return {
+        activity: sum(x.value * seconds.get(x.step, 0) for x in events.Scalars(f"time/share_{activity}"))
+        / sum(seconds.values())
+        for activity in ACTIVITIES
+    }
+
+
+def flops_per_step(work: Workload, scratch: Path) -> float:
+    """In matrix products and convolutions, forward and backward, counted in an eager run."""
+    first, last = work.untimed_steps + 1, work.untimed_steps + work.counted_steps + 1
+    run_dir = Path(tempfile.mkdtemp(dir=scratch))
+    counter = f"trainer.callbacks=[{{_target_:benchmarks.probes.FlopCounter,first:{first},last:{last}}}]"
+    words = [*speed.settings(work), "compile=false", "device=cpu", "trainer.eval_episodes=0", counter]
+    jobs.run(*words, f"trainer.total_steps={last}", f"run_dir={run_dir}")
+    return json.loads((run_dir / "flops.json").read_text())
+
+
+def peak_flops(size: int = 768) -> float:
+    import torch
+
+    torch.set_num_threads(1)
+    left, right, product = torch.randn(3, size, size)
+    return 2 * size**3 / min(timeit.repeat(lambda: torch.mm(left, right, out=product), number=1, repeat=50))
