@@ -73,6 +73,7 @@ PUBLISHED = {
     ("d4pg", "LunarLanderContinuous-v3"): "TD3: 208 at 300k",
     ("ppo", "CartPole-v1"): "500 at 100k",
     ("ppo", "LunarLander-v3"): "242 at 1M",
+    ("ppo", "Hopper-v5"): "2410 at 1M",
     ("rainbow", "MinAtar/Breakout-v1"): "about 11 at 10M †",
 }
 

@@ -1,4 +1,4 @@
-"""The docs' examples, run as they are written."""
+"""The docs' examples, run as they are written, and the config reference against the configs."""
 
 import re
 import shlex
@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from rltrain.config.compose import Composer
-from tests.helpers import ROOT, command, compose, events, summary
+from tests.helpers import AGENTS, ROOT, command, compose, events, summary
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -46,3 +46,81 @@ def test_links_lead_somewhere_and_training_commands_compose(page):
         words = shlex.split(line, comments=True)
         if not any(word.startswith("-") or "my_module" in word for word in words):
             assert compose(*words)["choices"]["agent"] in Composer().options("agent")
+
+
+def section(page, *headings):
+    text = (ROOT / "docs" / page).read_text()
+    return "".join(re.search(rf"^#+ {name}\n(.*?)(?=^#+ |\Z)", text, re.MULTILINE | re.DOTALL)[1] for name in headings)
+
+
+def keys_in_tables(text):
+    first_cells = re.findall(r"^\| (`[^|]*)\|(?!.*\n\| ---)", text, re.MULTILINE)
+    return {key for cell in first_cells for key in re.findall(r"`(\w+)`", cell)}
+
+
+def keys_in_configs(path, choices):
+    found = set()
+    for choice in choices:
+        part = compose(*choice.split(), "preset=none")
+        for name in filter(None, path.split(".")):
+            part = part[name]
+        found |= set(part)
+    return found - {"_target_"}
+
+
+def options(group):
+    return [f"{group}={name}" for name in Composer().options(group.replace(".", "/"))]
+
+
+REFERENCE = [
+    ("trainer", [""], "configuration.md", ["trainer"]),
+    ("env", ["", "env=ALE/Pong-v5"], "configuration.md", ["env"]),
+    ("env.atari", ["env=ALE/Pong-v5"], "your-own-problem.md", ["Atari and MinAtar"]),
+    ("network", options("network"), "configuration.md", ["network"]),
+    ("buffer", ["buffer=uniform", "buffer=prioritized", "agent=ppo"], "configuration.md", ["buffer"]),
+    ("agent.epsilon", [""], "agents.md", ["Schedules"]),
+]
+
+
+@pytest.mark.parametrize(("path", "choices", "page", "headings"), REFERENCE, ids=[row[0] for row in REFERENCE])
+def test_the_reference_lists_exactly_the_keys_of_each_group(path, choices, page, headings):
+    assert keys_in_tables(section(page, *headings)) == keys_in_configs(path, choices)
+
+
+def test_the_reference_lists_exactly_the_top_level_keys():
+    groups = {"agent", "buffer", "env", "network", "trainer", "choices"}
+    listed = keys_in_tables(section("configuration.md", "Top-level keys")) - {"_target_"}
+    assert listed == keys_in_configs("", [""]) - groups
+
+
+@pytest.mark.parametrize(
+    ("heading", "agents"),
+    [("The DQN family", ["rainbow", "drqn"]), ("SAC and the DDPG family", ["sac", "td3", "d4pg"]), ("PPO", ["ppo"])],
+)
+def test_the_reference_lists_exactly_the_keys_of_each_family(heading, agents):
+    keys = keys_in_configs("agent", [f"agent={agent}" for agent in agents]) - {"head", "optimizer"}
+    assert keys_in_tables(section("agents.md", "Keys of every agent", heading)) == keys
+
+
+@pytest.mark.parametrize(("group", "heading"), [("agent.head", "Value heads"), ("agent.optimizer", "Optimizers")])
+def test_the_reference_names_each_head_and_optimizer_and_its_keys(group, heading):
+    names = {choice.partition("=")[2] for choice in options(group)} | keys_in_configs(group, options(group))
+    assert names <= set(re.findall(r"(\w+)`", section("agents.md", heading)))
+
+
+def test_the_reference_lists_exactly_the_agents():
+    assert keys_in_tables(section("agents.md", "Agents")) == set(AGENTS)
+
+
+def test_every_preset_has_a_row_in_the_score_table():
+    rows = re.findall(r"^\| (\S+) \| (\w+) \|", section("benchmarks.md", "Scores"), re.MULTILINE)
+    suites = {"ALE/*": "atari", "MinAtar/Breakout-v1": "minatar"}
+    presets = {(path.stem, path.parent.name) for path in (ROOT / "conf/preset").glob("*/*.yaml")}
+    assert {(suites.get(env, env), agent) for env, agent in rows[1:]} == presets
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_headings_that_exist(page):
+    for name, anchor in re.findall(r"\]\(([^)#]*)#([^)]+)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text(), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]

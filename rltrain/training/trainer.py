@@ -9,12 +9,12 @@ import torch
 
 from rltrain.agents import Agent
 from rltrain.buffers import Buffer
-from rltrain.envs import video
 from rltrain.runs import Recorder
 from rltrain.signals import Signals
 from rltrain.training.callbacks import Callbacks, Run
 from rltrain.training.collector import Collector, CollectorLost
 from rltrain.training.evaluation import Evaluator
+from rltrain.training.monitor import Monitor
 from rltrain.training.settings import Settings
 from rltrain.types import Clock, Episode, State
 
@@ -29,9 +29,10 @@ class Trainer:
     ) -> None:
         buffer.check_pacing(settings.warmup_steps, settings.update_every, settings.updates_per_round)
         self.settings, self.agent, self.buffer = settings, agent, buffer
-        self.collector, self.evaluator, self.callbacks = collector, evaluator, Callbacks(settings.callbacks)
+        self.collector, self.callbacks = collector, Callbacks(settings.callbacks)
         self.clock = Clock(warmup_steps=settings.warmup_steps, schedule_steps=settings.schedule_steps or 1)
         self.view = Run(agent, self.clock)
+        self.monitor = Monitor(agent, buffer, collector, evaluator, self.clock, film=settings.eval_video)
         self.reason: str | None = None  # Why the run is over, once it is.
         self._chores = {"log": self._log, "histogram": self._histograms, "eval": self._evaluate, "snapshot": self.save}
         self._done_at = dict.fromkeys(self._chores, 0)
@@ -39,7 +40,6 @@ class Trainer:
         self._evaluation: float | None = None
         self._seconds = self._chore_seconds = 0.0
         self._collecting = False
-        self._frame_rate = video.frame_rate(evaluator.factory) if settings.eval_video else None
 
     @property
     def train_seconds(self) -> float:
@@ -55,7 +55,8 @@ class Trainer:
         """Until a budget, a callback or a signal ends it. `reason` stays None after a signal."""
         self.recorder, self.signals, self.reason = recorder, signals, None
         self.view.run_dir, self.view._write = recorder.directory.path, recorder.scalars
-        self._origin, self._logged = time.perf_counter() - self._seconds, (self.clock.steps, self.train_seconds)
+        self._origin = time.perf_counter() - self._seconds
+        self.monitor.start(recorder, self.train_seconds)
         next_chore, next_refresh = 0.0, 0.0
         self.callbacks.call("on_start", self.view)
         self.collector.laps.skip()
@@ -148,35 +149,20 @@ class Trainer:
         self.save()
 
     def _log(self) -> None:
-        clock, (steps, seconds) = self.clock, self._logged
-        values = self.view.metrics | self.agent.scheduled(clock) | self.buffer.scheduled(clock)
-        values |= {"buffer_size": len(self.buffer), "updates": clock.updates}
-        scalars = {f"train/{name}": value for name, value in values.items()} | self.collector.metrics()
-        if clock.steps > steps:
-            scalars["time/steps_per_second"] = (clock.steps - steps) / (self.train_seconds - seconds)
-            scalars |= self.collector.laps.shares()
-        self.recorder.scalars(scalars, clock.steps)
-        self._done_at["log"], self._logged = clock.steps, (clock.steps, self.train_seconds)
+        self.monitor.log(self.view.metrics, self.train_seconds)
+        self._done_at["log"] = self.clock.steps
 
     def _histograms(self) -> None:
-        with self.agent.evaluating():
-            self.recorder.histograms(self.agent.histograms(), self.clock.steps)
+        self.monitor.histograms()
         self._done_at["histogram"] = self.clock.steps
 
     def _evaluate(self) -> None:
         if self.settings.eval_episodes:
-            with self.agent.evaluating():
-                returns = self.evaluator(self.agent.policy, abandon=lambda: self.signals.received)
-                if returns is not None and self._frame_rate:
-                    gif = video.Gif(self._frame_rate)
-                    self.evaluator.film(self.agent.policy, gif.add)
-                    self.recorder.video(gif.encode(), self.clock.steps)
-            if returns is not None:
-                self.view.returns, self._evaluation = returns, float(np.mean(returns))
-                self.recorder.evaluation(self.clock, self.train_seconds, returns, self.agent.weights)
+            returns = self.monitor.evaluate(self.train_seconds, abandon=lambda: self.signals.received)
             self._count_chore_time()
             if returns is None:
                 return
+            self.view.returns, self._evaluation = returns, float(np.mean(returns))
             self.callbacks.call("on_evaluation", self.view)
         self._done_at["eval"] = self.clock.steps
 

@@ -3,6 +3,7 @@
 import json
 import tempfile
 import timeit
+from itertools import pairwise
 from pathlib import Path
 
 from benchmarks import jobs, speed
@@ -35,7 +36,7 @@ def logged_shares(run_dir: Path, work: Workload) -> dict[str, float]:
     rates = events.Scalars("time/steps_per_second")
     seconds = {
         now.step: (now.step - before.step) / now.value
-        for before, now in zip(rates, rates[1:], strict=False)
+        for before, now in pairwise(rates)
         if before.step >= work.untimed_steps
     }
     return {
