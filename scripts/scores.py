@@ -18,7 +18,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-EPISODES, FIRST_EPISODE_SEED = 100, 1_000_000
+RLTRAIN, EPISODES = [sys.executable, "-m", "rltrain"], 100
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 HEADER = "| env | agent | steps | seconds | each seed | median | target | published |\n" + "| --- " * 8 + "|"
 
@@ -32,6 +32,7 @@ class Case(NamedTuple):
     every_seed: float = float("-inf")
     overrides: tuple[str, ...] = ()
     stays_under: bool = False  # A control, which must not reach the target.
+    masked: bool = False
 
     @property
     def label(self) -> str:
@@ -54,7 +55,7 @@ CASES = [
         Case(agent, "CartPoleNoVelocity", 100, 300_000, overrides=("network.memory=null",), stays_under=True)
         for agent in ("drqn", "ppo_lstm")
     ),
-    Case("dqn", "Taxi-v4", 7, 300_000),
+    Case("dqn", "Taxi-v4", 7, 300_000, masked=True),
     Case("rainbow", "MinAtar/Breakout-v1", 12, 1_000_000),
 ]
 UNSCORED = [Case(agent, "ALE/*", 0, 0) for agent in ("dqn", "rainbow")]  # Presets that take days.
@@ -79,29 +80,29 @@ PUBLISHED = {
 
 
 def score(run_dir: Path) -> float:
-    import torch
+    command = [*RLTRAIN, "evaluate", str(run_dir), f"--episodes={EPISODES}", "--json"]
+    return json.loads(subprocess.check_output(command))["return_mean"]
 
+
+def check_actions_are_legal(run_dir: Path) -> None:
     import rltrain
 
-    torch.set_num_threads(1)
-    policy, env, total = rltrain.load_policy(run_dir), rltrain.load_env(run_dir), 0.0
+    policy, env = rltrain.load_policy(run_dir), rltrain.load_env(run_dir)
     for episode in range(EPISODES):
-        (observation, info), done = env.reset(seed=FIRST_EPISODE_SEED + episode), False
-        policy.reset()
-        while not done:
-            mask = info.get("action_mask")
-            action = policy.act(observation, action_mask=mask)
-            if mask is not None and not mask[action]:
+        (observation, info), ends = env.reset(seed=episode), [False]
+        while not any(ends):
+            action = policy.act(observation, action_mask=info["action_mask"])
+            if not info["action_mask"][action]:
                 raise AssertionError(f"{run_dir} took the illegal action {action}")
-            observation, reward, terminated, truncated, info = env.step(action)
-            total, done = total + float(reward), terminated or truncated
-    return total / EPISODES
+            observation, _, *ends, info = env.step(action)
 
 
 def train_and_score(case: Case, seed: int, output: Path) -> tuple[float, dict[str, float]]:
     run_dir = output / "_".join([case.agent, case.env.replace("/", "-"), *case.overrides, f"seed{seed}"])
     words = [f"agent={case.agent}", f"env={case.env}", f"seed={seed}", f"run_dir={run_dir}", "device=cpu"]
-    subprocess.run([sys.executable, "-m", "rltrain", *words, *case.overrides], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([*RLTRAIN, *words, *case.overrides], check=True, stdout=subprocess.DEVNULL)
+    if case.masked:
+        check_actions_are_legal(run_dir)
     return score(run_dir), json.loads((run_dir / "summary.json").read_text())
 
 
