@@ -32,6 +32,6 @@ def sweep(scratch: Path) -> None:
             f"hydra.launcher.n_jobs={count}",
             f"hydra.sweep.dir={scratch / str(count)}",
         ]
-        jobs.run("-m", *SMALL_DQN, "trainer.total_steps=100000", "seed=1,2", *launcher)
+        jobs.run("-m", *SMALL_DQN, "trainer.total_steps=200000", "seed=1,2", *launcher)
         seconds.append(time.perf_counter() - start)
     print(f"{seconds[0]:.0f} s with 1 joblib job at a time, {seconds[1]:.0f} s with 2: {seconds[0] / seconds[1]:.2f}x")
