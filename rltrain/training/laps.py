@@ -11,7 +11,7 @@ class Laps:
 
     def __init__(self) -> None:
         self.seconds: dict[Activity, float] = dict.fromkeys(get_args(Activity), 0.0)
-        self._reported, self._last = dict(self.seconds), perf_counter()
+        self._last = perf_counter()
 
     def book(self, activity: Activity) -> None:
         now = perf_counter()
@@ -24,6 +24,6 @@ class Laps:
 
     def shares(self) -> dict[str, float]:
         """Each activity's share of the time since the last call."""
-        spent = {activity: seconds - self._reported[activity] for activity, seconds in self.seconds.items()}
-        self._reported, total = dict(self.seconds), sum(spent.values())
+        spent, self.seconds = self.seconds, dict.fromkeys(self.seconds, 0.0)
+        total = sum(spent.values())
         return {f"time/share_{activity}": seconds / total for activity, seconds in spent.items()} if total else {}
