@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rltrain.cli.arguments import Parser
+from rltrain.cli.imports import preload
 from rltrain.errors import needing_extra
 from rltrain.paths import absolute
 
@@ -18,6 +19,7 @@ def evaluate(arguments: Sequence[str]) -> None:
     parser.add_argument("--video-episodes", type=_at_least(1), default=1, metavar="N", help="default: 1")
     parser.add_argument("--json", action="store_true", help="print JSON, and nothing else")
     options = parser.parse_args(arguments)
+    preload("rltrain.results.evaluation")
     from rltrain.results.evaluation import evaluate_policy
 
     found = evaluate_policy(

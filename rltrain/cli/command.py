@@ -10,6 +10,7 @@ from importlib import metadata
 from rltrain.cli.after_training import SUBCOMMANDS
 from rltrain.cli.arguments import Parser
 from rltrain.cli.help import help_text
+from rltrain.cli.imports import preload
 from rltrain.config import trees, yaml_files
 from rltrain.config.compose import Composer, resolve
 from rltrain.config.overrides import unquote
@@ -54,21 +55,20 @@ def _run(arguments: Sequence[str]) -> None:
         _show_config(composer, options)
     elif options.package or options.resolve:
         raise UsageError("--package and --resolve go with --cfg job.")
-    elif options.multirun:
-        from rltrain.sweeps.sweep import run_sweep
-
-        run_sweep(composer, options.words)
     else:
-        _run_or_resume(composer, options.words)
+        _train(composer, options.words, options.multirun)
 
 
-def _run_or_resume(composer: Composer, words: Sequence[str]) -> None:
+def _train(composer: Composer, words: Sequence[str], multirun: bool) -> None:
+    preload("rltrain.sweeps.sweep")
     from rltrain.jobs.job import run_job
     from rltrain.sweeps import record
-    from rltrain.sweeps.sweep import resume_sweep
+    from rltrain.sweeps.sweep import resume_sweep, run_sweep
 
     paths = [absolute(unquote(word.partition("=")[2])) for word in words if word.startswith("resume=")]
-    if paths and record.exists(paths[-1]):
+    if multirun:
+        run_sweep(composer, words)
+    elif paths and record.exists(paths[-1]):
         resume_sweep(paths[-1], words)
     else:
         run_job(composer, composer.parse(words))

@@ -13,10 +13,11 @@ class Laps:
         self.seconds: dict[Activity, float] = dict.fromkeys(get_args(Activity), 0.0)
         self._last = perf_counter()
 
-    def book(self, activity: Activity) -> None:
-        now = perf_counter()
-        self.seconds[activity] += now - self._last
-        self._last = now
+    def book(self, activity: Activity) -> float:
+        """Gives the seconds that it booked."""
+        before, self._last = self._last, perf_counter()
+        self.seconds[activity] += (lap := self._last - before)
+        return lap
 
     def skip(self) -> None:
         """Book the time to nothing, as for evaluations and snapshots."""

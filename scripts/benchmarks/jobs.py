@@ -61,7 +61,7 @@ def steps_per_second(words: list[str], untimed: int, timed: int, scratch: Path) 
 def timed_run(words: list[str], untimed: int, timed: int, scratch: Path) -> tuple[float, Path]:
     # One step more at both ends, so that the update which follows the last step is inside, as it is for the peers.
     (first, last), run_dir = marks(words, [untimed + 1, untimed + timed + 1], scratch)
-    if "compile=true" in words and "compile=false" not in words and summary(run_dir)["backend"] == "eager":
+    if "compile=true" in words and summary(run_dir)["backend"] == "eager":
         sys.exit(f"The run did not compile:\n{(run_dir / 'train.log').read_text()}")
     return (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"]), run_dir
 

@@ -3,21 +3,19 @@
 import math
 import os
 import statistics
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from benchmarks import jobs, speed
+from benchmarks import jobs, peer_envs
 
 GOAL, SEEDS = 200, (1, 2, 3)
 AT_ONCE = 2  # Every library's runs share the machine in the same way.
 
 
 def compare(scratch: Path) -> None:
-    python = speed.install("sb3")
+    python = peer_envs.install("sb3")
     with jobs.cold_cache(scratch):
         start = time.perf_counter()
         ours(scratch / "cold", SEEDS[0])
@@ -41,11 +39,7 @@ def ours(folder: Path, seed: int) -> tuple[float, float]:
 
 
 def theirs(python: Path, algorithm: str, seed: int) -> tuple[float, float]:
-    command = [python, "-m", "benchmarks.peer_learning", algorithm, str(seed)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    steps, seconds = map(float, done.stdout.split()[-2:])
+    steps, seconds = peer_envs.figures(python, "peer_learning", algorithm, str(seed))
     return steps, seconds
 
 

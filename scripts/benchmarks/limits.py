@@ -19,10 +19,10 @@ def profile(names: list[str], scratch: Path) -> None:
     print(f"| workload | {' | '.join(ACTIVITIES)} | eager | compiled | bound |\n" + "| --- " * 9 + "|")
     for name in names:
         work = WORKLOADS[name]
-        words = [*speed.settings(work), "device=cpu", "trainer.log_every=200"]
+        words, plain = ([*speed.settings(work, x), "device=cpu", "trainer.log_every=200"] for x in (True, False))
         rate, run_dir = jobs.timed_run(words, work.untimed_steps, work.timed_steps, scratch)
         shares = logged_shares(run_dir, work)
-        eager = jobs.steps_per_second([*words, "compile=false"], work.untimed_steps, work.counted_steps, scratch)
+        eager = jobs.steps_per_second(plain, work.untimed_steps, work.counted_steps, scratch)
         bound = 1 / (shares["env"] / rate + flops_per_step(work, scratch) / peak)
         cells = [*(f"{shares[activity]:.0%}" for activity in ACTIVITIES), *(f"{x:,.0f}" for x in (eager, rate, bound))]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
@@ -51,7 +51,7 @@ def flops_per_step(work: Workload, scratch: Path) -> float:
     first, last = work.untimed_steps + 1, work.untimed_steps + work.counted_steps + 1
     run_dir = Path(tempfile.mkdtemp(dir=scratch))
     counter = f"trainer.callbacks=[{{_target_:benchmarks.probes.FlopCounter,first:{first},last:{last}}}]"
-    words = [*speed.settings(work), "compile=false", "device=cpu", "trainer.eval_episodes=0", counter]
+    words = [*speed.settings(work, compiled=False), "device=cpu", "trainer.eval_episodes=0", counter]
     jobs.run(*words, f"trainer.total_steps={last}", f"run_dir={run_dir}")
     return json.loads((run_dir / "flops.json").read_text())
 

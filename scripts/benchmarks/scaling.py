@@ -1,5 +1,6 @@
 """What more processes gain."""
 
+import tempfile
 import time
 from pathlib import Path
 
@@ -24,14 +25,13 @@ def actors(scratch: Path) -> None:
 def sweep(scratch: Path) -> None:
     """The wall time of the whole command, for two jobs one after the other and side by side."""
     jobs.run(*SMALL_DQN, "trainer.total_steps=10", f"run_dir={scratch / 'compiling'}")
-    seconds = []
-    for count in (1, 2):
-        start = time.perf_counter()
-        launcher = [
-            "hydra/launcher=joblib",
-            f"hydra.launcher.n_jobs={count}",
-            f"hydra.sweep.dir={scratch / str(count)}",
-        ]
-        jobs.run("-m", *SMALL_DQN, "trainer.total_steps=200000", "seed=1,2", *launcher)
-        seconds.append(time.perf_counter() - start)
-    print(f"{seconds[0]:.0f} s with 1 joblib job at a time, {seconds[1]:.0f} s with 2: {seconds[0] / seconds[1]:.2f}x")
+    for steps in (100_000, 200_000):
+        one, two = (_sweep_seconds(steps, count, scratch) for count in (1, 2))
+        print(f"{steps:,} steps: {one:.0f} s with 1 job at a time, {two:.0f} s with 2: {one / two:.2f}x", flush=True)
+
+
+def _sweep_seconds(steps: int, at_once: int, scratch: Path) -> float:
+    words = ["-m", *SMALL_DQN, f"trainer.total_steps={steps}", "seed=1,2", "hydra/launcher=joblib"]
+    start = time.perf_counter()
+    jobs.run(*words, f"hydra.launcher.n_jobs={at_once}", f"hydra.sweep.dir={tempfile.mkdtemp(dir=scratch)}")
+    return time.perf_counter() - start

@@ -90,10 +90,8 @@ class ActorCollector(Collector):
 
     def _receive(self, clock: Clock) -> None:
         self.laps.book("other")
-        start = time.perf_counter()
         message = self._transport.receive(WAIT_SECONDS)
-        self.laps.book("env")
-        self._waited += (waited := time.perf_counter() - start)
+        self._waited += (waited := self.laps.book("env"))
         if self._silence < SILENCE_SECONDS <= self._silence + waited and message is None:
             logger.warning("No actor has answered for a minute. The env may be stuck, or Ray may have no free CPU.")
         self._silence = self._silence + waited if message is None else 0.0

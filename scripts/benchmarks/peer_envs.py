@@ -1,0 +1,34 @@
+"""The peers' own environments, under .peers/."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PEERS = {
+    "sb3": ["stable-baselines3==2.9.2", "sb3-contrib", "ale-py", "opencv-python-headless"],
+    "sbx": ["sbx-rl==0.28.0"],
+    "tianshou": ["tianshou==2.1.0"],
+    "pfrl": ["pfrl==0.4.0", "gym==0.26.2", "packaging"],
+}
+
+
+def install(peer: str) -> Path:
+    """Each in an environment of its own, with the torch and Gymnasium that rltrain uses."""
+    folder, pins = ROOT / ".peers" / peer, (ROOT / "constraints.txt").read_text().split()
+    packages = [*PEERS[peer], "gymnasium[box2d]", *(pin for pin in pins if pin.startswith(("torch==", "gymnasium==")))]
+    record = folder / "installed"
+    if not record.exists() or record.read_text() != " ".join(packages):
+        print(f"Installing {peer} into {folder}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *packages], check=True)
+        record.write_text(" ".join(packages))
+    return folder / "bin/python"
+
+
+def figures(python: Path, module: str, *words: str) -> list[float]:
+    """The numbers on the last line that one of the benchmarks' modules prints."""
+    done = subprocess.run([python, "-m", f"benchmarks.{module}", *words], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return [float(word) for word in done.stdout.splitlines()[-1].split()]
