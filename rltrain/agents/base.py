@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from rltrain.agents.moments import RunningMoments
 from rltrain.agents.policy import Policy
-from rltrain.compilation import Kernel, to_array
+from rltrain.compilation import Kernel, assign, to_array
 from rltrain.errors import UsageError
 from rltrain.networks import Network
 from rltrain.networks.features import Featurizer
@@ -177,6 +177,7 @@ class Agent(nn.Module):
         self.rng.bit_generator.state = json.loads(bytes(state.tolist()))
 
     def _publish_moments(self) -> None:
-        if self.moments is not None:
-            self.policy.featurizer.mean.copy_(torch.from_numpy(self.moments.mean.astype(np.float32)))
-            self.policy.featurizer.std.copy_(torch.from_numpy(self.moments.std.astype(np.float32)))
+        if (moments := self.moments) is not None:
+            featurizer = self.policy.featurizer
+            assign(featurizer.mean, moments.mean)
+            assign(featurizer.std, moments.std)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from numba import njit
 from torch import Tensor, nn
 
 from rltrain.types import Array
@@ -16,11 +17,7 @@ class RunningMoments(nn.Module):
         self._count, self.mean, self._squares = self._table
 
     def add(self, rows: Array) -> None:
-        rows = rows.astype(np.float64)
-        self._count += len(rows)
-        before = rows - self.mean
-        self.mean += before.sum(0) / self._count
-        self._squares += (before * (rows - self.mean)).sum(0)
+        _add(self._count, self.mean, self._squares, rows.astype(np.float64, order="C"))
 
     @property
     def std(self) -> Array:
@@ -31,6 +28,19 @@ class RunningMoments(nn.Module):
 
     def set_extra_state(self, state: Tensor) -> None:
         self._table[:] = state.numpy()
+
+
+@njit(cache=True)
+def _add(count: Array, mean: Array, squares: Array, rows: Array) -> None:
+    for column in range(len(mean)):
+        before, shift, gain = mean[column], 0.0, 0.0
+        count[column] += len(rows)
+        for value in rows[:, column]:
+            shift += value - before
+        mean[column] += shift / count[column]
+        for value in rows[:, column]:
+            gain += (value - before) * (value - mean[column])
+        squares[column] += gain
 
 
 class RewardNormalizer(nn.Module):
