@@ -10,6 +10,7 @@ agent:
   actor_period: 1 # Updates between steps of the actor and of both targets.
   target_noise: 0.0 # The spread of the noise on the target's action.
   target_noise_clip: 0.5 # Its greatest size.
+  saturation_penalty: 0.0 # Times the actor's mean squared output before the tanh, added to its loss.
   noise: # The spread of the exploration noise, on actions scaled to [-1, 1]: a number or a schedule.
     _target_: rltrain.schedules.Schedule
     kind: linear

@@ -40,11 +40,13 @@ class DDPG(ActorCritic):
         target_noise_clip: Positive,
         noise: NonNegative | Schedule,
         epsilon: Fraction | Schedule,
+        saturation_penalty: NonNegative = 0.0,  # A subclass's saved config may lack it.
         **common: Any,
     ) -> None:
         super().__init__(**common)
         self.actor_period, self.target_noise, self.target_noise_clip = actor_period, target_noise, target_noise_clip
         self.noise, self.epsilon = as_schedule(noise, "agent.noise"), as_schedule(epsilon, "agent.epsilon", at_most=1)
+        self.saturation_penalty = saturation_penalty
 
         featurizer = self.make_featurizer()
         net = Net(self.network, featurizer.shapes, [(self.dimensions, 0.01)], hidden=self.actor_hidden)
@@ -75,7 +77,10 @@ class DDPG(ActorCritic):
 
     def actor_step(self, obs: Observation[Tensor], lr: Tensor, rate: Tensor) -> tuple[Tensor]:
         features = self.policy.featurizer(obs.leaves)
-        loss = -self.head.value(self.critics[0](features, extra=self.policy.net(features).tanh())).mean()
+        unsquashed = self.policy.net(features)
+        loss = -self.head.value(self.critics[0](features, extra=unsquashed.tanh())).mean()
+        if self.saturation_penalty:  # Far out on the tanh no gradient arrives, so a wrong action would stay for good.
+            loss = loss + self.saturation_penalty * unsquashed.square().mean()
         norm = self.actor_optimizer.minimize(loss, lr)
         self.actor_target.follow(rate)
         return (torch.stack([loss, norm]),)

@@ -20,6 +20,7 @@ from rltrain.config import overrides, trees
 from rltrain.config.overrides import Overrides
 from rltrain.config.sources import RENAMED, family, search_path
 from rltrain.config.trees import ABSENT, Config
+from rltrain.config.upgrades import upgrade
 from rltrain.errors import UsageError, did_you_mean
 
 logger = logging.getLogger(__name__)
@@ -52,8 +53,8 @@ class Composer:
     def parse(self, words: Sequence[str]) -> Overrides:
         return overrides.parse(words, self.is_group)
 
-    def compose(self, given: Overrides) -> Config:
-        """Plain data, with its interpolations still in it."""
+    def compose(self, given: Overrides, preset_file: str | None = None) -> Config:
+        """Plain data, with its interpolations still in it. `preset_file` is read in place of the preset's own."""
         choices = {group: word for group, word in given.choices.items() if group != "preset"}
         for group in choices:
             self._check_choice(group, given)
@@ -63,13 +64,18 @@ class Composer:
                 config |= dict.fromkeys(overrides.PATH_KEYS) | {"preset": "none"}
             name = self._preset_name(config, given)
             if name != "none":
-                config = self._with_preset(name, config, choices)
+                config = self._with_preset(name, self._read(preset_file or f"preset/{name}"), config, choices)
         given.apply(config)
         config["preset"] = name
         if (env_id := trees.get(config, "env.id")) in list(RENAMED):
             logger.info("Gymnasium has retired %s, so this runs %s.", env_id, RENAMED[env_id])
             config["env"]["id"] = RENAMED[env_id]
         return config
+
+    def as_released(self, given: Overrides, preset: str) -> list[Config]:
+        """What the same command gave in each release that had another version of its `preset`."""
+        folder = f"superseded/{preset}"
+        return [self.compose(given, f"{folder}/{name}") for name in self.options(folder)]
 
     def presets(self) -> list[str]:
         agents = self._files.get_group_options("preset", ObjectType.GROUP)
@@ -96,7 +102,7 @@ class Composer:
         config["choices"] = config.get("choices") or {
             group: RENAMED.get(name, name) for group, name in sorted(used.items()) if name is not None
         }
-        return config
+        return upgrade(config)
 
     def _preset_name(self, config: Config, given: Overrides) -> str:
         name = given.choice("preset") or config["preset"]
@@ -114,9 +120,8 @@ class Composer:
             raise UsageError(f"There is no preset={name}.{hint} Use auto, none, or AGENT/ENV.")
         return name
 
-    def _with_preset(self, name: str, config: Config, choices: dict[str, str]) -> Config:
+    def _with_preset(self, name: str, preset: Config, config: Config, choices: dict[str, str]) -> Config:
         """A preset gives way to every file that the command line chose, beyond the agent's and a bare env id's."""
-        preset = self._read(f"preset/{name}")
         own = {group: f"{group}={option}" for group, option in preset.pop("choices", {}).items()}
         base = own | {group: word for group, word in choices.items() if group == "agent"}
         config = self._load(own | choices) if own else config

@@ -10,6 +10,7 @@ from rltrain.config.compose import GROUPS, resolve
 from rltrain.config.overrides import PATH_KEYS, Overrides
 from rltrain.config.sources import RENAMED
 from rltrain.config.trees import ABSENT, Config
+from rltrain.config.upgrades import upgrade
 from rltrain.errors import UsageError
 
 BUILT_IN = {
@@ -49,7 +50,7 @@ def parse(data: bytes, path: Path) -> Config:
     config = yaml_files.parse(yaml_files.decode(data, path), path)
     if not all(isinstance(config.get(key), dict) for key in (*GROUPS, "choices")):
         raise UsageError(f"{path} is not the whole config of a run.")
-    return config
+    return upgrade(config)
 
 
 def foreign_code(config: Config, sections: Sequence[str] | None = None) -> list[str]:

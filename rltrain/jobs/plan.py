@@ -2,8 +2,9 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from rltrain.config import saved, yaml_files
@@ -33,7 +34,10 @@ def make_plan(composer: Composer, given: Overrides) -> Iterator[Plan]:
     config = None if given.paths.get("resume") else resolve(composer.compose(given))
     source = given.paths["resume"] if config is None else config["resume"]
     with contextlib.ExitStack() as locks:
-        plan = _resumed(absolute(source), given, locks) if source else _commanded(check(config or {}), locks)
+        if source:
+            plan = _resumed(absolute(source), given, locks)
+        else:
+            plan = _commanded(check(config or {}), partial(composer.as_released, given), locks)
         plan.config["run_dir"] = str(plan.directory.path)
         yield plan
 
@@ -42,11 +46,16 @@ def read_config(snapshot: Snapshot) -> Config:
     return saved.parse(snapshot.read(snapshots.CONFIG), snapshot.path / snapshots.CONFIG)
 
 
-def _commanded(config: Config, locks: contextlib.ExitStack) -> Plan:
+def _commanded(config: Config, as_released: Callable[[str], list[Config]], locks: contextlib.ExitStack) -> Plan:
     """The command line gives the whole config."""
     directory = _claim(config, locks)
     snapshot = _newest(directory, directory.snapshot_paths(), config["trainer"]["snapshot_buffer"])
     before = _run_config(directory, snapshot)
+    if before is not None:  # The run may have begun under an earlier version of its preset.
+        versions = [config, *(check(resolve(version)) for version in as_released(config["preset"]))]
+        config = min(versions, key=lambda version: len(saved.changes(before, version)))
+        if config is not versions[0]:
+            logger.info("%s keeps the earlier version of the preset %s.", directory.path, config["preset"])
     if config["init_from"] is not None:
         config["init_from"] = str(absolute(config["init_from"]))
     _fix_schedules(config, before)

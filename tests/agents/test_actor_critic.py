@@ -67,6 +67,16 @@ def test_ddpg_losses_and_steps():
     assert agent.critic_target.network[0].output.weight.tolist() == [[5.5, 1.5]]
 
 
+@pytest.mark.parametrize("start", [0.1, 20.0])
+def test_the_saturation_penalty_reaches_an_action_that_the_critic_cannot(start):
+    agent = linear("agent=ddpg", "agent.saturation_penalty=0.25", FROZEN_CRITICS)
+    set_linear(agent.policy.net.output, [[start]])
+    loss = agent.update(BATCH, Clock()).metrics["actor_loss"]
+    assert loss == pytest.approx(-(1 + 2 * math.tanh(start)) + 0.25 * start**2)
+    weight = start + 0.1 * (2 * (1 - math.tanh(start) ** 2) - 0.5 * start)
+    assert agent.policy.net.output.weight.item() == pytest.approx(weight)
+
+
 @pytest.mark.parametrize(("noise", "added"), [(1, 0.2), (9, 0.5), (-9, -1 - math.tanh(-0.6))])
 def test_td3_smooths_and_clips_the_target_action(noise, added):
     target = 3 + 0.5 * (10 + 6 * (math.tanh(-0.6) + added))
