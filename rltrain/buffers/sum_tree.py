@@ -35,16 +35,19 @@ class SumTree:
         return _find(self._nodes, fractions)
 
 
+# Both walks take the whole batch through one level before the next. A large tree does not fit the CPU's cache, and
+# this way the batch's misses overlap, where those of one path would each wait for the last.
+
+
 @njit(cache=True)
 def _set(nodes: Array, slots: Array, priorities: Array, alpha: float) -> None:
-    for i in range(len(slots)):
-        node = len(nodes) // 2 + slots[i]
-        mass = priorities[i] ** alpha if priorities[i] > 0 else 0.0
-        if mass == nodes[node, SUM]:
-            continue
-        nodes[node, SUM] = nodes[node, LEAST] = mass
-        while node > 1:
-            node //= 2
+    paths, width = len(nodes) // 2 + slots, len(nodes) // 2
+    for i, node in enumerate(paths):
+        nodes[node, SUM] = nodes[node, LEAST] = priorities[i] ** alpha if priorities[i] > 0 else 0.0
+    while width > 1:
+        width //= 2
+        for i in range(len(paths)):
+            node = paths[i] = paths[i] >> 1
             nodes[node, SUM] = nodes[2 * node, SUM] + nodes[2 * node + 1, SUM]
             left, right = nodes[2 * node, LEAST], nodes[2 * node + 1, LEAST]
             nodes[node, LEAST] = min(left, right) if left > 0 and right > 0 else max(left, right)
@@ -52,13 +55,12 @@ def _set(nodes: Array, slots: Array, priorities: Array, alpha: float) -> None:
 
 @njit(cache=True)
 def _find(nodes: Array, fractions: Array) -> tuple[Array, Array]:
-    slots, masses, first_leaf = np.empty(len(fractions), np.int64), np.empty(len(fractions)), len(nodes) // 2
-    for i in range(len(fractions)):
-        node, remaining = 1, fractions[i] * nodes[1, SUM]
-        while node < first_leaf:
-            node *= 2
-            if remaining >= nodes[node, SUM] and nodes[node + 1, SUM] > 0:  # Rounding must not lead to an empty slot.
-                remaining -= nodes[node, SUM]
-                node += 1
-        slots[i], masses[i] = node - first_leaf, nodes[node, SUM]
-    return slots, masses
+    paths, remaining, width = np.ones(len(fractions), np.int64), fractions * nodes[1, SUM], 1
+    while width < len(nodes) // 2:
+        width *= 2
+        for i in range(len(paths)):
+            left, right = nodes[2 * paths[i], SUM], nodes[2 * paths[i] + 1, SUM]
+            turn = (remaining[i] >= left) & (right > 0)  # Rounding must not lead to an empty slot.
+            remaining[i] -= turn * left
+            paths[i] = 2 * paths[i] + turn
+    return paths - width, nodes[:, SUM][paths]
