@@ -1,6 +1,7 @@
 """Compiling programs ahead of time for the CPU. This module and `inductor` hold all experimental torch API."""
 
 import hashlib
+import logging
 import os
 import shutil
 import subprocess
@@ -44,6 +45,7 @@ def compile_programs(programs: Sequence[Program], on_build: Callable[[], None]) 
 
 def _build(wanted: dict[Path, tuple[Function, list[Tensor]]]) -> None:
     """The C++ compiler works on one library while the next is traced."""
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # It warns of a missing GPU.
     # In a new directory, so that a killed build leaves nothing that a later one would trust.
     with tempfile.TemporaryDirectory(prefix="rltrain-build-") as scratch, ThreadPoolExecutor() as pool:
         with warnings.catch_warnings(action="ignore"):

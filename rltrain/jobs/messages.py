@@ -5,10 +5,12 @@ import logging
 import shlex
 import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from rltrain.config import saved, trees
+from rltrain.config.trees import Config
 from rltrain.envs import EnvFailure
 from rltrain.errors import describe
 from rltrain.jobs.plan import Plan
@@ -16,6 +18,8 @@ from rltrain.training import Trainer
 from rltrain.training.collector import CollectorLost
 
 logger = logging.getLogger(__name__)
+
+FLOOR = 0.1  # The share of its first value that a spent schedule keeps when the run goes on.
 
 
 def cause(error: Exception) -> str:
@@ -51,7 +55,16 @@ def suggest_next_steps(plan: Plan, summary: dict[str, Any]) -> None:
     command = f"{program('rltrain', 'rltrain')} evaluate {shlex.quote(str(plan.directory.path))}{trust}"
     logger.info("Score and watch it:\n  %s --video agent.gif", command)
     if summary["reason"] == "trainer.total_steps":
-        logger.info("Train for longer:\n  %s trainer.total_steps=%d", resume_command(plan), 2 * summary["steps"])
+        words = [f"trainer.total_steps={2 * summary['steps']}", *_floors(plan.config["agent"])]
+        logger.info("Train for longer:\n  %s %s", resume_command(plan), " ".join(words))
+
+
+def _floors(agent: Config) -> Iterator[str]:
+    """Overrides for the schedules that end at 0, where further steps would teach nothing."""
+    if agent.get("lr_schedule") in ("linear", "cosine") and not agent.get("lr_end_fraction"):
+        yield f"agent.lr_end_fraction={FLOOR}"
+    if trees.get(agent, "clip_range.kind") in ("linear", "cosine") and agent["clip_range"].get("end") == 0:
+        yield f"agent.clip_range.end={FLOOR * agent['clip_range']['start']:g}"
 
 
 def resume_command(plan: Plan) -> str:

@@ -111,7 +111,7 @@ class Display(logging.Handler):
 
     def _line(self, fraction: float | None) -> str:
         (then, steps_then, fraction_then), (now, steps, _) = self._marks[0], self._marks[-1]
-        words = [f"{steps:,} steps" + ("" if fraction is None else f" ({fraction:.0%})")]
+        words = [f"{steps:,} step{'s' * (steps != 1)}" + ("" if fraction is None else f" ({fraction:.0%})")]
         if now > then:
             words.append(f"{(steps - steps_then) / (now - then):,.0f}/s")
         if fraction is not None and fraction > fraction_then:

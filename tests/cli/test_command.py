@@ -1,5 +1,6 @@
 import os
 import pty
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ import torch
 import yaml
 
 from rltrain.cli import main
-from tests.helpers import AGENTS, tiny
+from tests.helpers import AGENTS, events, tensors, tiny
 
 MISTAKES = {
     "agent=rainbw": "Did you mean rainbow?",
@@ -106,6 +107,16 @@ def test_plain_paths(name, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
     assert main([*tiny(steps=5), f"run_dir={name}"]) == main([f"resume={name}", "trainer.total_steps=6"]) == 0
     assert Path(name.removeprefix("~/"), "snapshots/step-000000006").is_dir()
+
+
+@pytest.mark.parametrize("agent", ["dqn", "ppo"])
+def test_the_suggested_longer_run_learns_though_its_schedules_had_reached_zero(agent, capsys):
+    decaying = ["agent.lr_schedule=linear"] + ["agent.clip_range.kind=linear"] * (agent == "ppo")
+    assert main([*tiny(agent), *decaying, "run_dir=run"]) == 0
+    before, words = tensors("run"), shlex.split(capsys.readouterr().out.partition("Train for longer:")[2])
+    assert main(words[words.index(f"resume={Path('run').absolute()}") :]) == 0
+    assert any(not torch.equal(x, before[name]) for name, x in tensors("run").items() if name.startswith("policy."))
+    assert agent != "ppo" or events("run")["train/clip_range"][-1][1] == pytest.approx(0.02)
 
 
 def test_a_terminal_gets_a_panel_and_a_bar():
