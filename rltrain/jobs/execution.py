@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 # Below these budgets, a cold compile costs more time than it saves.
 LEAST_STEPS, LEAST_UPDATES, LEAST_MINUTES = 20_000, 10_000, 2.0
 LONGEST_UNROLL = 64  # Compile time grows with every unrolled time step.
-LEAST_WORK_FOR_THREADS = 2e7  # Trained weights times rows in a batch. Below it a second thread gains little or loses.
+LEAST_WORK_FOR_THREADS = 8e6  # Trained weights times rows in a batch. Below it a second thread gains little or loses.
 
 
 def given_threads(plan: Plan) -> int | None:

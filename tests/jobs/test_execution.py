@@ -15,6 +15,15 @@ def test_threads_follow_the_network_and_the_cores(words, cores, threads, monkeyp
     assert rltrain.train(*tiny(steps=30), *words).summary["threads"] == threads
 
 
+@pytest.mark.parametrize(
+    ("words", "threads"), [(["agent=rainbow"], 1), (["network.hidden=[256,256]", "agent.batch_size=128"], 2)]
+)
+def test_threads_are_the_faster_count_on_both_sides_of_the_benchmarked_threshold(words, threads, monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 8)
+    short = "env=LunarLander-v3", "device=cpu", "trainer.total_steps=8", "trainer.eval_episodes=0"
+    assert rltrain.train(*short, *words).summary["threads"] == threads
+
+
 def test_a_resumed_run_keeps_its_threads_unless_told_otherwise(monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: 1)
     resume = f"resume={rltrain.train(*tiny(steps=30), *WIDE).run_dir}"
