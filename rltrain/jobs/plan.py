@@ -51,7 +51,8 @@ def _commanded(config: Config, as_released: Callable[[str], list[Config]], locks
     directory = _claim(config, locks)
     snapshot = _newest(directory, directory.snapshot_paths(), config["trainer"]["snapshot_buffer"])
     before = _run_config(directory, snapshot)
-    if before is not None:  # The run may have begun under an earlier version of its preset.
+    if before is not None and saved.changes(before, config).keys() - {"trainer.schedule_steps"}:  # That is set below.
+        # The run may have begun under an earlier version of its preset.
         versions = [config, *(check(resolve(version)) for version in as_released(config["preset"]))]
         config = min(versions, key=lambda version: len(saved.changes(before, version)))
         if config is not versions[0]:

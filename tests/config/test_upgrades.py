@@ -42,6 +42,13 @@ def test_a_new_run_keeps_the_present_preset(capsys):
     assert "earlier version" not in capsys.readouterr().out
 
 
+def test_a_repeated_command_says_once_that_its_env_is_retired(capsys):
+    words = "agent=rainbow", "env=LunarLander-v2", "trainer.total_steps=8", "trainer.eval_episodes=0", "run_dir=run"
+    for _ in range(2):
+        rltrain.train(*words)
+        assert capsys.readouterr().out.count("LunarLander-v2") == 1
+
+
 def test_a_stored_whole_config_takes_a_newer_setting():
     assert compose("agent.saturation_penalty=0.5", config_dir=STORED)["agent"]["saturation_penalty"] == 0.5
 
