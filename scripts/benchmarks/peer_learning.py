@@ -15,11 +15,14 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 
+from benchmarks.workloads import UNRENDERED
+
 ENV, GOAL, EPISODES, EVAL_EVERY = "LunarLander-v3", 200, 10, 10_000
 ZOO_DQN = {"learning_rate": 6.3e-4, "batch_size": 128, "buffer_size": 50_000, "learning_starts": 0}
 ZOO_DQN |= {"target_update_interval": 250, "train_freq": 4, "gradient_steps": -1}
 ZOO_DQN |= {"exploration_fraction": 0.12, "exploration_final_eps": 0.1, "policy_kwargs": {"net_arch": [256, 256]}}
 ZOO_PPO = {"n_steps": 1024, "batch_size": 64, "gae_lambda": 0.98, "gamma": 0.999, "n_epochs": 4, "ent_coef": 0.01}
+ZOO = {"dqn": (DQN, ZOO_DQN, 1, 100_000), "ppo": (PPO, ZOO_PPO, 16, 1_000_000)}  # With the envs and the budget.
 
 
 def evaluate(model: BaseAlgorithm) -> float:
@@ -63,12 +66,7 @@ class UntilGood(BaseCallback):
 if __name__ == "__main__":
     torch.set_num_threads(1)
     seed = int(sys.argv[2])
-    if sys.argv[1] == "dqn":
-        model, budget = DQN("MlpPolicy", ENV, seed=seed, device="cpu", **ZOO_DQN), 100_000
-    else:
-        model, budget = (
-            PPO("MlpPolicy", make_vec_env(ENV, 16, seed=seed), seed=seed, device="cpu", **ZOO_PPO),
-            1_000_000,
-        )
-    model.learn(budget, callback := UntilGood())
+    algorithm, settings, envs, budget = ZOO[sys.argv[1]]
+    env = make_vec_env(ENV, envs, seed=seed, env_kwargs=UNRENDERED)
+    algorithm("MlpPolicy", env, seed=seed, device="cpu", **settings).learn(budget, callback := UntilGood())
     print(*callback.result or (math.inf, math.inf))

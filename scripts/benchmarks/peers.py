@@ -35,7 +35,7 @@ def baselines(package: str, work: Workload, device: str) -> Advance:
         env, policy = atari(work.env), "CnnPolicy"
         settings["policy_kwargs"] = {"net_arch": [], "features_extractor_kwargs": {"features_dim": work.hidden[0]}}
     else:
-        env = make_vec_env(work.env, shared.PPO_ENVS if on_policy else 1)
+        env = make_vec_env(work.env, shared.PPO_ENVS if on_policy else 1, env_kwargs=shared.UNRENDERED)
     model = getattr(importlib.import_module(package), name)(policy, env, **settings)
     return lambda steps: model.learn(steps, reset_num_timesteps=False)
 

@@ -6,6 +6,8 @@ CAPACITY, RANDOM_STEPS, TARGET_STEPS = 100_000, 1000, 500
 ATOMS, SUPPORT, N_STEP = 51, 300, 3
 PPO_ENVS, PPO_ROLLOUT, PPO_EPOCHS = 8, 256, 10
 LSTM_WIDTH = 64
+# SB3 asks for rgb_array by default, and LunarLander then simulates exhaust particles, which can slow it 18 times.
+UNRENDERED = {"render_mode": None}
 
 
 class Workload(NamedTuple):
