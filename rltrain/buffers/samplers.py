@@ -42,16 +42,16 @@ class UniformSampler:
 class PrioritizedSampler(UniformSampler):
     """Proportional prioritization (Schaul et al., 2016): priority = error + epsilon, chance ~ priority ** alpha."""
 
-    BYTES_PER_SLOT = 8 + 64  # A priority, and up to four nodes of the tree.
+    BYTES_PER_SLOT = 8 + 20  # A priority, and the slot's share of the tree.
 
     def __init__(
         self, ring: Ring, rng: np.random.Generator, alpha: float, epsilon: float, normalize: Literal["batch", "buffer"]
     ) -> None:
         super().__init__(ring, rng)
-        self.alpha, self.epsilon, self.normalize = alpha, epsilon, normalize
+        self.epsilon, self.normalize = epsilon, normalize
         self.priorities = np.zeros(ring.size)  # Before alpha, so that alpha can change.
         self.highest = 1.0  # The highest priority ever given, which new items get.
-        self.tree = SumTree(ring.size)
+        self.set_alpha(alpha)
 
     def draw(self, count: int, beta: float) -> tuple[Array, Array]:
         """One slot from each of `count` equal shares of the total mass."""
@@ -78,7 +78,7 @@ class PrioritizedSampler(UniformSampler):
         self._set(slots, priorities)
 
     def set_alpha(self, alpha: float) -> None:
-        self.alpha, self.tree = alpha, SumTree(self.ring.size)
+        self.alpha, self.tree = alpha, SumTree(self.ring.size, keep_least=self.normalize == "buffer")
         self.tree.set(np.arange(self.ring.filled), self.priorities, alpha)
 
     def state_dict(self) -> State:

@@ -1,66 +1,95 @@
-"""A binary tree over slots that gives the sum and the least of their masses, and finds a slot by cumulative mass."""
+"""A binary tree over slots that gives the sum and the least of their masses, and finds a slot by cumulative mass.
+
+A large tree does not fit the CPU's cache. So only every third level is stored, in groups of eight nodes that fill one
+cache line, and the two levels above a group are added up when needed. Both walks take the whole batch through one
+level before the next, so that its cache misses overlap.
+"""
 
 import numpy as np
 from numba import njit
 
 from rltrain.types import Array
 
-SUM, LEAST = 0, 1
+GROUP, LINE_BYTES = 8, 64
 
 
 class SumTree:
     """A parent is always recomputed from its children, so rounding never accumulates and depends on no history."""
 
-    def __init__(self, size: int) -> None:
-        self._nodes = np.zeros((2 << (size - 1).bit_length(), 2))  # Node i has children 2i and 2i + 1.
+    def __init__(self, size: int, keep_least: bool = False) -> None:
+        groups = [1]  # In each level, from the slots up. The root is the first node of a group of its own.
+        while len(groups) == 1 or size > 1:
+            groups.insert(-1, size := -(-size // GROUP))
+        self._starts = GROUP * np.cumsum([0, *groups[:-1]])  # Each level's first node.
+        memory = np.zeros(GROUP * (sum(groups) + 1))
+        self._sums = memory[-memory.ctypes.data % LINE_BYTES // memory.itemsize :][: GROUP * sum(groups)]
+        self._least = np.zeros(len(self._sums) if keep_least else 0)
 
     @property
     def total(self) -> float:
-        return float(self._nodes[1, SUM])
+        return float(self._sums[-GROUP])
 
     @property
     def least(self) -> float:
-        """The least mass above zero."""
-        return float(self._nodes[1, LEAST])
+        """The least mass above zero. It needs `keep_least`."""
+        return float(self._least[-GROUP])
 
     def masses(self, slots: Array) -> Array:
-        return self._nodes[len(self._nodes) // 2 + slots, SUM]
+        return self._sums[slots]
 
     def set(self, slots: Array, priorities: Array, alpha: float) -> None:
         """Each mass becomes `priority ** alpha`; priority 0 empties the slot."""
-        _set(self._nodes, slots, priorities, alpha)
+        _set_sums(self._sums, self._starts, slots, priorities, alpha)
+        if len(self._least):
+            _set_least(self._least, self._starts, slots, self._sums[slots])
 
     def find(self, fractions: Array) -> tuple[Array, Array]:
         """For each fraction of the total mass, the slot where it falls and that slot's mass."""
-        return _find(self._nodes, fractions)
+        return _find(self._sums, self._starts, fractions)
 
 
-# Both walks take the whole batch through one level before the next. A large tree does not fit the CPU's cache, and
-# this way the batch's misses overlap, where those of one path would each wait for the last.
-
-
-@njit(cache=True)
-def _set(nodes: Array, slots: Array, priorities: Array, alpha: float) -> None:
-    paths, width = len(nodes) // 2 + slots, len(nodes) // 2
-    for i, node in enumerate(paths):
-        nodes[node, SUM] = nodes[node, LEAST] = priorities[i] ** alpha if priorities[i] > 0 else 0.0
-    while width > 1:
-        width //= 2
-        for i in range(len(paths)):
-            node = paths[i] = paths[i] >> 1
-            nodes[node, SUM] = nodes[2 * node, SUM] + nodes[2 * node + 1, SUM]
-            left, right = nodes[2 * node, LEAST], nodes[2 * node + 1, LEAST]
-            nodes[node, LEAST] = min(left, right) if left > 0 and right > 0 else max(left, right)
+@njit(inline="always")
+def _sum(sums: Array, first: int, count: int) -> float:
+    """Of 1, 2 or 4 neighbours, in the binary tree's order."""
+    first = max(first, 0)  # Spares each read Numba's check for a negative index.
+    if count == 4:
+        return (sums[first] + sums[first + 1]) + (sums[first + 2] + sums[first + 3])
+    return sums[first] + sums[first + 1] if count == 2 else sums[first]
 
 
 @njit(cache=True)
-def _find(nodes: Array, fractions: Array) -> tuple[Array, Array]:
-    paths, remaining, width = np.ones(len(fractions), np.int64), fractions * nodes[1, SUM], 1
-    while width < len(nodes) // 2:
-        width *= 2
+def _set_sums(sums: Array, starts: Array, slots: Array, priorities: Array, alpha: float) -> None:
+    paths = slots.copy()
+    for i, slot in enumerate(slots):
+        sums[slot] = priorities[i] ** alpha if priorities[i] > 0 else 0.0
+    for level in range(len(starts) - 1):
         for i in range(len(paths)):
-            left, right = nodes[2 * paths[i], SUM], nodes[2 * paths[i] + 1, SUM]
-            turn = (remaining[i] >= left) & (right > 0)  # Rounding must not lead to an empty slot.
-            remaining[i] -= turn * left
-            paths[i] = 2 * paths[i] + turn
-    return paths - width, nodes[:, SUM][paths]
+            paths[i] //= GROUP
+            first = starts[level] + GROUP * paths[i]
+            sums[starts[level + 1] + paths[i]] = _sum(sums, first, 4) + _sum(sums, first + 4, 4)
+
+
+@njit(cache=True)
+def _set_least(least: Array, starts: Array, slots: Array, masses: Array) -> None:
+    paths, least[slots] = slots.copy(), masses
+    for level in range(len(starts) - 1):
+        for i in range(len(paths)):
+            paths[i] //= GROUP
+            first, lowest = starts[level] + GROUP * paths[i], np.inf
+            for mass in least[first : first + GROUP]:
+                lowest = min(lowest, mass if mass > 0 else np.inf)
+            least[starts[level + 1] + paths[i]] = lowest
+
+
+@njit(cache=True)
+def _find(sums: Array, starts: Array, fractions: Array) -> tuple[Array, Array]:
+    paths, remaining = np.zeros(len(fractions), np.int64), fractions * sums[-GROUP]
+    for start in starts[-2::-1]:
+        paths *= GROUP
+        for width in (4, 2, 1):
+            for i, node in enumerate(paths):
+                left, right = _sum(sums, start + node, width), _sum(sums, start + node + width, width)
+                turn = (remaining[i] >= left) & (right > 0)  # Rounding must not lead to an empty slot.
+                remaining[i] -= turn * left
+                paths[i] += turn * width
+    return paths, sums[paths]
