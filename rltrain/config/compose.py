@@ -68,7 +68,8 @@ class Composer:
         given.apply(config)
         config["preset"] = name
         if (env_id := trees.get(config, "env.id")) in list(RENAMED):
-            logger.info("Gymnasium has retired %s, so this runs %s.", env_id, RENAMED[env_id])
+            if preset_file is None:  # Otherwise this command has been composed before.
+                logger.info("Gymnasium has retired %s, so this runs %s.", env_id, RENAMED[env_id])
             config["env"]["id"] = RENAMED[env_id]
         return config
 

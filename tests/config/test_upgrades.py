@@ -49,6 +49,13 @@ def test_a_repeated_command_says_once_that_its_env_is_retired(capsys):
         assert capsys.readouterr().out.count("LunarLander-v2") == 1
 
 
+def test_an_earlier_preset_does_not_repeat_that_the_env_is_retired(run_dir, capsys):
+    rltrain.train(*(word.replace("-v3", "-v2") for word in WORDS), f"run_dir={run_dir}")
+    output = capsys.readouterr().out
+    assert "earlier version of the preset" in output
+    assert output.count("LunarLanderContinuous-v2") == 1
+
+
 def test_a_stored_whole_config_takes_a_newer_setting():
     assert compose("agent.saturation_penalty=0.5", config_dir=STORED)["agent"]["saturation_penalty"] == 0.5
 
