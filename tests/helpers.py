@@ -24,6 +24,7 @@ from rltrain.types import Batch, Observation
 ROOT = Path(__file__).parent.parent
 AGENTS = sorted(path.stem for path in (ROOT / "conf/agent").glob("*.yaml"))
 SIGNAL_AT = "trainer.callbacks=[{_target_:tests.tasks.SignalAt}]"
+AVERAGED, HELD_NOISE = "agent.average_rate=0.1", "agent.noise_hold=7"
 CHOICES = Actions("Discrete", (), "int64", (2,), (0,))
 REALS = Actions("Box", (1,), "float32", low=(-1.0,), high=(1.0,))
 

@@ -11,10 +11,12 @@ agent:
   dueling: false # Separate outputs for the state's value and the actions' advantages.
   noisy: false # Learned noise on the weights.
   noisy_sigma: 0.5 # Its first size.
+  noise_hold: 0 # Steps for which each env acts on a draw of its own. 0 is a fresh draw each step, for all envs.
   n_step: 1 # Steps of reward before bootstrapping.
   reduction: mean # mean or sum, over the batch.
   tau: 0.01 # How far the target moves toward the network. 1 is a hard copy.
   target_period: 1 # Updates between moves of the target.
+  average_rate: null # Play with a running average of the weights that moves this far each update, or null.
   epsilon: # The chance of a uniform action: a number or a schedule.
     _target_: rltrain.schedules.Schedule
     kind: linear # constant, linear, cosine or per_episode.

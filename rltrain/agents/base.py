@@ -159,7 +159,7 @@ class Agent(nn.Module):
     def weights(self) -> dict[str, Tensor]:
         """The networks and observation statistics, without what only this run's optimization needs."""
         kept = {name for name, child in self.named_children() if not isinstance(child, Optimizer | Target)}
-        kept -= {"reward_normalizer"}
+        kept -= {"reward_normalizer", "held_noise"}
         return {name: tensor for name, tensor in self.state_dict().items() if name.split(".")[0] in kept}
 
     def load_weights(self, weights: dict[str, Tensor]) -> None:

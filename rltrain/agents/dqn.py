@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from rltrain.agents.base import Agent
-from rltrain.agents.policy import Policy
+from rltrain.agents.held_noise import HeldNoise
+from rltrain.agents.q_policy import QPolicy
 from rltrain.agents.support import SupportWatch
 from rltrain.compilation import Kernel, to_tensor
 from rltrain.errors import UsageError
 from rltrain.networks import Head, Net
-from rltrain.networks.features import Featurizer
 from rltrain.networks.heads import Fit
 from rltrain.networks.layers import NoisyLinear
 from rltrain.optimizers import Target
@@ -22,29 +22,7 @@ from rltrain.types import Array, Batch, Clock, Observation, Sequences, Update
 
 METRICS = ("loss", "q_mean", "td_error", "gradient_norm", "edge_mass")
 PRIORITY_MIX = 0.9  # A sequence's priority is this much its greatest error, the rest its mean (Kapturowski, 2019).
-
-
-class QPolicy(Policy):
-    def __init__(self, featurizer: Featurizer, net: Net, head: Head, dueling: bool) -> None:
-        super().__init__(featurizer)
-        self.net, self.head, self.dueling, self.memory_size = net, head, dueling, net.memory_size
-
-    def forward(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        outputs, memory = self.net.step(self.featurizer(obs.leaves), obs.memory, noise)
-        return self.best(self.per_action(outputs), obs.mask), memory
-
-    def per_action(self, outputs: Tensor) -> Tensor:
-        """The network's outputs as [B, actions, head size]. Dueling: Wang et al. (2016), equation 9."""
-        outputs = outputs.unflatten(-1, (-1, self.head.size))
-        if not self.dueling:
-            return outputs
-        value, advantage = outputs[:, :1], outputs[:, 1:]
-        return value + advantage - advantage.mean(1, keepdim=True)
-
-    def best(self, per_action: Tensor, mask: Tensor | None) -> Tensor:
-        """The legal action of highest value, as [B, 1]."""
-        values = self.head.value(per_action)
-        return (values if mask is None else torch.where(mask, values, -torch.inf)).argmax(-1, keepdim=True)
+AVERAGE_LAG = 8  # The average trails by at most the updates so far over this, so that short runs do not play stale.
 
 
 class DQN(Agent):
@@ -59,10 +37,12 @@ class DQN(Agent):
         dueling: bool,
         noisy: bool,
         noisy_sigma: Positive,
+        noise_hold: Count,
         n_step: PositiveInt,
         reduction: Literal["mean", "sum"],
         tau: PositiveFraction,
         target_period: PositiveInt,
+        average_rate: PositiveFraction | None,
         epsilon: Fraction | Schedule,
         sequence_length: PositiveInt | Literal["episode"],
         burn_in: Count,
@@ -81,6 +61,9 @@ class DQN(Agent):
         self.adopt(QPolicy(featurizer, net, head, dueling))
         self.optimizer = self.make_optimizer(net)
         self.target = Target(self.optimizer)
+        self.average_rate = average_rate
+        self.policy.average = None if average_rate is None else Target(self.optimizer)
+        self.held_noise = HeldNoise(net.noise_size, noise_hold) if noisy and noise_hold else None
         self.learn = Kernel(self, self.gradient_step)
         self._watch = SupportWatch()
 
@@ -92,25 +75,34 @@ class DQN(Agent):
         actions, count = self.spaces.actions, len(obs.leaves[0])
         if clock.steps < clock.warmup_steps and obs.memory is None:
             return actions.sample(self.rng, count, obs.mask), None
-        greedy, *memory = self.explore(obs, self._noise(1)[0])
+        noise = self._noise(1)[0] if self.held_noise is None else self.held_noise.take(self.rng, count)
+        greedy, *memory = self.explore(obs, noise)
         epsilon = 1.0 if clock.steps < clock.warmup_steps else self.exploration_scale * self.epsilon(clock)
         return actions.mix(greedy, epsilon, self.rng, obs.mask), memory[0] if memory else None
 
     def improve(self, batch: Batch[Array] | Sequences[Array], clock: Clock) -> Update:
-        rate = self.tau if (clock.updates + 1) % self.target_period == 0 else 0.0
-        values, errors = self.learn(batch, self._noise(3), self.lr * self.lr_factor(clock), rate)
+        tau = self.tau if (clock.updates + 1) % self.target_period == 0 else 0.0
+        average_rate = self.average_rate and max(self.average_rate, AVERAGE_LAG / (AVERAGE_LAG + clock.updates))
+        values, errors = self.learn(batch, self._noise(3), self.lr * self.lr_factor(clock), tau, average_rate)
         metrics = dict(zip(METRICS, values.tolist(), strict=False))
         self._watch.see(metrics.get("edge_mass", 0.0))
         return Update(metrics, errors)
 
     def gradient_step(
-        self, batch: Batch[Tensor] | Sequences[Tensor], noise: tuple[Tensor | None, ...], lr: Tensor, rate: Tensor
+        self,
+        batch: Batch[Tensor] | Sequences[Tensor],
+        noise: tuple[Tensor | None, ...],
+        lr: Tensor,
+        tau: Tensor,
+        average_rate: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
         fit, q = self._fit_sequences(batch, noise) if isinstance(batch, Sequences) else self._fit_steps(batch, noise)
         weighted = batch.weight * fit.loss
         loss = weighted.mean() if self.reduction == "mean" else weighted.sum()
         norm = self.optimizer.minimize(loss, lr)
-        self.target.follow(rate)
+        self.target.follow(tau)
+        if self.policy.average is not None and average_rate is not None:
+            self.policy.average.follow(average_rate)
         overflow = [] if fit.overflow is None else [fit.overflow.mean()]
         return torch.stack([loss, q.mean(), fit.error.mean(), norm, *overflow]), fit.error
 

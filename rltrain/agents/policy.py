@@ -25,6 +25,10 @@ class Policy(nn.Module):
         """`forward`, in the form that a kernel takes."""
         return tuple(output for output in self(obs, noise) if output is not None)
 
+    def inherit(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Another agent's weights, as a run that starts from them should take them."""
+        return weights
+
     @torch.inference_mode()
     def greedy(self, obs: Observation[Array]) -> tuple[Array, Array | None]:
         """`forward` on arrays, for any batch size."""

@@ -37,11 +37,18 @@ FIXED = (
     *(f"buffer.{key}" for key in ("_target_", "capacity", "rollout_steps")),
     *(f"agent.head.{key}" for key in ("_target_", "atoms", "v_min", "v_max", "quantiles")),
     *(f"agent.{key}" for key in ("_target_", "optimizer._target_", "dueling", "noisy", "noisy_sigma", "shared_torso")),
+    *(f"agent.{key}" for key in ("noise_hold", "average_rate")),
     *(f"agent.{key}" for key in ("twin_critics", "actor_hidden", "critic_hidden", "learn_temperature")),
     *(f"agent.{key}" for key in ("state_dependent_std", "initial_std", "min_std", "max_std")),
     *(f"agent.{key}" for key in ("normalize_observations", "normalize_rewards", "reward_clip", "reward_scale")),
 )
 """The shapes or the meaning of a snapshot's contents depend on these."""
+
+WEIGHTS_NEED = (
+    *("network.hidden", "network.layer_norm", "agent.normalize_observations"),
+    *(f"agent.head.{key}" for key in ("atoms", "v_min", "v_max")),
+)
+"""What presets set that decides whether one run's weights fit another."""
 
 GROWING = ("trainer.total_steps", "trainer.max_updates", "trainer.max_minutes", "trainer.stop_at_return")
 

@@ -2,14 +2,22 @@
 
 from typing import Any
 
-from rltrain.config import trees
 from rltrain.config.trees import Config
 
-ADDED: dict[str, dict[str, Any]] = {"rltrain.agents.DDPG": {"saturation_penalty": 0.0}}
-"""The agents' settings that saved configs may lack, each with the value that leaves such a run as it was."""
+ADDED: dict[tuple[str, ...], dict[str, Any]] = {
+    ("actor_period", "target_noise", "target_noise_clip"): {"saturation_penalty": 0.0},
+    ("dueling", "noisy_sigma", "target_period", "burn_in"): {"noise_hold": 0, "average_rate": None},
+}
+"""The agents' settings that saved configs may lack, each with the value that leaves such a run as it was.
+
+A family is known by settings that it alone has, not by its `_target_`, which may be a user's subclass.
+"""
 
 
 def upgrade(config: Config) -> Config:
-    for key, value in ADDED.get(str(trees.get(config, "agent._target_")), {}).items():
-        config["agent"].setdefault(key, value)
+    agent = config.get("agent")
+    for marks, added in ADDED.items():
+        if isinstance(agent, dict) and all(key in agent for key in marks):
+            for key, value in added.items():
+                agent.setdefault(key, value)
     return config

@@ -22,7 +22,7 @@ def restore(trainer: Trainer, plan: Plan) -> None:
     if snapshot is None:
         if plan.config["init_from"] is not None:
             source = snapshots.find_weights(absolute(plan.config["init_from"]))
-            weights = source.tensors()
+            weights = agent.policy.inherit(source.tensors())
             _require_fit(source, agent.spaces, weights, agent.weights(), "init_from")
             agent.load_weights(weights)
         trainer.collector.start()

@@ -13,7 +13,8 @@ from rltrain.types import Array
 class NoisyLinear(nn.Linear):
     """Factorised Gaussian noise on the weights (Fortunato et al., 2018). Without noise it uses their means.
 
-    `noise` is the whole network's vector from `draw`; this layer reads its own part, from `offset`.
+    `noise` is the whole network's vector from `draw`; this layer reads its own part, from `offset`. A matrix
+    gives each row of the input a vector of its own.
     """
 
     def __init__(self, inputs: int, outputs: int, sigma: float, offset: int) -> None:
@@ -30,8 +31,10 @@ class NoisyLinear(nn.Linear):
     def forward(self, x: Tensor, noise: Tensor | None = None) -> Tensor:
         if noise is None:
             return super().forward(x)
-        own = noise[self.offset : self.offset + self.in_features + self.out_features]
-        into, out_of = own.split([self.in_features, self.out_features])
+        own = noise[..., self.offset : self.offset + self.in_features + self.out_features]
+        into, out_of = own.split([self.in_features, self.out_features], -1)
+        if noise.dim() == 2:  # The same sum, without a weight matrix for each row.
+            return super().forward(x) + out_of * linear(x * into, self.weight_sigma, self.bias_sigma)
         weight = self.weight + self.weight_sigma * out_of[:, None] * into
         return linear(x, weight, self.bias + self.bias_sigma * out_of)
 

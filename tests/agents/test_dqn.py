@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 import rltrain
 from rltrain.types import Clock, Observation, Sequences
-from tests.helpers import batch_of, make_agent, set_linear
+from tests.helpers import AVERAGED, batch_of, make_agent, set_linear, tensors, tiny
 
 HERE, THERE = [1, 0], [0, 1]
 TABLE = ("network.hidden=[]", "agent.optimizer=sgd", "agent.lr=0.1", "agent.clip_norm=null")
@@ -95,6 +95,39 @@ def test_noise_is_fresh_when_acting_and_in_the_target_but_off_when_greedy():
     for sigma in (agent.policy.net.output.weight_sigma, agent.policy.net.output.bias_sigma):
         sigma.data.zero_()
     assert len({agent.update(batch_of([HERE], [1], [0], [1], [THERE]), Clock()).errors.item() for _ in range(5)}) == 5
+
+
+def test_held_noise_differs_between_envs_and_lasts_its_steps():
+    agent = make_agent(*TABLE, "agent.noisy=true", "agent.epsilon=0", "agent.noise_hold=3")
+    set_linear(agent.policy.net.output, [[0.0, 0], [0, 0]])
+    obs = Observation((np.array([HERE] * 40, np.float32),))
+    steps = [tuple(agent.act(obs, Clock())[0].flat) for _ in range(9)]
+    assert [steps.index(actions) for actions in steps] == [0, 0, 0, 3, 3, 3, 6, 6, 6]
+    assert set(steps[0]) == {0, 1}
+
+
+def test_without_noisy_layers_there_is_no_noise_to_hold():
+    assert make_agent("agent.noise_hold=3").state_dict().keys() == make_agent().state_dict().keys()
+
+
+@pytest.mark.parametrize(("updates", "share"), [(0, 1), (8, 0.5), (1000, 0.25)])
+def test_the_average_moves_by_its_rate_and_faster_at_first(updates, share):
+    agent = tabular("agent.head.loss=mse", "agent.average_rate=0.25")
+    set_linear(agent.policy.average.network.output, [[0.0, 0], [0, 0]])
+    agent.update(batch_of([HERE], [1], [2], [0.5], [THERE]), Clock(updates=updates))
+    assert_close(agent.policy.average.network.output.weight, share * torch.tensor([[1.0, 5], [4, 3]]))
+
+
+def test_the_latest_weights_explore_and_the_average_plays():
+    agent, obs = tabular("agent.average_rate=0.1", "agent.epsilon=0"), Observation((np.array([HERE], np.float32),))
+    set_linear(agent.policy.average.network.output, [[9.0, 0], [0, 0]])
+    assert (agent.act(obs, Clock())[0].item(), agent.policy.greedy(obs)[0].item()) == (1, 0)
+
+
+def test_averaging_does_not_change_training():
+    plain, averaged = (tensors(rltrain.train(*tiny("rainbow"), word).run_dir) for word in ("seed=0", AVERAGED))
+    assert_close({name: averaged[name] for name in plain}, plain, rtol=0, atol=0)
+    assert not torch.equal(averaged["policy.average.network.output.weight"], plain["policy.net.output.weight"])
 
 
 @pytest.mark.parametrize("double", [False, True])

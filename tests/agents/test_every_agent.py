@@ -9,7 +9,7 @@ import torch
 import rltrain
 from rltrain.compilation import Kernel
 from rltrain.types import Clock
-from tests.helpers import AGENTS, compose, make_trainer, same_tensors, tensors, tiny
+from tests.helpers import AGENTS, AVERAGED, HELD_NOISE, compose, make_trainer, same_tensors, tensors, tiny
 from tests.tasks import SPACES, Witness
 
 WITNESS = "trainer.callbacks=[{_target_:tests.tasks.Witness}]"
@@ -123,6 +123,7 @@ def test_rewards_are_clipped_then_scaled_for_learning_only():
 def test_every_tensor_is_on_the_chosen_device(agent):
     """The meta device refuses a stray CPU tensor as a GPU does, and also any `.item()` or branch on data."""
     words = [*tiny(agent, "Taxi-v4" if agent in ("rainbow", "drqn", "ppo_lstm") else None)]
+    words += [HELD_NOISE, AVERAGED] * (agent == "rainbow")
     with make_trainer(*words) as real, make_trainer(*words, device="meta") as meta:
         example = real.agent.spaces.blank(real.collector.count, real.agent.policy.memory_size)
         real.agent.rehearse(example, real.buffer.example())
@@ -145,7 +146,7 @@ OPTIONS = {
         buffer=prioritized buffer.capacity=30 env.frame_stack=2 env.num_envs=2 trainer.updates_per_round=2 seed=1""",
     "rainbow": """agent.noisy_sigma=0.1 agent.head.atoms=5 agent.head.v_min=-1 agent.head.v_max=1 buffer=uniform
         agent.head.targets=hl_gauss buffer.alpha=1 buffer.beta=1 buffer.beta.steps=5 buffer.epsilon=1
-        buffer.normalize=buffer""",
+        buffer.normalize=buffer agent.noise_hold=5""",
     "drqn": "agent.sequence_length=3 agent.burn_in=0 network.memory_size=5 buffer=prioritized",
     "sac": """agent.state_dependent_std=false agent.initial_std=0.1 agent.min_std=0.5 agent.max_std=0.9
         agent.temperature=2 agent.learn_temperature=false agent.target_entropy=5 agent.temperature_lr=0.1

@@ -6,7 +6,17 @@ from torch.testing import assert_close
 import rltrain
 from rltrain.compilation import aot, cache, start_backend
 from rltrain.types import Clock
-from tests.helpers import AGENTS, SIGNAL_AT, assert_same_run, interrupt, make_trainer, tensors, tiny
+from tests.helpers import (
+    AGENTS,
+    AVERAGED,
+    HELD_NOISE,
+    SIGNAL_AT,
+    assert_same_run,
+    interrupt,
+    make_trainer,
+    tensors,
+    tiny,
+)
 
 needs_compiler = pytest.mark.skipif(not aot.has_compiler(), reason="no C++ compiler")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -43,6 +53,12 @@ def test_compiled_images_masks_and_hl_gauss_agree_with_eager():
     for env, word in [("Spaced", "env.kwargs.observations=nested"), ("Masked", "agent.optimizer=rmsprop")]:
         words = [*tiny("c51", f"tests.tasks:{env}-v0"), word, "agent.head.targets=hl_gauss", "network.layer_norm=true"]
         assert_close(train_with("compiled", words), train_with("eager", words), rtol=1e-3, atol=1e-5)
+
+
+@needs_compiler
+def test_compiled_held_noise_and_averaging_agree_with_eager():
+    words = [*tiny("rainbow"), HELD_NOISE, AVERAGED, "env.num_envs=8"]
+    assert_close(train_with("compiled", words), train_with("eager", words), rtol=1e-3, atol=1e-5)
 
 
 @needs_gpu

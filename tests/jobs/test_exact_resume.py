@@ -4,7 +4,20 @@ import sys
 import pytest
 
 import rltrain
-from tests.helpers import AGENTS, ROOT, SIGNAL_AT, assert_same_run, compose, events, interrupt, kind_of, table, tiny
+from tests.helpers import (
+    AGENTS,
+    AVERAGED,
+    HELD_NOISE,
+    ROOT,
+    SIGNAL_AT,
+    assert_same_run,
+    compose,
+    events,
+    interrupt,
+    kind_of,
+    table,
+    tiny,
+)
 
 
 def check_exact(monkeypatch, words, stops):
@@ -73,6 +86,12 @@ def test_minatar(monkeypatch):
 )
 def test_other_state(words, monkeypatch):
     check_exact(monkeypatch, [*tiny(), *words], stops=[38, 100])
+
+
+@pytest.mark.parametrize("memory", ["null", "gru"])
+def test_held_noise_and_averaged_weights(memory, monkeypatch):
+    words = [*tiny("rainbow"), HELD_NOISE, AVERAGED, "env.num_envs=3", f"network.memory={memory}"]
+    check_exact(monkeypatch, words, stops=[9, 39, 48, 102])
 
 
 @pytest.mark.parametrize("agent", ["dqn", "ppo"])

@@ -9,6 +9,7 @@ import yaml
 import rltrain
 from rltrain import UsageError
 from tests.helpers import (
+    HELD_NOISE,
     ROOT,
     SIGNAL_AT,
     assert_same_run,
@@ -121,6 +122,19 @@ def test_init_from_takes_the_weights_only(run, source, saved):
         assert torch.equal(new[f"target.network.{name}"], tensor)
     assert not new["optimizer.rule.square"].any()
     assert result.summary["steps"] == 10
+
+
+@pytest.mark.parametrize("source", ["run", "run/best"])
+@pytest.mark.parametrize(("before", "after"), [("0.1", "0.1"), ("0.1", "null"), ("null", "0.1")])
+def test_init_from_takes_the_weights_that_were_played_with(before, after, source):
+    words = *tiny("rainbow"), HELD_NOISE, "trainer.eval_every=0"
+    old = tensors(rltrain.train(*words, f"agent.average_rate={before}", "run_dir=run").run_dir)
+    start = f"init_from={source}", "seed=5", "trainer.total_steps=10"
+    new = tensors(rltrain.train(*words, f"agent.average_rate={after}", *start).run_dir)
+    played = old[f"policy.{'net' if before == 'null' else 'average.network'}.output.weight"]
+    copies = [torch.equal(tensor, played) for name, tensor in new.items() if name.endswith("output.weight")]
+    assert copies == [True] * (2 if after == "null" else 3)
+    assert len(new["held_noise._extra_state"]) == 1
 
 
 def test_without_its_buffer_a_resume_warns_refills_and_keeps_the_rate(capsys):

@@ -16,6 +16,14 @@ def test_noisy_linear_adds_the_outer_product_of_its_own_noise():
     assert layer(x, noise).item() == 8 + 0.5 * -2 * (1 + 2) + 0.5 * -2
 
 
+def test_each_row_can_have_noise_of_its_own():
+    torch.manual_seed(0)
+    layer, x, noise = NoisyLinear(4, 3, sigma=1.0, offset=1), torch.randn(5, 4), torch.randn(5, 9)
+    for sigma in (layer.weight_sigma, layer.bias_sigma):
+        sigma.data.normal_()
+    assert_close(layer(x, noise), torch.stack([layer(row, own) for row, own in zip(x, noise, strict=True)]))
+
+
 def test_noise_is_the_signed_root_of_a_normal():
     noise, normal = (
         NoisyLinear.draw(np.random.default_rng(0), 9),

@@ -8,17 +8,16 @@ import pytest
 
 import rltrain
 from rltrain.cli import main
-from tests.helpers import AGENTS, ROOT, kind_of, tiny
+from tests.helpers import AGENTS, AVERAGED, ROOT, kind_of, tiny
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
 
-@pytest.mark.parametrize("agent", AGENTS)
-def test_every_agent_plays_without_torch_or_rltrain(agent):
+@pytest.mark.parametrize(("agent", "words"), [*((agent, []) for agent in AGENTS), ("rainbow", [AVERAGED])])
+def test_every_agent_plays_without_torch_or_rltrain(agent, words):
     env_id = {"DQN": "LunarLander-v3", "PPO": "Taxi-v4"}.get(kind_of(agent), "Pendulum-v1")
-    rltrain.train(
-        *tiny(agent, env_id), f"agent.normalize_observations={env_id != 'Taxi-v4'}", "agent.lr=0.02", "run_dir=run"
-    )
+    words = [*tiny(agent, env_id), *words, f"agent.normalize_observations={env_id != 'Taxi-v4'}"]
+    rltrain.train(*words, "agent.lr=0.02", "run_dir=run")
     assert main(["export", "run", "--output", "policy.onnx"]) == 0
     program = (
         f"import runpy, sys; play = runpy.run_path({str(ROOT / 'docs/examples/play_onnx.py')!r})['play'];"

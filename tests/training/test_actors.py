@@ -10,7 +10,19 @@ from rltrain.runs import Snapshot
 from rltrain.storage import read_state
 from rltrain.training.actors import transports
 from rltrain.training.actors.actor import Actor
-from tests.helpers import background, children, events, snapshots, summary, table, tiny, wait_for
+from tests.helpers import (
+    AVERAGED,
+    HELD_NOISE,
+    background,
+    children,
+    events,
+    snapshots,
+    summary,
+    table,
+    tensors,
+    tiny,
+    wait_for,
+)
 
 ENDLESS = (
     "trainer.total_steps=1e9",
@@ -51,6 +63,16 @@ def in_turn(monkeypatch):
 
 def stored(run_dir):
     return read_state(Snapshot(snapshots(run_dir)[-1]), "buffer")["ring"]
+
+
+@pytest.mark.usefixtures("in_turn")
+def test_actors_hold_their_own_noise_and_act_on_the_latest_weights():
+    words = *tiny("rainbow", steps=240), "trainer.actors=2", "env.num_envs=2", "agent.epsilon=0", "agent.lr=0.05"
+    fresh, held, averaged = (
+        tensors(rltrain.train(*words, *extra).run_dir)["policy.net.output.weight"].tolist()
+        for extra in ([], [HELD_NOISE], [HELD_NOISE, AVERAGED])
+    )
+    assert fresh != held == averaged
 
 
 @pytest.mark.usefixtures("in_turn")
