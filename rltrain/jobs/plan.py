@@ -2,12 +2,12 @@
 
 import contextlib
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from rltrain.config import saved, yaml_files
+from rltrain.config import saved, trees, yaml_files
 from rltrain.config.check import check
 from rltrain.config.compose import Composer, resolve
 from rltrain.config.overrides import Overrides
@@ -51,12 +51,11 @@ def _commanded(config: Config, as_released: Callable[[str], list[Config]], locks
     directory = _claim(config, locks)
     snapshot = _newest(directory, directory.snapshot_paths(), config["trainer"]["snapshot_buffer"])
     before = _run_config(directory, snapshot)
-    if before is not None and saved.changes(before, config).keys() - {"trainer.schedule_steps"}:  # That is set below.
-        # The run may have begun under an earlier version of its preset.
-        versions = [config, *(check(resolve(version)) for version in as_released(config["preset"]))]
-        config = min(versions, key=lambda version: len(saved.changes(before, version)))
-        if config is not versions[0]:
-            logger.info("%s keeps the earlier version of the preset %s.", directory.path, config["preset"])
+    if before is not None:
+        config = _nearest_version(config, as_released, directory.path, before, list(config))
+    elif config["init_from"] is not None:
+        source = snapshots.find_weights(absolute(config["init_from"]))
+        config = _nearest_version(config, as_released, source.path, read_config(source), saved.WEIGHTS_NEED)
     if config["init_from"] is not None:
         config["init_from"] = str(absolute(config["init_from"]))
     _fix_schedules(config, before)
@@ -69,6 +68,23 @@ def _commanded(config: Config, as_released: Callable[[str], list[Config]], locks
     if snapshot is not None:
         saved.check_resumable(read_config(snapshot), config)
     return Plan(config, directory, snapshot)
+
+
+def _nearest_version(
+    config: Config, as_released: Callable[[str], list[Config]], path: Path, stored: Config, keys: Sequence[str]
+) -> Config:
+    """What is stored in `path` may come from an earlier version of the preset, which then agrees better in `keys`."""
+
+    def distance(version: Config) -> int:
+        changed = saved.changes(stored, version).keys() - {"trainer.schedule_steps"}  # That is set later.
+        return sum(trees.within(key, *keys) for key in changed)
+
+    if not distance(config):
+        return config
+    nearest = min([config, *(check(resolve(version)) for version in as_released(config["preset"]))], key=distance)
+    if nearest is not config:
+        logger.info("%s needs the earlier version of the preset %s, so this run keeps it.", path, config["preset"])
+    return nearest
 
 
 def _resumed(source: Path, given: Overrides, locks: contextlib.ExitStack) -> Plan:

@@ -3,15 +3,18 @@
 import shutil
 
 import pytest
+import torch
 import yaml
 
 import rltrain
+from rltrain.config import saved
 from rltrain.config.compose import Composer
-from tests.helpers import ROOT, compose, summary
+from tests.helpers import ROOT, compose, summary, tensors
 
 STORED = ROOT / "tests/fixtures/earlier-preset"  # A run of WORDS that was killed before its first snapshot.
 WORDS = ["agent=d4pg", "env=LunarLanderContinuous-v3", "trainer.actors=0", "trainer.max_updates=3"]
 WORDS += ["trainer.warmup_steps=20", "trainer.eval_episodes=0"]
+OLD_SHAPES = ["network.hidden=[128,128]", "agent.head.atoms=51", "agent.normalize_observations=true"]
 
 
 @pytest.fixture
@@ -54,6 +57,24 @@ def test_an_earlier_preset_does_not_repeat_that_the_env_is_retired(run_dir, caps
     output = capsys.readouterr().out
     assert "earlier version of the preset" in output
     assert output.count("LunarLanderContinuous-v2") == 1
+
+
+def test_init_from_uses_the_version_of_the_preset_that_the_weights_fit(capsys):
+    lander = "agent=rainbow", "env=LunarLander-v3", "trainer.total_steps=16", "trainer.eval_episodes=0"
+    for name, words in {"old": OLD_SHAPES, "new": []}.items():
+        rltrain.train(*lander, *words, f"run_dir={name}")
+        for _ in range(2):
+            result = rltrain.train(*lander, f"init_from={name}", "seed=1", f"run_dir=from-{name}")
+        assert ("earlier version of the preset" in capsys.readouterr().out) == (name == "old")
+        played = tensors(name)["policy.average.network.output.weight"]
+        assert torch.equal(tensors(result.run_dir)["policy.net.output.weight"], played)
+
+
+def test_a_stored_config_of_a_subclass_gets_the_newer_settings():
+    path = ROOT / "tests/fixtures/format-1/rainbow/config.yaml"
+    agent = saved.parse(path.read_bytes().replace(b"rltrain.agents.DQN", b"mine.MyDQN"), path)["agent"]
+    assert (agent["_target_"], agent["noise_hold"], agent["average_rate"]) == ("mine.MyDQN", 0, None)
+    assert "saturation_penalty" not in agent
 
 
 def test_a_stored_whole_config_takes_a_newer_setting():
