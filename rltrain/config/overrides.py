@@ -100,13 +100,15 @@ def _check_new_key(config: Config, key: str, override: Override) -> None:
 
 
 def suggest_key(config: Config, key: str) -> str:
-    """The same name in another section, or else the nearest name beside it, or else the nearest anywhere."""
+    """In order: a longer name beside it, the same name in another section, a near name beside it, or one anywhere."""
     known = {".".join(k.split(".")[:n]) for k, _ in trees.leaves(config) for n in range(1, k.count(".") + 2)}
     known = {k for k in known if not trees.within(k, "choices")}
     above, _, name = key.rpartition(".")
+    siblings: Any = trees.get(config, above)
+    if isinstance(siblings, dict) and (longer := [s for s in siblings if str(s).endswith(f"_{name}")]):
+        return f" Did you mean {' or '.join(trees.join(above, s) for s in longer[:2])}?"
     if moved := sorted((k for k in known if k.rpartition(".")[2] == name), key=lambda k: (k.count("."), k)):
         return f" Did you mean {' or '.join(moved[:2])}?"
-    siblings: Any = trees.get(config, above)
     if isinstance(siblings, dict) and (hint := did_you_mean(name, [str(s) for s in siblings if s != name])):
         return hint.replace("mean ", f"mean {trees.join(above, '')}")
     return did_you_mean(key, sorted(known - {key}), cutoff=0.8) or " Add --cfg job to list this agent's settings."

@@ -29,6 +29,7 @@ MISTAKES = {
     "agent.gama=0.9": "Did you mean agent.gamma?",
     "+agent.gama=0.9": "Did you mean agent.gamma?",
     "total_steps=5": "Did you mean trainer.total_steps?",
+    "trainer.steps=5": "Did you mean trainer.total_steps or",
     "~agent.lr": "needs agent.lr",
     "agent.gamma=1.5": "agent.gamma=1.5 must be less than or equal to 1",
     "agent.lr=0": "must be greater than 0",
