@@ -1,5 +1,6 @@
 """What compiling costs at start-up, and whether it pays on every preset."""
 
+import importlib.util
 import statistics
 import subprocess
 import time
@@ -22,6 +23,8 @@ def startup(scratch: Path) -> None:
 
 def auto(scratch: Path) -> None:
     """Each preset with a cold cache against `compile=false`. Evaluations, which cost both the same, are left out."""
+    if not importlib.util.find_spec("minatar"):
+        raise SystemExit("One of the presets needs MinAtar, which is not installed: .venv/bin/pip install minatar")
     print("| preset | start-up, auto | start-up, false | whole run, auto against false |\n" + "| --- " * 4 + "|")
     for path in sorted(PRESETS.glob("*/*.yaml")):
         words = [f"agent={path.parent.name}", f"env={GAMES.get(path.stem, path.stem)}", "device=cpu"]
