@@ -1,6 +1,5 @@
 """What compiling costs at start-up, and whether it pays on every preset."""
 
-import importlib.util
 import statistics
 import subprocess
 import time
@@ -9,6 +8,8 @@ from pathlib import Path
 import yaml
 
 from benchmarks import jobs
+from rltrain.envs.registry import find_spec
+from rltrain.errors import UsageError
 
 PRESETS = Path(__file__).parents[2] / "conf/preset"
 GAMES = {"atari": "ALE/Pong-v5", "minatar": "MinAtar/Breakout-v1"}
@@ -23,8 +24,11 @@ def startup(scratch: Path) -> None:
 
 def auto(scratch: Path) -> None:
     """Each preset with a cold cache against `compile=false`. Evaluations, which cost both the same, are left out."""
-    if not importlib.util.find_spec("minatar"):
-        raise SystemExit("One of the presets needs MinAtar, which is not installed: .venv/bin/pip install minatar")
+    try:
+        for game in GAMES.values():
+            find_spec(game)
+    except UsageError as error:
+        raise SystemExit(str(error)) from error
     print("| preset | start-up, auto | start-up, false | whole run, auto against false |\n" + "| --- " * 4 + "|")
     for path in sorted(PRESETS.glob("*/*.yaml")):
         words = [f"agent={path.parent.name}", f"env={GAMES.get(path.stem, path.stem)}", "device=cpu"]
