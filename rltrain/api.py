@@ -9,10 +9,10 @@ import numpy as np
 
 from rltrain.agents import Policy
 from rltrain.config.compose import Composer
-from rltrain.jobs.job import Result, run_job
-from rltrain.paths import absolute
-from rltrain.results.loading import Trained
+from rltrain.jobs.running import Result, run_job
+from rltrain.policies.loading import Trained
 from rltrain.spaces import Spaces
+from rltrain.system.paths import absolute
 from rltrain.types import Observation
 
 AnyPath = str | PathLike[str]
@@ -32,7 +32,8 @@ class TrainedPolicy:
     """Plays one episode at a time, greedily."""
 
     def __init__(self, policy: Policy, spaces: Spaces) -> None:
-        self._policy, self._spaces = policy, spaces
+        self._policy = policy
+        self._spaces = spaces
         self.reset()
 
     def reset(self) -> None:

@@ -38,7 +38,8 @@ class Rule(nn.Module):
 class SGD(Rule):
     def __init__(self, weights: Tensor, *, momentum: Decay, weight_decay: NonNegative) -> None:
         super().__init__()
-        self.momentum, self.weight_decay = momentum, weight_decay
+        self.momentum = momentum
+        self.weight_decay = weight_decay
         self.velocity = nn.Buffer(torch.zeros_like(weights))
 
     def step(self, weights: Tensor, gradient: Tensor, lr: Tensor) -> None:
@@ -58,7 +59,10 @@ class RMSprop(Rule):
         weight_decay: NonNegative,
     ) -> None:
         super().__init__()
-        self.alpha, self.eps, self.momentum, self.centered = alpha, eps, momentum, centered
+        self.alpha = alpha
+        self.eps = eps
+        self.momentum = momentum
+        self.centered = centered
         self.weight_decay = weight_decay
         self.mean = nn.Buffer(torch.zeros_like(weights))
         self.square = nn.Buffer(torch.zeros_like(weights))
@@ -68,8 +72,8 @@ class RMSprop(Rule):
         gradient = gradient + self.weight_decay * weights
         self.mean.lerp_(gradient, 1 - self.alpha)
         self.square.lerp_(gradient.square(), 1 - self.alpha)
-        spread = (self.square - self.mean.square()).clamp(min=0) if self.centered else self.square
-        self.velocity.mul_(self.momentum).add_(gradient / (spread.sqrt() + self.eps))
+        variance = (self.square - self.mean.square()).clamp(min=0) if self.centered else self.square
+        self.velocity.mul_(self.momentum).add_(gradient / (variance.sqrt() + self.eps))
         weights.sub_(lr * self.velocity)
 
 
@@ -78,7 +82,9 @@ class Adam(Rule):
         self, weights: Tensor, *, betas: tuple[Decay, Decay], eps: Positive, weight_decay: NonNegative
     ) -> None:
         super().__init__()
-        (self.beta1, self.beta2), self.eps, self.weight_decay = betas, eps, weight_decay
+        self.beta1, self.beta2 = betas
+        self.eps = eps
+        self.weight_decay = weight_decay
         self.mean = nn.Buffer(torch.zeros_like(weights))
         self.square = nn.Buffer(torch.zeros_like(weights))
         # The bias corrections 1 - beta ** t, kept as running averages of 1.
@@ -92,7 +98,8 @@ class Adam(Rule):
         self.square_bias.add_((1 - self.beta2) * (1 - self.square_bias))
         self.mean.add_(gradient - self.mean, alpha=1 - self.beta1)
         self.square.add_(gradient.square() - self.square, alpha=1 - self.beta2)
-        size, correction = _once(lr / self.mean_bias), _once(self.square_bias.rsqrt())
+        size = _once(lr / self.mean_bias)
+        correction = _once(self.square_bias.rsqrt())
         weights.sub_(size * self.mean / (self.square.sqrt() * correction + self.eps))
 
     def decay(self, weights: Tensor, gradient: Tensor, lr: Tensor) -> Tensor:
@@ -110,7 +117,10 @@ class TorchRule(Rule):
 
     def __init__(self, parameters: list[nn.Parameter], optimizer: torch.optim.Optimizer) -> None:
         super().__init__()
-        self.trained, self.inner = parameters, optimizer
+        self.trained = parameters
+        self.inner = optimizer
+        self.register_state_dict_post_hook(TorchRule._save_state)
+        self.register_load_state_dict_pre_hook(TorchRule._load_state)
 
     def step(self, weights: Tensor, gradient: Tensor, lr: Tensor) -> None:
         for parameter, part in zip(self.trained, gradient.split([p.numel() for p in self.trained]), strict=True):
@@ -119,7 +129,7 @@ class TorchRule(Rule):
             group["lr"] = lr.item()
         self.inner.step()
 
-    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+    def _save_state(self, destination: dict[str, Any], prefix: str, *_: Any) -> None:
         for index, state in self.inner.state_dict()["state"].items():
             for name, value in state.items():
                 if isinstance(value, Tensor):
@@ -128,12 +138,12 @@ class TorchRule(Rule):
                     dtype = torch.float64 if isinstance(value, float) else None
                     destination[f"{prefix}{index}:python:{name}"] = torch.tensor(value, dtype=dtype)
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *_: Any) -> None:
+    def _load_state(self, source: dict[str, Any], prefix: str, *_: Any) -> None:
         state: dict[int, dict[str, Any]] = {}
-        for key, value in state_dict.items():
-            if key.startswith(prefix):
-                index, kind, name = key.removeprefix(prefix).split(":", 2)
-                state.setdefault(int(index), {})[name] = value.clone() if kind == "tensor" else value.tolist()
+        for key in [key for key in source if key.startswith(prefix)]:
+            index, kind, name = key.removeprefix(prefix).split(":", 2)
+            value = source.pop(key)
+            state.setdefault(int(index), {})[name] = value.clone() if kind == "tensor" else value.tolist()
         self.inner.load_state_dict({**self.inner.state_dict(), "state": state})
 
 
@@ -144,11 +154,14 @@ RuleFactory = Callable[..., Rule | torch.optim.Optimizer]
 class Optimizer(nn.Module):
     """Trains one network, which must already be on its device."""
 
+    training_only = True
+
     def __init__(
         self, network: nn.Module, rule: RuleFactory, clip_norm: float | None = None, clip_value: float | None = None
     ) -> None:
         super().__init__()
-        self.clip_norm, self.clip_value = clip_norm, clip_value
+        self.clip_norm = clip_norm
+        self.clip_value = clip_value
         self.weights = nn.Buffer(flatten_parameters(network), persistent=False)
         self._networks = [network]  # In a list, so that the network is not saved a second time under this module.
         kind = getattr(rule, "func", rule)
@@ -180,20 +193,23 @@ class Optimizer(nn.Module):
 
 
 class Target(nn.Module):
-    """A slow copy of the network that `optimizer` trains."""
+    """A slow copy of the network that an optimizer trains. Given a bare network, it is a copy that cannot follow."""
 
-    def __init__(self, optimizer: Optimizer) -> None:
+    training_only = True
+
+    def __init__(self, leader: Optimizer | nn.Module) -> None:
         super().__init__()
-        self.network: Any = copy.deepcopy(optimizer.network).requires_grad_(False)
+        network = leader.network if isinstance(leader, Optimizer) else leader
+        self.network: Any = copy.deepcopy(network).requires_grad_(False)
         self.weights = nn.Buffer(flatten_parameters(self.network), persistent=False)
-        self._optimizers = [optimizer]
+        self._leaders: list[Any] = [leader]  # In a list, so that it is not saved a second time under this module.
 
     def forward(self, *inputs: Any) -> Tensor:
         return self.network(*inputs)
 
     def follow(self, rate: Tensor) -> None:
         """Move toward the network: not at all at rate 0, to an exact copy at rate 1."""
-        self.weights.mul_(1 - rate).add_(rate * self._optimizers[0].weights)
+        self.weights.mul_(1 - rate).add_(rate * self._leaders[0].weights)
 
     def restart(self) -> None:
-        self.network.load_state_dict(self._optimizers[0].network.state_dict())
+        self.network.load_state_dict(self._leaders[0].network.state_dict())

@@ -5,7 +5,9 @@ from numba import njit
 
 from rltrain.types import Array
 
-NO_STEP, STEP, TERMINAL = 0, 1, 2
+NO_STEP = 0
+STEP = 1
+TERMINAL = 2
 """What a replay row holds: an observation alone, a step, or a step that terminated."""
 
 
@@ -18,10 +20,13 @@ def n_step_windows(
     A lane's rows are `stride` apart in a ring. A window stops after a termination, and at a row with no step, which
     holds an episode's last observation or the lane's newest one.
     """
-    totals, discounts = np.empty(len(slots), np.float32), np.empty(len(slots), np.float32)
+    totals = np.empty(len(slots), np.float32)
+    discounts = np.empty(len(slots), np.float32)
     lengths = np.empty(len(slots), np.int64)
     for i, slot in enumerate(slots):
-        total, discount, length = 0.0, 1.0, 0
+        total = 0.0
+        discount = 1.0
+        length = 0
         while length < n_step and kinds[slot] != NO_STEP:
             total += discount * rewards[slot]
             discount *= gamma
@@ -30,7 +35,9 @@ def n_step_windows(
                 discount = 0.0
                 break
             slot = (slot + stride) % len(kinds)
-        totals[i], discounts[i], lengths[i] = total, discount, length
+        totals[i] = total
+        discounts[i] = discount
+        lengths[i] = length
     return totals, discounts, lengths
 
 

@@ -110,9 +110,11 @@ class Actions:
     @cached_property
     def scaling(self) -> tuple[Array, Array, Array, Array]:
         """The centre, radius, low and high of each element. One with an infinite bound is only clipped."""
-        low, high = np.array(self.low), np.array(self.high)
+        low = np.array(self.low)
+        high = np.array(self.high)
         finite = np.isfinite(low) & np.isfinite(high)
-        start, end = np.where(finite, low, -1.0), np.where(finite, high, 1.0)
+        start = np.where(finite, low, -1.0)
+        end = np.where(finite, high, 1.0)
         return (start + end) / 2, (end - start) / 2, low, high
 
 

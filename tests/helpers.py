@@ -11,13 +11,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import yaml
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 import rltrain
-from rltrain.config.build import build_agent, build_trainer
 from rltrain.config.check import check
 from rltrain.config.compose import Composer, resolve
+from rltrain.jobs.build import build_agent, build_trainer
 from rltrain.spaces import Actions, Leaf, Spaces
 from rltrain.types import Batch, Observation
 
@@ -166,5 +167,16 @@ def summary(run_dir):
     return json.loads(Path(run_dir, "summary.json").read_text())
 
 
-def children(pid):
-    return [int(child) for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]
+def workers(pid):
+    """The child processes, without the two that loky starts to track semaphores."""
+    found = [child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]
+    return [int(child) for child in found if "resource_tracker" not in Path(f"/proc/{child}/cmdline").read_text()]
+
+
+def write(name, content):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def config_of(run_dir):
+    return yaml.safe_load(Path(run_dir, "config.yaml").read_text())

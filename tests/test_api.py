@@ -4,6 +4,8 @@ import torch
 
 import rltrain
 from rltrain import seeds
+from rltrain.networks import Net
+from rltrain.optimizers import Optimizer, Target
 from tests.helpers import table, tiny
 
 
@@ -22,6 +24,20 @@ def test_a_loaded_policy_repeats_its_evaluation(agent):
                 observation, reward, terminated, truncated, _ = env.step(policy.act(observation))
                 total, done = total + reward, terminated or truncated
             assert total == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("agent", "networks"), [("rainbow", 1), ("sac", 1), ("td3", 1), ("ppo", 1), ("ppo_lstm", 2)])
+def test_loading_a_policy_builds_no_optimizer_target_or_unused_critic(agent, networks, monkeypatch):
+    run_dir, built = rltrain.train(*tiny(agent, steps=30)).run_dir, []
+    for kind in (Net, Optimizer, Target):
+
+        def noting(self, *arguments, original=kind.__init__, **keywords):
+            built.append(type(self))
+            original(self, *arguments, **keywords)
+
+        monkeypatch.setattr(kind, "__init__", noting)
+    rltrain.load_policy(run_dir)
+    assert built == [Net] * networks
 
 
 def test_any_discrete_policy_takes_a_mask():

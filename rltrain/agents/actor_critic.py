@@ -1,20 +1,34 @@
 """What the off-policy agents for continuous actions share: the critics, and taking turns with the actor."""
 
-from typing import Any
+from typing import Annotated, Unpack
 
 import torch
 from torch import Tensor, nn
 
-from rltrain.agents.base import Agent
-from rltrain.agents.support import SupportWatch
-from rltrain.compilation import Kernel, to_tensor
+from rltrain.agents.base import Agent, AgentArguments
+from rltrain.agents.parts.support import SupportWatch
 from rltrain.errors import UsageError
+from rltrain.kernels import Kernel, to_tensor
+from rltrain.marks import Shapes
 from rltrain.networks import Head, Net
 from rltrain.networks.features import Features
 from rltrain.optimizers import Target
 from rltrain.ranges import Positive, PositiveFraction, PositiveInt
 from rltrain.spaces import Actions
 from rltrain.types import Array, Batch, Clock, Update
+
+
+class ActorCriticArguments(AgentArguments):
+    head: Annotated[Head, Shapes.of_class]
+    twin_critics: Annotated[bool, Shapes]
+    n_step: PositiveInt
+    tau: PositiveFraction
+    actor_hidden: Annotated[list[PositiveInt] | None, Shapes]
+    critic_hidden: Annotated[list[PositiveInt] | None, Shapes]
+    actor_lr: Positive | None
+    critic_lr: Positive | None
+    actor_clip_norm: Positive | None
+    critic_clip_norm: Positive | None
 
 
 class Critics(nn.ModuleList):
@@ -28,41 +42,34 @@ class ActorCritic(Agent):
 
     needs = "Box actions with finite bounds"
 
-    def __init__(
-        self,
-        *,
-        head: Head,
-        twin_critics: bool,
-        n_step: PositiveInt,
-        tau: PositiveFraction,
-        actor_hidden: list[PositiveInt] | None,
-        critic_hidden: list[PositiveInt] | None,
-        actor_lr: Positive | None,
-        critic_lr: Positive | None,
-        actor_clip_norm: Positive | None,
-        critic_clip_norm: Positive | None,
-        **common: Any,
-    ) -> None:
-        super().__init__(**common)
+    def __init__(self, *, learner: bool = True, **common: Unpack[ActorCriticArguments]) -> None:
+        super().__init__(**common)  # type: ignore[misc] # The base reads only the arguments that it knows.
         if self.network.memory:
             raise UsageError(
                 "network.memory works with the DQN family and PPO. Use agent=ppo_lstm, or env.frame_stack."
             )
-        self.sampling = self.sampling._replace(n_step=n_step)
-        self.head, self.tau, self.dimensions = head.to(self.device), tau, self.spaces.actions.dimensions
-        self.actor_lr, self.critic_lr = actor_lr or self.lr, critic_lr or self.lr
-        self.actor_hidden, self.actor_clip_norm = actor_hidden, actor_clip_norm
+        self.sampling = self.sampling._replace(n_step=common["n_step"])
+        self.head = common["head"].to(self.device)
+        self.tau = common["tau"]
+        self.dimensions = self.spaces.actions.dimensions
+        self.actor_lr = common["actor_lr"] or self.lr
+        self.critic_lr = common["critic_lr"] or self.lr
+        self.actor_hidden = common["actor_hidden"]
+        self.actor_clip_norm = common["actor_clip_norm"]
+        if learner:
+            self._build_critics(common["twin_critics"], common["critic_hidden"], common["critic_clip_norm"])
 
-        shapes, outputs = self.make_featurizer().shapes, [(head.size, 1.0)]
+    def _build_critics(self, twins: bool, hidden: list[int] | None, clip_norm: float | None) -> None:
+        shapes = self.make_featurizer().shapes
         self.critics = Critics(
-            Net(self.network, shapes, outputs, hidden=critic_hidden, extra_inputs=self.dimensions)
-            for _ in range(2 if twin_critics else 1)
+            Net(self.network, shapes, [(self.head.size, 1.0)], hidden=hidden, extra_inputs=self.dimensions)
+            for _ in range(2 if twins else 1)
         )
-        self.critic_optimizer = self.make_optimizer(self.critics, critic_clip_norm)
+        self.critic_optimizer = self.make_optimizer(self.critics, clip_norm)
         self.critic_target = Target(self.critic_optimizer)
         self.learn_critics = Kernel(self, self.critic_step)
         self._watch = SupportWatch()
-        names = ["q1_mean", "q1_std"] + (["q2_mean", "q2_std", "q_difference"] if twin_critics else [])
+        names = ["q1_mean", "q1_std"] + (["q2_mean", "q2_std", "q_difference"] if twins else [])
         self._metrics = ("critic_loss", "critic_gradient_norm", "td_error", *names, "edge_mass")
 
     @staticmethod
@@ -82,9 +89,9 @@ class ActorCritic(Agent):
 
     def critic_step(self, batch: Batch[Tensor], noise: Tensor, lr: Tensor, rate: Tensor) -> tuple[Tensor, Tensor]:
         with torch.no_grad():
-            after = self.policy.featurizer(batch.next_obs.leaves)
-            next_action, bonus = self.next_action(after, noise)
-            targets = self.critic_target(after, next_action)
+            next_features = self.policy.featurizer(batch.next_obs.leaves)
+            next_action, bonus = self.next_action(next_features, noise)
+            targets = self.critic_target(next_features, next_action)
             # Clipped double Q-learning (Fujimoto et al., 2018): believe the critic that expects less.
             first_is_lower = self.head.value(targets[0]) <= self.head.value(targets[-1])
             target = torch.where(first_is_lower[:, None], targets[0], targets[-1])
@@ -95,7 +102,8 @@ class ActorCritic(Agent):
         norm = self.critic_optimizer.minimize(loss, lr)
         self.critic_target.follow(rate)
 
-        error, q = torch.stack([fit.error for fit in fits]).mean(0), self.head.value(outputs.detach())
+        error = torch.stack([fit.error for fit in fits]).mean(0)
+        q = self.head.value(outputs.detach())
         metrics = [loss, norm, error.mean(), *(x for own in q for x in (own.mean(), own.std(correction=0)))]
         metrics += [(q[0] - q[1]).abs().mean()] if len(q) == 2 else []
         metrics += [] if fits[0].overflow is None else [fits[0].overflow.mean()]

@@ -3,17 +3,18 @@
 import contextlib
 import json
 from collections.abc import Iterator
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, TypedDict, Unpack
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rltrain.agents.moments import RunningMoments
+from rltrain.agents.parts.moments import RunningMoments
 from rltrain.agents.policy import Policy
-from rltrain.compilation import Kernel, assign, to_array
 from rltrain.errors import UsageError
-from rltrain.networks import Network
+from rltrain.kernels import Kernel, assign, to_array
+from rltrain.marks import Fixed, Inherited, Shapes
+from rltrain.networks import NetworkSettings
 from rltrain.networks.features import Featurizer
 from rltrain.optimizers import Optimizer, RuleFactory, Target, TorchRule
 from rltrain.ranges import Fraction, Positive, PositiveInt
@@ -22,46 +23,60 @@ from rltrain.spaces import Actions, Spaces
 from rltrain.types import Array, Clock, Observation, Sampling, Step, Update
 
 
+class AgentArguments(TypedDict):
+    """What every agent's constructor takes. A subclass passes these on as `**common`."""
+
+    spaces: Spaces
+    network: NetworkSettings
+    seed: np.random.SeedSequence
+    device: torch.device
+    lr: Positive
+    lr_schedule: Literal["constant", "linear", "cosine"]
+    lr_end_fraction: Fraction
+    optimizer: Annotated[RuleFactory, Fixed.of_class]
+    clip_norm: Positive | None
+    clip_value: Positive | None
+    gamma: Fraction
+    batch_size: PositiveInt
+    reward_clip: Annotated[Positive | None, Inherited]
+    reward_scale: Annotated[Positive, Inherited]
+    normalize_observations: Annotated[bool, Shapes]
+    eval_epsilon: Fraction
+
+
 class Agent(nn.Module):
     """A subclass calls `adopt` with its policy, and defines `fits`, `act` and `improve`.
 
-    Its tensor work goes through `Kernel` attributes, which the run moves to the chosen backend.
+    Its tensor work goes through `Kernel` attributes, which the run moves to the chosen backend. If its
+    constructor has an argument named `learner`, that is false where the agent will only act, and it should then build
+    no optimizer, target or critic. A child module with `training_only = True` is left out of `best/` and `init_from=`.
     """
 
     needs: ClassVar[str]  # The action spaces that fit, for the error message.
     on_policy: ClassVar[bool] = False
     policy: Policy
 
-    def __init__(
-        self,
-        *,
-        spaces: Spaces,
-        network: Network,
-        seed: np.random.SeedSequence,
-        device: torch.device,
-        lr: Positive,
-        lr_schedule: Literal["constant", "linear", "cosine"],
-        lr_end_fraction: Fraction,
-        optimizer: RuleFactory,
-        clip_norm: Positive | None,
-        clip_value: Positive | None,
-        gamma: Fraction,
-        batch_size: PositiveInt,
-        reward_clip: Positive | None,
-        reward_scale: Positive,
-        normalize_observations: bool,
-        eval_epsilon: Fraction,
-    ) -> None:
+    def __init__(self, **common: Unpack[AgentArguments]) -> None:
         super().__init__()
-        self.spaces, self.network, self.device, self.rng = spaces, network, device, np.random.default_rng(seed)
-        self.lr, self.gamma, self.eval_epsilon = lr, gamma, eval_epsilon
-        self.lr_factor = Schedule(kind=lr_schedule, start=1.0, end=lr_end_fraction, steps=None, decay=1.0)
-        self.reward_clip, self.reward_scale = reward_clip, reward_scale
-        self.sampling = Sampling(batch_size, n_step=1, gamma=gamma)
+        self.spaces = common["spaces"]
+        self.network = common["network"]
+        self.device = common["device"]
+        self.rng = np.random.default_rng(common["seed"])
+        self.lr = common["lr"]
+        self.lr_factor = Schedule(
+            kind=common["lr_schedule"], start=1.0, end=common["lr_end_fraction"], steps=None, decay=1.0
+        )
+        self.gamma = common["gamma"]
+        self.eval_epsilon = common["eval_epsilon"]
+        self.reward_clip = common["reward_clip"]
+        self.reward_scale = common["reward_scale"]
+        self.sampling = Sampling(common["batch_size"], n_step=1, gamma=self.gamma)
         self.exploration_scale = 1.0  # Multiplies epsilon and action noise, so that each actor can have its own.
         self.unrolled_steps = 1  # How many time steps one gradient step runs through.
-        self._rule, self._clip_norm, self._clip_value = optimizer, clip_norm, clip_value
-        self._normalize = normalize_observations
+        self._rule = common["optimizer"]
+        self._clip_norm = common["clip_norm"]
+        self._clip_value = common["clip_value"]
+        self._normalize = common["normalize_observations"]
         self._latest: tuple[Any, Update] | None = None
 
     @staticmethod
@@ -120,9 +135,15 @@ class Agent(nn.Module):
         return update
 
     def rehearse(self, obs: Observation[Array], batch: Any) -> list[Kernel]:
-        """Call each kernel on example data, so that it knows its shapes, and leave no trace of it."""
+        """Call each kernel on example data, so that it knows its shapes, and leave no trace of it.
+
+        With no `batch`, the agent only acts.
+        """
         before = {name: tensor.clone() for name, tensor in self.state_dict().items()}
-        self.call_kernels(obs, batch)
+        if batch is None:
+            self.act(obs, Clock())
+        else:
+            self.call_kernels(obs, batch)
         self.load_state_dict(before)
         return [value for value in vars(self).values() if isinstance(value, Kernel)]
 
@@ -158,9 +179,12 @@ class Agent(nn.Module):
 
     def weights(self) -> dict[str, Tensor]:
         """The networks and observation statistics, without what only this run's optimization needs."""
-        kept = {name for name, child in self.named_children() if not isinstance(child, Optimizer | Target)}
-        kept -= {"reward_normalizer", "held_noise"}
+        kept = {name for name, child in self.named_children() if not getattr(child, "training_only", False)}
         return {name: tensor for name, tensor in self.state_dict().items() if name.split(".")[0] in kept}
+
+    def inherit(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Another run's weights, under the names that `weights()` has here."""
+        return self.policy.inherit(weights)
 
     def load_weights(self, weights: dict[str, Tensor]) -> None:
         """Take the tensors that `weights()` names. Targets start equal to their networks."""

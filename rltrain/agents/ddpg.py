@@ -1,14 +1,15 @@
 """Deterministic actor-critics: DDPG (Lillicrap et al., 2016), TD3 (Fujimoto et al., 2018) and D4PG (Barth-Maron
 et al., 2018)."""
 
-from typing import Any
+from typing import Annotated, Unpack
 
 import torch
 from torch import Tensor
 
-from rltrain.agents.actor_critic import ActorCritic
+from rltrain.agents.actor_critic import ActorCritic, ActorCriticArguments
 from rltrain.agents.policy import Policy
-from rltrain.compilation import Kernel
+from rltrain.kernels import Kernel
+from rltrain.marks import IfMissing
 from rltrain.networks import Net
 from rltrain.networks.features import Features, Featurizer
 from rltrain.optimizers import Target
@@ -40,23 +41,29 @@ class DDPG(ActorCritic):
         target_noise_clip: Positive,
         noise: NonNegative | Schedule,
         epsilon: Fraction | Schedule,
-        saturation_penalty: NonNegative = 0.0,  # A subclass's saved config may lack it.
-        **common: Any,
+        saturation_penalty: Annotated[NonNegative, IfMissing(0.0)] = 0.0,
+        learner: bool = True,
+        **common: Unpack[ActorCriticArguments],
     ) -> None:
-        super().__init__(**common)
-        self.actor_period, self.target_noise, self.target_noise_clip = actor_period, target_noise, target_noise_clip
-        self.noise, self.epsilon = as_schedule(noise, "agent.noise"), as_schedule(epsilon, "agent.epsilon", at_most=1)
+        super().__init__(learner=learner, **common)
+        self.actor_period = actor_period
+        self.target_noise = target_noise
+        self.target_noise_clip = target_noise_clip
+        self.noise = as_schedule(noise, "agent.noise")
+        self.epsilon = as_schedule(epsilon, "agent.epsilon", at_most=1)
         self.saturation_penalty = saturation_penalty
 
         featurizer = self.make_featurizer()
         net = Net(self.network, featurizer.shapes, [(self.dimensions, 0.01)], hidden=self.actor_hidden)
         self.adopt(DeterministicPolicy(featurizer, net))
-        self.actor_optimizer = self.make_optimizer(net, self.actor_clip_norm)
-        self.actor_target = Target(self.actor_optimizer)
-        self.learn_actor = Kernel(self, self.actor_step)
+        if learner:
+            self.actor_optimizer = self.make_optimizer(net, self.actor_clip_norm)
+            self.actor_target = Target(self.actor_optimizer)
+            self.learn_actor = Kernel(self, self.actor_step)
 
     def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, None]:
-        actions, count = self.spaces.actions, len(obs.leaves[0])
+        actions = self.spaces.actions
+        count = len(obs.leaves[0])
         if clock.steps < clock.warmup_steps:
             return actions.sample(self.rng, count), None
         (noisy,) = self.explore(obs, self.exploration_scale * self.noise(clock) * self.normal(count, self.dimensions))

@@ -1,16 +1,17 @@
 """The DQN family, from Mnih et al. (2015) to Rainbow (Hessel et al., 2018) and its recurrent form."""
 
-from typing import Any, Literal
+from typing import Annotated, Generic, Literal, NamedTuple, Unpack
 
 import torch
 from torch import Tensor
 
-from rltrain.agents.base import Agent
-from rltrain.agents.held_noise import HeldNoise
-from rltrain.agents.q_policy import QPolicy
-from rltrain.agents.support import SupportWatch
-from rltrain.compilation import Kernel, to_tensor
+from rltrain.agents.base import Agent, AgentArguments
+from rltrain.agents.parts.held_noise import HeldNoise
+from rltrain.agents.parts.q_policy import QPolicy
+from rltrain.agents.parts.support import SupportWatch
 from rltrain.errors import UsageError
+from rltrain.kernels import Kernel, to_tensor
+from rltrain.marks import Fixed, IfMissing, Shapes
 from rltrain.networks import Head, Net
 from rltrain.networks.heads import Fit
 from rltrain.networks.layers import NoisyLinear
@@ -18,11 +19,19 @@ from rltrain.optimizers import Target
 from rltrain.ranges import Count, Fraction, Positive, PositiveFraction, PositiveInt
 from rltrain.schedules import Schedule, as_schedule
 from rltrain.spaces import Actions
-from rltrain.types import Array, Batch, Clock, Observation, Sequences, Update
+from rltrain.types import Array, Batch, Clock, Observation, Sequences, T, Update
 
 METRICS = ("loss", "q_mean", "td_error", "gradient_norm", "edge_mass")
 PRIORITY_MIX = 0.9  # A sequence's priority is this much its greatest error, the rest its mean (Kapturowski, 2019).
 AVERAGE_LAG = 8  # The average trails by at most the updates so far over this, so that short runs do not play stale.
+
+
+class Noise(NamedTuple, Generic[T]):
+    """The weight noise for each of an update's passes through a noisy network, or None."""
+
+    online: T | None
+    target: T | None
+    chooser: T | None
 
 
 class DQN(Agent):
@@ -32,24 +41,29 @@ class DQN(Agent):
     def __init__(
         self,
         *,
-        head: Head,
+        head: Annotated[Head, Shapes.of_class],
         double: bool,
-        dueling: bool,
-        noisy: bool,
-        noisy_sigma: Positive,
-        noise_hold: Count,
+        dueling: Annotated[bool, Shapes],
+        noisy: Annotated[bool, Shapes],
+        noisy_sigma: Annotated[Positive, Fixed],
+        noise_hold: Annotated[Count, Fixed, IfMissing(0)],
         n_step: PositiveInt,
         reduction: Literal["mean", "sum"],
         tau: PositiveFraction,
         target_period: PositiveInt,
-        average_rate: PositiveFraction | None,
+        average_rate: Annotated[PositiveFraction | None, Fixed, IfMissing(None)],
         epsilon: Fraction | Schedule,
         sequence_length: PositiveInt | Literal["episode"],
         burn_in: Count,
-        **common: Any,
+        learner: bool = True,
+        **common: Unpack[AgentArguments],
     ) -> None:
         super().__init__(**common)
-        self.double_q, self.reduction, self.tau, self.target_period = double, reduction, tau, target_period
+        self.double_q = double
+        self.reduction = reduction
+        self.tau = tau
+        self.target_period = target_period
+        self.average_rate = average_rate
         self.epsilon = as_schedule(epsilon, "agent.epsilon", at_most=1)
         self.sampling = self.sampling._replace(n_step=n_step)
         if self.network.memory:
@@ -59,20 +73,22 @@ class DQN(Agent):
         outputs = [((self.spaces.actions.sizes[0] + dueling) * head.size, 1.0)]
         net = Net(self.network, featurizer.shapes, outputs, noise_sigma=noisy_sigma if noisy else None)
         self.adopt(QPolicy(featurizer, net, head, dueling))
-        self.optimizer = self.make_optimizer(net)
-        self.target = Target(self.optimizer)
-        self.average_rate = average_rate
-        self.policy.average = None if average_rate is None else Target(self.optimizer)
         self.held_noise = HeldNoise(net.noise_size, noise_hold) if noisy and noise_hold else None
-        self.learn = Kernel(self, self.gradient_step)
-        self._watch = SupportWatch()
+        if learner:
+            self.optimizer = self.make_optimizer(net)
+            self.target = Target(self.optimizer)
+            self.learn = Kernel(self, self.gradient_step)
+            self._watch = SupportWatch()
+        if average_rate is not None:
+            self.policy.average = Target(self.optimizer if learner else net)
 
     @staticmethod
     def fits(actions: Actions) -> bool:
         return actions.kind == "Discrete"
 
     def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, Array | None]:
-        actions, count = self.spaces.actions, len(obs.leaves[0])
+        actions = self.spaces.actions
+        count = len(obs.leaves[0])
         if clock.steps < clock.warmup_steps and obs.memory is None:
             return actions.sample(self.rng, count, obs.mask), None
         noise = self._noise(1)[0] if self.held_noise is None else self.held_noise.take(self.rng, count)
@@ -83,7 +99,7 @@ class DQN(Agent):
     def improve(self, batch: Batch[Array] | Sequences[Array], clock: Clock) -> Update:
         tau = self.tau if (clock.updates + 1) % self.target_period == 0 else 0.0
         average_rate = self.average_rate and max(self.average_rate, AVERAGE_LAG / (AVERAGE_LAG + clock.updates))
-        values, errors = self.learn(batch, self._noise(3), self.lr * self.lr_factor(clock), tau, average_rate)
+        values, errors = self.learn(batch, Noise(*self._noise(3)), self.lr * self.lr_factor(clock), tau, average_rate)
         metrics = dict(zip(METRICS, values.tolist(), strict=False))
         self._watch.see(metrics.get("edge_mass", 0.0))
         return Update(metrics, errors)
@@ -91,7 +107,7 @@ class DQN(Agent):
     def gradient_step(
         self,
         batch: Batch[Tensor] | Sequences[Tensor],
-        noise: tuple[Tensor | None, ...],
+        noise: Noise[Tensor],
         lr: Tensor,
         tau: Tensor,
         average_rate: Tensor | None,
@@ -106,54 +122,59 @@ class DQN(Agent):
         overflow = [] if fit.overflow is None else [fit.overflow.mean()]
         return torch.stack([loss, q.mean(), fit.error.mean(), norm, *overflow]), fit.error
 
-    def _fit(
-        self, outputs: Tensor, chooser: Tensor, target: Tensor, mask: Tensor | None, *step: Tensor
-    ) -> tuple[Fit, Tensor]:
-        """The loss of each window. At its next observation, `chooser` picks the action and `target` values it."""
-        policy, (action, reward, discount) = self.policy, step
-        next_action = policy.best(policy.per_action(chooser), mask)
-        taken = _select(policy.per_action(outputs), action)
-        fit = policy.head.fit(taken, _select(policy.per_action(target), next_action), reward, discount)
-        return fit, policy.head.value(taken.detach())
-
-    def _fit_steps(self, batch: Batch[Tensor], noise: tuple[Tensor | None, ...]) -> tuple[Fit, Tensor]:
-        net, featurizer = self.policy.net, self.policy.featurizer
+    def _fit_steps(self, batch: Batch[Tensor], noise: Noise[Tensor]) -> tuple[Fit, Tensor]:
+        """The loss of Q(s, a) against reward + discount * Q_target(s', a') for each sample, and Q(s, a) itself."""
+        policy = self.policy
         with torch.no_grad():
-            after = featurizer(batch.next_obs.leaves)
-            target = self.target(after, noise[1])
-            chooser = net(after, noise[2]) if self.double_q else target
-        outputs = net(featurizer(batch.obs.leaves), noise[0])
-        return self._fit(outputs, chooser, target, batch.next_obs.mask, batch.action, batch.reward, batch.discount)
+            next_features = policy.featurizer(batch.next_obs.leaves)
+            target = self.target(next_features, noise.target)
+            # Double Q-learning lets the online network choose a' (van Hasselt et al., 2016).
+            chooser = policy.net(next_features, noise.chooser) if self.double_q else target
+            next_q = self._next_q(chooser, target, batch.next_obs.mask)
+        outputs = policy.net(policy.featurizer(batch.obs.leaves), noise.online)
+        q = _select(policy.per_action(outputs), batch.action)
+        return policy.head.fit(q, next_q, batch.reward, batch.discount), policy.head.value(q.detach())
 
-    def _fit_sequences(self, batch: Sequences[Tensor], noise: tuple[Tensor | None, ...]) -> tuple[Fit, Tensor]:
+    def _next_q(self, chooser: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
+        """The `target` network's outputs for the legal action that `chooser`'s outputs rank highest."""
+        next_action = self.policy.best(self.policy.per_action(chooser), mask)
+        return _select(self.policy.per_action(target), next_action)
+
+    def _fit_sequences(self, batch: Sequences[Tensor], noise: Noise[Tensor]) -> tuple[Fit, Tensor]:
         """The same loss at each step of each sequence, averaged over the steps that are inside the episode."""
-        (length, count), burn_in = batch.valid.shape, self.sampling.burn_in
+        policy = self.policy
+        burn_in = self.sampling.burn_in
+        length, count = batch.valid.shape
         obs = batch.obs.map(lambda part: part.flatten(0, 1))
         assert obs.memory is not None
-        features = self.policy.featurizer(obs.leaves)
-        outputs = self.policy.net.unroll(features, obs.memory, batch.restart, noise[0], burn_in)
+        features = policy.featurizer(obs.leaves)
+        outputs = policy.net.unroll(features, obs.memory, batch.restart, noise.online, burn_in)
         with torch.no_grad():
-            after = (batch.next_row * count + torch.arange(count, device=batch.next_row.device)).flatten()
-            target = self.target.network.unroll(features, obs.memory, batch.restart, noise[1])[after]
-            chooser = outputs[after] if self.double_q else target
-        step = (part.flatten(0, 1) for part in (batch.action, batch.reward, batch.discount))
-        mask = None if obs.mask is None else obs.mask[after]
-        fit, q = self._fit(outputs[burn_in * count : (burn_in + length) * count], chooser, target, mask, *step)
+            next_rows = (batch.next_row * count + torch.arange(count, device=batch.next_row.device)).flatten()
+            target = self.target.network.unroll(features, obs.memory, batch.restart, noise.target)[next_rows]
+            chooser = outputs[next_rows] if self.double_q else target
+            next_q = self._next_q(chooser, target, None if obs.mask is None else obs.mask[next_rows])
+        learned = outputs[burn_in * count : (burn_in + length) * count]
+        q = _select(policy.per_action(learned), batch.action.flatten(0, 1))
+        fit = policy.head.fit(q, next_q, batch.reward.flatten(0, 1), batch.discount.flatten(0, 1))
 
         def average(values: Tensor) -> Tensor:
             return (values.view(length, count) * batch.valid).sum(0) / batch.valid.sum(0)
 
         greatest = (fit.error.view(length, count) * batch.valid).amax(0)
         error = PRIORITY_MIX * greatest + (1 - PRIORITY_MIX) * average(fit.error)
-        return Fit(average(fit.loss), error, None if fit.overflow is None else average(fit.overflow)), average(q)
+        overflow = None if fit.overflow is None else average(fit.overflow)
+        return Fit(average(fit.loss), error, overflow), average(policy.head.value(q.detach()))
 
     def scheduled(self, clock: Clock) -> dict[str, float]:
         return super().scheduled(clock) | {"epsilon": self.epsilon(clock)}
 
     def predicted_returns(self, batch: Batch[Array] | Sequences[Array]) -> Tensor:
-        obs, action = batch.obs, batch.action
+        obs = batch.obs
+        action = batch.action
         if isinstance(batch, Sequences):
-            obs, action = obs.map(lambda part: part[self.sampling.burn_in]), action[0]
+            obs = obs.map(lambda part: part[self.sampling.burn_in])
+            action = action[0]
         tensors = obs.map(lambda part: to_tensor(part, self.device))
         outputs, _ = self.policy.net.step(self.policy.featurizer(tensors.leaves), tensors.memory)
         return self.policy.head.returns(_select(self.policy.per_action(outputs), to_tensor(action, self.device)))
@@ -167,7 +188,8 @@ class DQN(Agent):
         if length == "episode":
             if self.spaces.time_limit is None:
                 raise UsageError("agent.sequence_length=episode needs a time limit. Set env.max_episode_steps.")
-            length, burn_in = self.spaces.time_limit, 0
+            length = self.spaces.time_limit
+            burn_in = 0
         self.sampling = self.sampling._replace(sequence_length=length, burn_in=burn_in)
         self.unrolled_steps = burn_in + length + self.sampling.n_step
 

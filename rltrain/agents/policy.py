@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from rltrain.compilation import to_array, to_tensor
+from rltrain.kernels import to_array, to_tensor
 from rltrain.networks.features import Featurizer
 from rltrain.types import Array, Observation
 
@@ -27,6 +27,10 @@ class Policy(nn.Module):
 
     def inherit(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         """Another agent's weights, as a run that starts from them should take them."""
+        return weights
+
+    def own_part(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Of a learner's policy weights, those that this policy has when it was built only to act."""
         return weights
 
     @torch.inference_mode()

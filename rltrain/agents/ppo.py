@@ -1,21 +1,20 @@
 """Proximal policy optimization with the clipped objective (Schulman et al., 2017)."""
 
 from collections.abc import Iterator
-from typing import Any, Generic, Literal, NamedTuple
+from typing import Annotated, Generic, Literal, NamedTuple, Unpack
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from rltrain import losses
-from rltrain.agents.base import Agent
-from rltrain.agents.moments import RewardNormalizer
-from rltrain.agents.policy import Policy
-from rltrain.compilation import Kernel, to_array, to_tensor
+from rltrain.agents.base import Agent, AgentArguments
+from rltrain.agents.parts.moments import RewardNormalizer
+from rltrain.agents.parts.stochastic_policy import StochasticPolicy
 from rltrain.errors import UsageError
-from rltrain.networks import Net, Network
+from rltrain.kernels import Kernel, to_array, to_tensor
+from rltrain.marks import Fixed, Inherited, Shapes, StepSize
 from rltrain.networks.distributions import Choices, Gaussian
-from rltrain.networks.features import Featurizer
 from rltrain.ranges import Fraction, NonNegative, Positive, PositiveInt
 from rltrain.returns import generalized_advantages
 from rltrain.schedules import Schedule, as_schedule
@@ -39,48 +38,6 @@ class Minibatch(NamedTuple, Generic[T]):
     share: T  # 1 / the number of real rows, and 0 for the padding that keeps the last minibatch's shape.
 
 
-class StochasticPolicy(Policy):
-    """The actor and the critic. The critic is here because its recurrent state has to follow each episode too."""
-
-    def __init__(
-        self, featurizer: Featurizer, network: Network, distribution: Choices | Gaussian, shared: bool
-    ) -> None:
-        super().__init__(featurizer)
-        self.distribution = distribution
-        actor, critic = (distribution.size, 0.01), (1, 1.0)
-        outputs = [[actor, critic]] if shared else [[actor], [critic]]
-        self.nets = torch.nn.ModuleList(Net(network, featurizer.shapes, parts) for parts in outputs)
-        self.memory_size = sum(net.memory_size for net in self._nets())
-
-    def forward(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        if obs.memory is None:
-            outputs, memory = self.nets[0](self.featurizer(obs.leaves))[:, : self.distribution.size], None
-        else:
-            outputs, _, memory = self.both(obs)
-        if noise is None:
-            return self.distribution.mode(outputs, obs.mask), memory
-        return self.distribution.sample(outputs, obs.mask, noise), memory
-
-    def both(self, obs: Observation[Tensor], restart: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The distribution's inputs, the value and the next state. With `restart` [T, B], rows are sequences."""
-        features, nets = self.featurizer(obs.leaves), self._nets()
-        memory = None
-        if obs.memory is None:
-            outputs = [net(features) for net in nets]
-        elif restart is None:
-            steps = [
-                net.step(features, state) for net, state in zip(nets, obs.memory.chunk(len(nets), -1), strict=True)
-            ]
-            outputs, memory = [step[0] for step in steps], torch.cat([step[1] for step in steps], -1)
-        else:
-            states = obs.memory.chunk(len(nets), -1)
-            outputs = [net.unroll(features, state, restart) for net, state in zip(nets, states, strict=True)]
-        return outputs[0][:, : self.distribution.size], outputs[-1][:, -1], memory
-
-    def _nets(self) -> list[Any]:
-        return list(self.nets)
-
-
 class PPO(Agent):
     needs = "Discrete, MultiDiscrete, MultiBinary or Box actions"
     on_policy = True
@@ -93,22 +50,28 @@ class PPO(Agent):
         gae_lambda: Fraction,
         advantages: Literal["once", "each_epoch"],
         normalize_advantages: bool,
-        clip_range: Positive | Schedule,
+        clip_range: Annotated[Positive | Schedule, StepSize],
         value_clip: Positive | None,
         value_coef: NonNegative,
         entropy_coef: NonNegative,
         target_kl: Positive | None,
-        shared_torso: bool,
-        initial_std: Positive,
-        normalize_rewards: bool,
+        shared_torso: Annotated[bool, Shapes],
+        initial_std: Annotated[Positive, Fixed],
+        normalize_rewards: Annotated[bool, Inherited],
         sequence_length: PositiveInt,
-        **common: Any,
+        learner: bool = True,
+        **common: Unpack[AgentArguments],
     ) -> None:
         super().__init__(**common)
-        self.epochs, self.gae_lambda, self.target_kl = epochs, gae_lambda, target_kl
-        self.refresh_advantages, self.normalize_advantages = advantages == "each_epoch", normalize_advantages
-        self.clip_range, self.value_clip = as_schedule(clip_range, "agent.clip_range"), value_clip
-        self.value_coef, self.entropy_coef = value_coef, entropy_coef
+        self.epochs = epochs
+        self.gae_lambda = gae_lambda
+        self.target_kl = target_kl
+        self.refresh_advantages = advantages == "each_epoch"
+        self.normalize_advantages = normalize_advantages
+        self.clip_range = as_schedule(clip_range, "agent.clip_range")
+        self.value_clip = value_clip
+        self.value_coef = value_coef
+        self.entropy_coef = entropy_coef
         self.unrolled_steps = sequence_length if self.network.memory else 1
         if self.sampling.batch_size % self.unrolled_steps:
             raise UsageError(
@@ -119,10 +82,11 @@ class PPO(Agent):
         if self.eval_epsilon and not actions.bounded:
             raise UsageError("agent.eval_epsilon needs bounded actions to draw from. Set it to 0.")
         distribution = Choices(actions.sizes) if actions.sizes else Gaussian(actions.dimensions, initial_std)
-        self.adopt(StochasticPolicy(self.make_featurizer(), self.network, distribution, shared_torso))
-        self.optimizer = self.make_optimizer(self.policy)
-        self.reward_normalizer = RewardNormalizer(self.gamma) if normalize_rewards else None
-        self.learn = Kernel(self, self.gradient_step)
+        self.adopt(StochasticPolicy(self.make_featurizer(), self.network, distribution, shared_torso, critic=learner))
+        if learner:
+            self.optimizer = self.make_optimizer(self.policy)
+            self.reward_normalizer = RewardNormalizer(self.gamma) if normalize_rewards else None
+            self.learn = Kernel(self, self.gradient_step)
 
     @staticmethod
     def fits(actions: Actions) -> bool:
@@ -142,10 +106,9 @@ class PPO(Agent):
         """`rollout` is [time, env]. The policy has not changed since it acted, so the old outputs are computed here."""
         rows = self._rows(rollout)
         explained = 1 - rows.advantage.var() / (rows.target.var() + 1e-8)
-        settings = self._settings(clock)
         results = []
         for minibatch in self._epochs(rollout, rows):
-            results.append(self.learn(minibatch, *settings)[0].tolist())
+            results.append(self._learn_from(minibatch, clock))
             if self.target_kl is not None and results[-1][METRICS.index("kl")] > self.target_kl:
                 break
         metrics = dict(zip(METRICS, np.mean(results, axis=0).tolist(), strict=True))
@@ -159,7 +122,7 @@ class PPO(Agent):
         outputs, value, _ = self.policy.both(batch.obs, batch.first.view(self.unrolled_steps, -1))
         log_prob, entropy = self.policy.distribution.log_prob_and_entropy(outputs, batch.obs.mask, batch.action)
         advantage = batch.advantage
-        if self.normalize_advantages:  # With the population spread, so that one sample gives 0 and not NaN.
+        if self.normalize_advantages:  # The population's standard deviation, so that one sample gives 0, not NaN.
             advantage = advantage - mean(advantage)
             advantage = advantage / (mean(advantage.square()).sqrt() + 1e-8)
         log_ratio = torch.where(batch.share > 0, log_prob - batch.log_prob, 0.0)
@@ -168,12 +131,13 @@ class PPO(Agent):
         critic_loss = mean(losses.clipped_value_error(value, batch.value, batch.target, self.value_clip))
         loss = actor_loss + self.value_coef * critic_loss - entropy_coef * mean(entropy)  # Equation 9.
         norm = self.optimizer.minimize(loss, lr)
-        kl, clipped = mean(ratio - 1 - log_ratio), mean((ratio - 1).abs() > clip)
+        kl = mean(ratio - 1 - log_ratio)
+        clipped = mean((ratio - 1).abs() > clip)
         return (torch.stack([loss, actor_loss, critic_loss, mean(entropy), kl, clipped, norm]),)
 
     def call_kernels(self, obs: Observation[Array], batch: Step) -> None:
         self.act(obs, Clock())
-        self.learn(next(self._epochs(batch, self._rows(batch))), *self._settings(Clock()))
+        self._learn_from(next(self._epochs(batch, self._rows(batch))), Clock())
 
     def scheduled(self, clock: Clock) -> dict[str, float]:
         return super().scheduled(clock) | {"clip_range": self.clip_range(clock)}
@@ -181,15 +145,18 @@ class PPO(Agent):
     def predicted_returns(self, batch: Step) -> Tensor:
         return torch.from_numpy(self._evaluate(batch.obs.map(_flatten), _flatten(batch.action))[1])
 
-    def _settings(self, clock: Clock) -> tuple[float, float, float]:
-        return self.lr * self.lr_factor(clock), self.clip_range(clock), self.entropy_coef
+    def _learn_from(self, minibatch: Minibatch[Array], clock: Clock) -> list[float]:
+        (metrics,) = self.learn(minibatch, self.lr * self.lr_factor(clock), self.clip_range(clock), self.entropy_coef)
+        return metrics.tolist()
 
     def _rows(self, rollout: Step) -> Minibatch[Array]:
         """The whole rollout as one batch, with advantages under the present critic."""
-        obs, action = rollout.obs.map(_flatten), _flatten(rollout.action)
+        obs = rollout.obs.map(_flatten)
+        action = _flatten(rollout.action)
         log_prob, value = self._evaluate(obs, action)
         values = value.reshape(rollout.reward.shape)
-        next_values, cut = np.roll(values, -1, axis=0), rollout.ended.copy()
+        next_values = np.roll(values, -1, axis=0)
+        cut = rollout.ended.copy()
         cut[-1] = True  # Only here is the next observation not the next row's.
         next_values[cut] = self._evaluate(rollout.next_obs.map(lambda part: part[cut]), rollout.action[cut])[1]
         advantage = generalized_advantages(
@@ -201,7 +168,8 @@ class PPO(Agent):
     @torch.no_grad()
     def _evaluate(self, obs: Observation[Array], action: Array) -> tuple[Array, Array]:
         """Each row's log probability and value, from its stored recurrent state."""
-        log_probs, values = [], []
+        log_probs = []
+        values = []
         for start in range(0, len(action), ROWS_PER_PASS):
             span = slice(start, start + ROWS_PER_PASS)
             part = obs.with_parts([to_tensor(array[span], self.device) for array in obs.parts()])

@@ -1,14 +1,15 @@
 """Soft actor-critic with a learned temperature (Haarnoja et al., 2018, "Algorithms and Applications")."""
 
 import math
-from typing import Any
+from typing import Annotated, Unpack
 
 import torch
 from torch import Tensor, nn
 
-from rltrain.agents.actor_critic import ActorCritic
+from rltrain.agents.actor_critic import ActorCritic, ActorCriticArguments
 from rltrain.agents.policy import Policy
-from rltrain.compilation import Kernel
+from rltrain.kernels import Kernel
+from rltrain.marks import Fixed, Shapes
 from rltrain.networks import Net
 from rltrain.networks.distributions import SquashedGaussian
 from rltrain.networks.features import Features, Featurizer
@@ -21,7 +22,8 @@ METRICS = ("actor_loss", "actor_gradient_norm", "entropy", "temperature")
 class SquashedPolicy(Policy):
     def __init__(self, featurizer: Featurizer, net: Net, distribution: SquashedGaussian) -> None:
         super().__init__(featurizer)
-        self.net, self.distribution = net, distribution
+        self.net = net
+        self.distribution = distribution
 
     def forward(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, None]:
         features = self.featurizer(obs.leaves)
@@ -43,21 +45,23 @@ class SAC(ActorCritic):
     def __init__(
         self,
         *,
-        state_dependent_std: bool,
-        initial_std: Positive,
-        min_std: Positive,
-        max_std: Positive,
-        temperature: Positive,
-        learn_temperature: bool,
+        state_dependent_std: Annotated[bool, Shapes],
+        initial_std: Annotated[Positive, Shapes],
+        min_std: Annotated[Positive, Shapes],
+        max_std: Annotated[Positive, Shapes],
+        temperature: Annotated[Positive, Fixed.when("learn_temperature")],
+        learn_temperature: Annotated[bool, Fixed],
         target_entropy: Finite | None,
         temperature_lr: Positive | None,
         temperature_clip_norm: Positive | None,
         actor_updates: PositiveInt,
         critic_updates: PositiveInt,
-        **common: Any,
+        learner: bool = True,
+        **common: Unpack[ActorCriticArguments],
     ) -> None:
-        super().__init__(**common)
-        self.actor_updates, self.critic_updates = actor_updates, critic_updates
+        super().__init__(learner=learner, **common)
+        self.actor_updates = actor_updates
+        self.critic_updates = critic_updates
         self.target_entropy = -self.dimensions if target_entropy is None else target_entropy
         self.temperature_lr = temperature_lr or self.lr
 
@@ -67,6 +71,8 @@ class SAC(ActorCritic):
         )
         net = Net(self.network, featurizer.shapes, [(distribution.size, 0.01)], hidden=self.actor_hidden)
         self.adopt(SquashedPolicy(featurizer, net, distribution))
+        if not learner:
+            return
         self.actor_optimizer = self.make_optimizer(self.policy, self.actor_clip_norm)
         self.temperature = Temperature(temperature) if learn_temperature else None
         if self.temperature is None:
@@ -86,10 +92,16 @@ class SAC(ActorCritic):
         turn = clock.updates % max(self.actor_updates, self.critic_updates)
         update = self.improve_critics(batch, clock, self.tau) if turn < self.critic_updates else Update({})
         if turn < self.actor_updates:
-            noise, factor = self.normal(len(batch.action), self.dimensions), self.lr_factor(clock)
+            noise = self.normal(len(batch.action), self.dimensions)
+            factor = self.lr_factor(clock)
             (values,) = self.learn_actor(batch.obs, noise, self.actor_lr * factor, self.temperature_lr * factor)
             update.metrics.update(zip(METRICS, values.tolist(), strict=True))
         return update
+
+    def inherit(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """After a run with a fixed temperature, a learned one begins at its setting."""
+        start = {} if self.temperature is None else self.temperature.state_dict(prefix="temperature.")
+        return start | super().inherit(weights)
 
     def alpha(self) -> Tensor:
         return self.fixed_alpha if self.temperature is None else self.temperature.log.detach()[0].exp()
@@ -99,7 +111,8 @@ class SAC(ActorCritic):
         return action, -self.alpha() * log_prob  # Equation 3.
 
     def actor_step(self, obs: Observation[Tensor], noise: Tensor, lr: Tensor, temperature_lr: Tensor) -> tuple[Tensor]:
-        features, alpha = self.policy.featurizer(obs.leaves), self.alpha()
+        features = self.policy.featurizer(obs.leaves)
+        alpha = self.alpha()
         action, log_prob = self.policy.sample(features, noise)
         q = self.head.value(self.critics(features, action)).amin(0)
         loss = (alpha * log_prob - q).mean()  # Equation 9.

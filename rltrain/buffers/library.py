@@ -9,11 +9,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from rltrain.archives import Archive, ArchiveWriter, read_state, write_state
 from rltrain.buffers import nests
-from rltrain.buffers.memory import require_memory
 from rltrain.buffers.ring import Ring, row_bytes
 from rltrain.buffers.samplers import PrioritizedSampler, UniformSampler
-from rltrain.storage import Archive, ArchiveWriter, read_state, write_state
+from rltrain.system.ram import require_ram
 from rltrain.types import Array, State
 
 KIND = "replay_buffer"
@@ -58,14 +58,16 @@ class ReplayBuffer:
             raise ValueError(f"lanes ({lanes}) must be at least 1 and at most capacity ({capacity}).")
         if not epsilon >= 0 or normalize not in ("batch", "buffer"):
             raise ValueError('epsilon must not be negative, and normalize must be "batch" or "buffer".')
-        self.spec, self.lanes, self.capacity = spec, lanes, int(capacity) // lanes * lanes
+        self.spec = spec
+        self.lanes = lanes
+        self.capacity = int(capacity) // lanes * lanes
         self._fields = nests.flatten(spec, spec)
         for name, field in self._fields.items():
             if not isinstance(field, Spec) or np.dtype(field.dtype).kind not in "biuf":
                 raise TypeError(f"{name} must be a Spec with a boolean, integer or float dtype, not {field!r}.")
         layout: dict[str, Any] = {f"field{i}": (tuple(f.shape), f.dtype) for i, f in enumerate(self._fields.values())}
         layout["episode"] = ((), np.int64)  # How many episodes the lane had ended before this item.
-        require_memory(row_bytes(layout) + PrioritizedSampler.BYTES_PER_SLOT, self.capacity, "capacity")
+        require_ram(row_bytes(layout) + PrioritizedSampler.BYTES_PER_SLOT, self.capacity, "capacity")
         self._ring = Ring(layout, self.capacity // lanes, lanes)
         *self._columns, self._episode = self._ring.columns.values()
         self._episodes = np.zeros(lanes, np.int64)
@@ -98,7 +100,8 @@ class ReplayBuffer:
         slots = keys % ring.size
         for column, value in zip(self._columns, values, strict=True):
             column[slots] = value
-        self._episode[slots], ring.live[slots] = self._episodes, True
+        self._episode[slots] = self._episodes
+        ring.live[slots] = True
         self._episodes += ended
         ring.written += 1
         if priorities is None:
@@ -123,7 +126,8 @@ class ReplayBuffer:
     def update_priorities(self, keys: npt.ArrayLike, priorities: npt.ArrayLike) -> None:
         """Keys of items that have since been overwritten or cleared are skipped."""
         keys = np.asarray(keys, np.int64)
-        values, slots = self._priorities(priorities, keys.shape), keys % self._ring.size
+        values = self._priorities(priorities, keys.shape)
+        slots = keys % self._ring.size
         held = self._ring.holds(keys) & self._ring.live[slots]
         self._sampler.update(slots[held], values[held])
 
@@ -151,7 +155,8 @@ class ReplayBuffer:
         if path.exists() and not (path.is_dir() and not any(path.iterdir())) and not _is_saved_buffer(path):
             raise FileExistsError(f"{path} exists and is not a saved buffer. Choose another path.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        sampler, settings = self._sampler, {"capacity": self.capacity, "lanes": self.lanes}
+        sampler = self._sampler
+        settings = {"capacity": self.capacity, "lanes": self.lanes}
         options = {name: getattr(sampler, name) for name in ("alpha", "epsilon", "normalize") if hasattr(sampler, name)}
         fields = [[list(field.shape), np.dtype(field.dtype).name] for field in self._fields.values()]
         form = {"nest": nests.rebuild(self.spec, iter(range(len(fields)))), "fields": fields}
@@ -185,7 +190,8 @@ class ReplayBuffer:
 
     def _draw(self, count: int, steps: int, replace: bool) -> Array:
         """Redraw the unusable; if that is slow to succeed, list every usable start and choose among those."""
-        ring, sampler = self._ring, self._sampler
+        ring = self._ring
+        sampler = self._sampler
         found = np.empty(0, np.int64)
         if ring.filled and ring.live[(ring.written[0] - 1) * self.lanes % ring.size]:
             for _ in range(4):
@@ -195,7 +201,8 @@ class ReplayBuffer:
                     found = found[np.sort(np.unique(found, return_index=True)[1])]
                 if len(found) >= count:
                     return found[:count]
-        starts, needed = self._starts(steps), 1 if replace else count
+        starts = self._starts(steps)
+        needed = 1 if replace else count
         if len(starts) < needed:
             what = "items" if steps == 1 else f"runs of {steps} consecutive items"
             raise NotEnoughData(f"The buffer holds {len(starts)} {what}, and this sample needs {needed}. Add more.")
@@ -221,7 +228,8 @@ class ReplayBuffer:
         return nests.rebuild(self.spec, (column[slots] for column in self._columns))
 
     def _checked(self, name: str, value: npt.ArrayLike) -> Array:
-        field, array = self._fields[name], np.asarray(value)
+        field = self._fields[name]
+        array = np.asarray(value)
         if array.shape != (self.lanes, *field.shape):
             raise ValueError(f"{name} has shape {array.shape}, but needs {(self.lanes, *field.shape)}: lanes first.")
         if array.dtype.kind not in "biuf" or (

@@ -4,20 +4,23 @@ A row holds an observation and the step taken from it. A lane's newest row has n
 observation keeps a row that never gets one. Windows stop at such rows, so none spans a reset or the write head.
 """
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numba import njit
 
 from rltrain.buffers.base import Buffer
-from rltrain.buffers.memory import require_memory
 from rltrain.buffers.ring import Ring, row_bytes
 from rltrain.buffers.samplers import PrioritizedSampler, UniformSampler
 from rltrain.errors import UsageError
+from rltrain.marks import Fixed
 from rltrain.ranges import Fraction, NonNegative, PositiveInt
 from rltrain.returns import NO_STEP, STEP, TERMINAL, n_step_windows
 from rltrain.schedules import Schedule, as_schedule
+from rltrain.system.ram import require_ram
 from rltrain.types import Array, Batch, Clock, Observation, Sampling, Sequences, State, Step, fill
+
+Capacity = Annotated[PositiveInt, Fixed]
 
 
 class UniformReplay(Buffer):
@@ -31,9 +34,12 @@ class UniformReplay(Buffer):
         frames: int,
         sampling: Sampling,
         seed: np.random.SeedSequence,
-        capacity: PositiveInt,
+        capacity: Capacity,
     ) -> None:
-        self.capacity, self.frames, self.sampling, self._blank = capacity, frames, sampling, obs
+        self.capacity = capacity
+        self.frames = frames
+        self.sampling = sampling
+        self._blank = obs
         lanes = len(action)
         if capacity < 2 * lanes:
             raise UsageError(f"buffer.capacity ({capacity}) must be at least twice the number of envs ({lanes}).")
@@ -41,7 +47,7 @@ class UniformReplay(Buffer):
         names = list(layout)
         layout |= {"action": (action.shape[1:], action.dtype), "reward": ((), np.float32), "kind": ((), np.uint8)}
         layout |= {"age": ((), np.int64)}  # The steps since the episode began.
-        require_memory(row_bytes(layout) + PrioritizedSampler.BYTES_PER_SLOT, capacity, "buffer.capacity")
+        require_ram(row_bytes(layout) + PrioritizedSampler.BYTES_PER_SLOT, capacity, "buffer.capacity")
         self.ring = Ring(layout, rows=-(-capacity // lanes) + frames, lanes=lanes)
         self.sampler = UniformSampler(self.ring, np.random.default_rng(seed))
         self._obs = [self.ring.columns[name] for name in names]
@@ -51,19 +57,29 @@ class UniformReplay(Buffer):
         self._empty = True
 
     def add(self, step: Step, first_lane: int = 0) -> None:
-        ring, starting = self.ring, any(self._starting.tolist())
-        flags = self._starting, step.terminated, step.ended
+        ring = self.ring
+        starting = any(self._starting.tolist())
         slots, following, changed = _advance(
-            ring.written, ring.live, self._kind, self._age, *flags, first_lane, self.frames
+            ring.written,
+            ring.live,
+            self._kind,
+            self._age,
+            self._starting,
+            step.terminated,
+            step.ended,
+            first_lane,
+            self.frames,
         )
         if starting:  # Otherwise these are already there, as the previous step's next observations.
             for column, part in zip(self._obs, self._stored_parts(step.obs), strict=True):
                 column[slots] = part
         for column, part in zip(self._obs, self._stored_parts(step.next_obs), strict=True):
             column[following] = part
-        self._action[slots], self._reward[slots] = step.action, step.reward
+        self._action[slots] = step.action
+        self._reward[slots] = step.reward
         self.sampler.changed(changed)
-        self._sampled, self._empty = None, False
+        self._sampled = None
+        self._empty = False
 
     def cut_episode(self, lane: int) -> None:
         self._starting[lane] = True
@@ -86,7 +102,8 @@ class UniformReplay(Buffer):
         if self._sampled is not None:
             slots, valid = self._sampled
             if valid is not None:
-                slots, errors = slots[valid], np.broadcast_to(errors, valid.shape)[valid]
+                slots = slots[valid]
+                errors = np.broadcast_to(errors, valid.shape)[valid]
             self.sampler.update(slots, errors)
 
     def example(self) -> Batch[Array] | Sequences[Array]:
@@ -109,7 +126,8 @@ class UniformReplay(Buffer):
         self.ring.load_state_dict(state["ring"])
         self.sampler.load_state_dict(state["sampler"])
         fill(self._starting, state["starting"])
-        self._sampled, self._empty = None, not self.ring.filled
+        self._sampled = None
+        self._empty = not self.ring.filled
 
     def _assemble(self, slots: Array, weight: Array) -> Batch[Array] | Sequences[Array]:
         if self.sampling.sequence_length is not None:
@@ -124,7 +142,8 @@ class UniformReplay(Buffer):
     def _sequences(self, anchors: Array, weight: Array, length: int) -> Sequences[Array]:
         """Episodes are tiled with sequences, and each anchor picks its tile. A long tile is picked more often and
         the agent averages over it, so every step counts the same."""
-        burn_in, ring = self.sampling.burn_in, self.ring
+        burn_in = self.sampling.burn_in
+        ring = self.ring
         rows, restart, valid = _tiles(anchors, ring.lanes, ring.live, self._age, burn_in, length, self.sampling.n_step)
         steps = rows[burn_in : burn_in + length]
         self._sampled = steps, valid
@@ -133,7 +152,8 @@ class UniformReplay(Buffer):
         return Sequences(self._gather(rows), restart, self._action[steps], reward, discount, next_row, valid, weight)
 
     def _windows(self, slots: Array) -> tuple[Array, Array, Array]:
-        n_step, gamma = self.sampling.n_step, float(self.sampling.gamma)
+        n_step = self.sampling.n_step
+        gamma = float(self.sampling.gamma)
         return n_step_windows(slots, self.ring.lanes, self._kind, self._reward, n_step, gamma)
 
     def _gather(self, slots: Array) -> Observation[Array]:
@@ -141,7 +161,8 @@ class UniformReplay(Buffer):
             return self._blank.with_parts([column.take(slots, 0) for column in self._obs])
         # An episode's first frame stands in for those before it.
         back = np.minimum(np.arange(self.frames - 1, -1, -1), self._age[slots][..., None])
-        stacks, leaves = (slots[..., None] - back * self.ring.lanes) % self.ring.size, len(self._blank.leaves)
+        stacks = (slots[..., None] - back * self.ring.lanes) % self.ring.size
+        leaves = len(self._blank.leaves)
         return self._blank.with_parts([x.take(stacks if i < leaves else slots, 0) for i, x in enumerate(self._obs)])
 
     def _stored_parts(self, obs: Observation[Array]) -> tuple[Array, ...]:
@@ -152,13 +173,18 @@ class PrioritizedReplay(UniformReplay):
     def __init__(
         self,
         *,
+        obs: Observation[Array],
+        action: Array,
+        frames: int,
+        sampling: Sampling,
+        seed: np.random.SeedSequence,
+        capacity: Capacity,
         alpha: Fraction,
         beta: Fraction | Schedule,
         epsilon: NonNegative,
         normalize: Literal["batch", "buffer"],
-        **common: Any,
     ) -> None:
-        super().__init__(**common)
+        super().__init__(obs=obs, action=action, frames=frames, sampling=sampling, seed=seed, capacity=capacity)
         self._beta = as_schedule(beta, "buffer.beta", at_most=1)
         self.sampler = PrioritizedSampler(self.ring, self.sampler.rng, float(alpha), epsilon, normalize)
 
@@ -182,22 +208,30 @@ def _advance(
     frames: int,
 ) -> tuple[Array, Array, Array]:
     """Book a step in some lanes. Gives the steps' slots, their next observations' slots, and all that changed."""
-    lanes, size, envs = len(written), len(live), len(ended)
-    slots, following, changed = np.empty(envs, np.int64), np.empty(envs, np.int64), np.empty(5 * envs, np.int64)
+    lanes = len(written)
+    size = len(live)
+    envs = len(ended)
+    slots = np.empty(envs, np.int64)
+    following = np.empty(envs, np.int64)
+    changed = np.empty(5 * envs, np.int64)
     count = 0
     for i, lane in enumerate(range(first_lane, first_lane + envs)):
         for new_row in range(0 if starting[lane] else 1, 2):  # Row 0 is an episode's first observation.
             slot = (written[lane] * lanes + lane) % size
-            kind[slot], age[slot] = NO_STEP, age[(slot - lanes) % size] + 1 if new_row else 0
+            kind[slot] = NO_STEP
+            age[slot] = age[(slot - lanes) % size] + 1 if new_row else 0
             written[lane] += 1
             # The row whose oldest stacked frame this one overwrites can no longer be sampled.
             for stale in (slot, (slot + (frames - 1) * lanes) % size):
                 if live[stale]:
-                    live[stale], changed[count] = False, stale
+                    live[stale] = False
+                    changed[count] = stale
                     count += 1
         following[i] = ((written[lane] - 1) * lanes + lane) % size
         slots[i] = slot = (following[i] - lanes) % size
-        kind[slot], live[slot], changed[count] = TERMINAL if terminated[i] else STEP, True, slot
+        kind[slot] = TERMINAL if terminated[i] else STEP
+        live[slot] = True
+        changed[count] = slot
         count += 1
         starting[lane] = ended[i]
     return slots, following, changed[:count]
@@ -208,8 +242,10 @@ def _tiles(
     anchors: Array, lanes: int, live: Array, age: Array, burn_in: int, length: int, n_step: int
 ) -> tuple[Array, Array, Array]:
     """The slots of each anchor's sequence, where its state restarts, and which of its `length` steps are real."""
-    size, total = len(live), burn_in + length + n_step
-    rows, restart = np.empty((total, len(anchors)), np.int64), np.zeros((total, len(anchors)), np.bool_)
+    size = len(live)
+    total = burn_in + length + n_step
+    rows = np.empty((total, len(anchors)), np.int64)
+    restart = np.zeros((total, len(anchors)), np.bool_)
     valid = np.zeros((length, len(anchors)), np.bool_)
     for i, start in enumerate(anchors):
         while age[start] % length and live[(start - lanes) % size]:

@@ -21,7 +21,9 @@ class Ring:
     """
 
     def __init__(self, layout: Layout, rows: int, lanes: int) -> None:
-        self.rows, self.lanes, self.size = rows, lanes, rows * lanes
+        self.rows = rows
+        self.lanes = lanes
+        self.size = rows * lanes
         self.columns = {name: np.zeros((self.size, *shape), dtype) for name, (shape, dtype) in layout.items()}
         self.live = np.zeros(self.size, bool)  # Whether a sample may start at the slot.
         self.written = np.zeros(lanes, np.int64)  # The rows that each lane has ever had.

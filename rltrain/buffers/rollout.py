@@ -1,11 +1,14 @@
 """The buffer of on-policy agents: it is ready when full, and sampling hands over everything."""
 
+from typing import Annotated
+
 import numpy as np
 
 from rltrain.buffers.base import Buffer
-from rltrain.buffers.memory import require_memory
 from rltrain.errors import UsageError
+from rltrain.marks import Fixed
 from rltrain.ranges import PositiveInt
+from rltrain.system.ram import require_ram
 from rltrain.types import Array, Clock, Observation, Sampling, State, Step, fill
 
 
@@ -22,9 +25,11 @@ class Rollout(Buffer):
         frames: int,
         sampling: Sampling,
         seed: np.random.SeedSequence,
-        rollout_steps: PositiveInt,
+        rollout_steps: Annotated[PositiveInt, Fixed],
     ) -> None:
-        self.rollout_steps, self.lanes, self.position = rollout_steps, len(action), 0
+        self.rollout_steps = rollout_steps
+        self.lanes = len(action)
+        self.position = 0
         if sampling.batch_size > rollout_steps * self.lanes:
             raise UsageError(
                 f"agent.batch_size ({sampling.batch_size}) is larger than a rollout: buffer.rollout_steps "
@@ -32,7 +37,7 @@ class Rollout(Buffer):
             )
         flag = np.zeros(self.lanes, bool)
         blank = Step(obs, action, np.zeros(self.lanes, np.float32), flag, flag, obs)
-        require_memory(sum(x[0].nbytes for x in _columns(blank)), rollout_steps, "buffer.rollout_steps", self.lanes)
+        require_ram(sum(x[0].nbytes for x in _columns(blank)), rollout_steps, "buffer.rollout_steps", self.lanes)
 
         def column(part: Array) -> Array:
             return np.zeros((rollout_steps, *part.shape), part.dtype)

@@ -14,14 +14,16 @@ LEAST_PRIORITY = 1e-12  # Keeps a zero error sampleable even with no epsilon.
 
 class UniformSampler:
     def __init__(self, ring: Ring, rng: np.random.Generator) -> None:
-        self.ring, self.rng = ring, rng
+        self.ring = ring
+        self.rng = rng
 
     def draw(self, count: int, beta: float) -> tuple[Array, Array]:
         """Slots, with replacement, and their importance weights. At least one slot must be live."""
         return self.draw_independently(count), np.ones(count, np.float32)
 
     def draw_independently(self, count: int) -> Array:
-        slots, found = np.empty(count, np.int64), 0
+        slots = np.empty(count, np.int64)
+        found = 0
         while found < count:
             found = _keep_live(self.rng.random(count + count // 2), self.ring.live, self.ring.filled, slots, found)
         return slots
@@ -48,7 +50,8 @@ class PrioritizedSampler(UniformSampler):
         self, ring: Ring, rng: np.random.Generator, alpha: float, epsilon: float, normalize: Literal["batch", "buffer"]
     ) -> None:
         super().__init__(ring, rng)
-        self.epsilon, self.normalize = epsilon, normalize
+        self.epsilon = epsilon
+        self.normalize = normalize
         self.priorities = np.zeros(ring.size)  # Before alpha, so that alpha can change.
         self.highest = 1.0  # The highest priority ever given, which new items get.
         self.set_alpha(alpha)
@@ -78,7 +81,8 @@ class PrioritizedSampler(UniformSampler):
         self._set(slots, priorities)
 
     def set_alpha(self, alpha: float) -> None:
-        self.alpha, self.tree = alpha, SumTree(self.ring.size, keep_least=self.normalize == "buffer")
+        self.alpha = alpha
+        self.tree = SumTree(self.ring.size, keep_least=self.normalize == "buffer")
         self.tree.set(np.arange(self.ring.filled), self.priorities, alpha)
 
     def state_dict(self) -> State:

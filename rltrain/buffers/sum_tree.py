@@ -10,7 +10,8 @@ from numba import njit
 
 from rltrain.types import Array
 
-GROUP, LINE_BYTES = 8, 64
+GROUP = 8
+LINE_BYTES = 64
 
 
 class SumTree:
@@ -71,11 +72,13 @@ def _set_sums(sums: Array, starts: Array, slots: Array, priorities: Array, alpha
 
 @njit(cache=True)
 def _set_least(least: Array, starts: Array, slots: Array, masses: Array) -> None:
-    paths, least[slots] = slots.copy(), masses
+    paths = slots.copy()
+    least[slots] = masses
     for level in range(len(starts) - 1):
         for i in range(len(paths)):
             paths[i] //= GROUP
-            first, lowest = starts[level] + GROUP * paths[i], np.inf
+            first = starts[level] + GROUP * paths[i]
+            lowest = np.inf
             for mass in least[first : first + GROUP]:
                 lowest = min(lowest, mass if mass > 0 else np.inf)
             least[starts[level + 1] + paths[i]] = lowest
@@ -83,12 +86,14 @@ def _set_least(least: Array, starts: Array, slots: Array, masses: Array) -> None
 
 @njit(cache=True)
 def _find(sums: Array, starts: Array, fractions: Array) -> tuple[Array, Array]:
-    paths, remaining = np.zeros(len(fractions), np.int64), fractions * sums[-GROUP]
+    paths = np.zeros(len(fractions), np.int64)
+    remaining = fractions * sums[-GROUP]
     for start in starts[-2::-1]:
         paths *= GROUP
         for width in (4, 2, 1):
             for i, node in enumerate(paths):
-                left, right = _sum(sums, start + node, width), _sum(sums, start + node + width, width)
+                left = _sum(sums, start + node, width)
+                right = _sum(sums, start + node + width, width)
                 turn = (remaining[i] >= left) & (right > 0)  # Rounding must not lead to an empty slot.
                 remaining[i] -= turn * left
                 paths[i] += turn * width

@@ -8,7 +8,7 @@ from pathlib import Path
 from rltrain.cli.arguments import Parser
 from rltrain.cli.imports import preload
 from rltrain.errors import needing_extra
-from rltrain.paths import absolute
+from rltrain.system.paths import absolute
 
 
 def evaluate(arguments: Sequence[str]) -> None:
@@ -19,8 +19,8 @@ def evaluate(arguments: Sequence[str]) -> None:
     parser.add_argument("--video-episodes", type=_at_least(1), default=1, metavar="N", help="default: 1")
     parser.add_argument("--json", action="store_true", help="print JSON, and nothing else")
     options = parser.parse_args(arguments)
-    preload("rltrain.results.evaluation")
-    from rltrain.results.evaluation import evaluate_policy
+    preload("rltrain.policies.evaluation")
+    from rltrain.policies.evaluation import evaluate_policy
 
     found = evaluate_policy(
         options.path,
@@ -36,8 +36,9 @@ def evaluate(arguments: Sequence[str]) -> None:
         return
     which = "best" if options.best else "last"
     print(f"The {which} policy, from step {found['step']:,}, on {options.episodes} episodes of {found['env_id']}:")
-    returns, interval = found["returns"], found["confidence_interval"]
-    print(f"  mean {found['return_mean']:.1f}, spread {found['return_std']:.1f}")
+    returns = found["returns"]
+    interval = found["confidence_interval"]
+    print(f"  mean {found['return_mean']:.1f}, standard deviation {found['return_std']:.1f}")
     print(f"  lowest {min(returns):.1f}, highest {max(returns):.1f}")
     if interval:
         print(f"  95% confidence interval of the mean: {interval[0]:.1f} to {interval[1]:.1f}")
@@ -50,7 +51,7 @@ def export(arguments: Sequence[str]) -> None:
     parser.add_argument("--output", "-o", type=absolute, default=Path("policy.onnx"), metavar="FILE.onnx")
     options = parser.parse_args(arguments)
     with needing_extra("export", "rltrain export"):
-        from rltrain.results.export import export_policy
+        from rltrain.policies.export import export_policy
     print(export_policy(options.path, options.output, best=options.best, trust_code=options.trust_code))
 
 

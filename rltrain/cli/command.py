@@ -15,7 +15,7 @@ from rltrain.config import trees, yaml_files
 from rltrain.config.compose import Composer, resolve
 from rltrain.config.overrides import unquote
 from rltrain.errors import Interrupted, TrainingError, UsageError
-from rltrain.paths import absolute
+from rltrain.system.paths import absolute
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -61,14 +61,14 @@ def _run(arguments: Sequence[str]) -> None:
 
 def _train(composer: Composer, words: Sequence[str], multirun: bool) -> None:
     preload("rltrain.sweeps.sweep")
-    from rltrain.jobs.job import run_job
-    from rltrain.sweeps import record
+    from rltrain.jobs.running import run_job
+    from rltrain.sweeps import stored
     from rltrain.sweeps.sweep import resume_sweep, run_sweep
 
     paths = [absolute(unquote(word.partition("=")[2])) for word in words if word.startswith("resume=")]
     if multirun:
         run_sweep(composer, words)
-    elif paths and record.exists(paths[-1]):
+    elif paths and stored.exists(paths[-1]):
         resume_sweep(paths[-1], words)
     else:
         run_job(composer, composer.parse(words))

@@ -1,4 +1,4 @@
-"""From a command line or a saved file to a checked config, and from that to the parts of a run.
+"""From a command line or a stored file to a checked config.
 
-Composing imports no torch. `check` and `build` do, so import them only when they are needed.
+Composing imports no torch. Checking does, since it imports the classes that the config names.
 """

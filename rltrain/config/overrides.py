@@ -1,5 +1,6 @@
 """The words of a command line: choices of config files, and values for keys."""
 
+import copy
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,10 +11,13 @@ from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
 from rltrain.config import trees
+from rltrain.config.sources import RENAMED
 from rltrain.config.trees import ABSENT, Config
 from rltrain.errors import UsageError, did_you_mean
 
 PATH_KEYS = ("run_dir", "resume", "init_from")
+INVOCATION = (*PATH_KEYS, "trust_code")  # These say how a command was run. Their stored values are never acted on.
+COMMAND_KEY = "command"  # Where a stored config records the words that chose it.
 OPEN_KEYS = ("env.kwargs",)  # Any key may be set under these without a plus sign.
 
 
@@ -22,6 +26,7 @@ class Overrides:
     choices: dict[str, str] = field(default_factory=dict)  # By group, the whole word.
     values: list[Override] = field(default_factory=list)
     paths: dict[str, str | None] = field(default_factory=dict)
+    words: list[str] = field(default_factory=list)  # As typed, without those for the keys in `INVOCATION`.
 
     def choice(self, group: str) -> str | None:
         return unquote(self.choices[group].partition("=")[2]) if group in self.choices else None
@@ -34,6 +39,29 @@ class Overrides:
             trees.put(config, key, ABSENT if override.is_delete() else override.value())
         config.update(self.paths)
 
+    def drafted(self, config: Config) -> Config:
+        """A copy of `config` with the values in it, whether or not their keys exist. It shows which classes to ask."""
+        draft = copy.deepcopy(config)
+        for override in self.values:
+            trees.put(draft, override.key_or_group, ABSENT if override.is_delete() else override.value())
+        return draft
+
+    def named(self) -> dict[str, Any]:
+        """The last value that the command gives to each dotted key, so that spelling and order make no difference."""
+        found: dict[str, Any] = {}
+        for group, word in self.choices.items():
+            choice = ABSENT if word.startswith("~") else RENAMED.get(str(self.choice(group)), self.choice(group))
+            if group != "preset":
+                found[f"choices.{group}"] = choice
+            elif choice != "auto":
+                found["preset"] = choice
+        for override in self.values:
+            value = ABSENT if override.is_delete() else override.value()
+            if not isinstance(value, dict):
+                found = {key: old for key, old in found.items() if not trees.within(key, override.key_or_group)}
+            found.update(trees.leaves(value, override.key_or_group))
+        return found
+
 
 def parse(words: Sequence[str], is_group: Callable[[str], bool]) -> Overrides:
     overrides = Overrides()
@@ -44,6 +72,8 @@ def parse(words: Sequence[str], is_group: Callable[[str], bool]) -> Overrides:
                 raise UsageError(f"{key}= needs a path.")
             overrides.paths[key.lstrip("+")] = None if text == "null" else unquote(text)
             continue
+        if key.lstrip("+") not in INVOCATION:
+            overrides.words.append(word)
         word = as_choice(word, is_group)
         override = parse_word(word)
         if override.is_sweep_override():

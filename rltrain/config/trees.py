@@ -1,11 +1,17 @@
 """A config is nested dicts and lists. These reach into one by dotted keys."""
 
+import enum
 from collections.abc import Iterator
 from typing import Any
 
 Config = dict[str, Any]
 
-ABSENT: Any = object()
+
+class _Absent(enum.Enum):
+    VALUE = 0
+
+
+ABSENT: Any = _Absent.VALUE  # The value of a missing key. As a member of an enum, it is still itself when copied.
 
 
 def leaves(node: Any, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -15,6 +21,19 @@ def leaves(node: Any, key: str = "") -> Iterator[tuple[str, Any]]:
             yield from leaves(child, join(key, name))
     else:
         yield key, node
+
+
+def is_part(node: Any) -> bool:
+    return isinstance(node, dict) and "_target_" in node
+
+
+def parts(node: Any, key: str = "") -> Iterator[tuple[str, Config]]:
+    """Each dict that has a `_target_`, with its dotted key."""
+    if is_part(node):
+        yield key, node
+    if isinstance(node, dict | list):
+        for name, child in node.items() if isinstance(node, dict) else enumerate(node):
+            yield from parts(child, join(key, name))
 
 
 def join(key: str, name: object) -> str:
@@ -33,9 +52,12 @@ def get(node: Any, key: str) -> Any:
 def put(config: Config, key: str, value: Any) -> None:
     """Dicts merge, missing parents are made, and `ABSENT` deletes."""
     above, _, name = key.rpartition(".")
-    if not isinstance(get(config, above), dict | list):
+    old = get(config, key)
+    if value is ABSENT and old is ABSENT:
+        return
+    if old is ABSENT and not isinstance(get(config, above), dict):
         put(config, above, {})
-    parent, old = get(config, above), get(config, key)
+    parent = get(config, above)
     index = int(name) if isinstance(parent, list) else name
     if value is ABSENT:
         del parent[index]
@@ -51,7 +73,8 @@ def within(key: str, *others: str) -> bool:
 
 
 def differences(old: Config, new: Config) -> dict[str, tuple[Any, Any]]:
-    before, after = dict(leaves(old)), dict(leaves(new))
+    before = dict(leaves(old))
+    after = dict(leaves(new))
     pairs = {key: (before.get(key, ABSENT), after.get(key, ABSENT)) for key in before | after}
     return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
 

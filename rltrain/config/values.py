@@ -12,7 +12,8 @@ from rltrain.errors import UsageError, did_you_mean
 
 def is_plain(annotation: Any) -> bool:
     """Whether YAML can express it without a `_target_`."""
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    origin = typing.get_origin(annotation)
+    arguments = typing.get_args(annotation)
     if origin is Annotated:
         return is_plain(arguments[0])
     if origin in (list, tuple, dict):

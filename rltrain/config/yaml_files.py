@@ -1,15 +1,18 @@
 """Reading and writing YAML as people save it, within limits."""
 
-import codecs
 from pathlib import Path
 from typing import Any
 
 import yaml
+from charset_normalizer import from_bytes
 from omegaconf._utils import get_omega_conf_dumper, get_yaml_loader
 
 from rltrain.errors import UsageError
 
-MAX_BYTES, MAX_DEPTH, MAX_VALUES = 1_000_000, 32, 20_000
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 32
+MAX_VALUES = 20_000
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_text(path: Path) -> str:
@@ -21,15 +24,15 @@ def read_text(path: Path) -> str:
 
 
 def decode(data: bytes, path: Path) -> str:
-    """UTF-8, or UTF-16 with its byte order mark; failing those, Windows-1252. Line ends become LF."""
+    """Line ends become LF."""
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a config file.")
-    for encoding in ["utf-16"] if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else ["utf-8-sig", "cp1252"]:
-        try:
-            return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
-        except UnicodeDecodeError:
-            continue
-    raise UsageError(f"{path} is not text in an encoding that rltrain knows. Save it as UTF-8.")
+    # The threshold lets every reading that is valid through. Of those, the first in ENCODINGS is the surest.
+    readings = from_bytes(data, cp_isolation=ENCODINGS, threshold=100.0, preemptive_behaviour=False)
+    text = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
+    if text is None:
+        raise UsageError(f"{path} is not text in an encoding that rltrain knows. Save it as UTF-8.")
+    return str(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse(text: str, path: Path) -> dict[str, Any]:
@@ -57,7 +60,8 @@ def dump(config: Any) -> str:
 
 def _check_size(text: str, path: Path) -> None:
     """Count from the parser's events, so that nothing is expanded or recursed into before it is known to be small."""
-    values, anchors = 0, {}  # An anchor's number of values, and its depth.
+    values = 0
+    anchors = {}  # An anchor's number of values, and its depth.
     opened: list[list[Any]] = [[None, 0, 0]]  # The anchor, the count at its start, and the depth inside so far.
     for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
         depth = 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
@@ -10,21 +10,22 @@ from gymnasium.envs.registration import EnvSpec
 from rltrain.envs.registry import find_spec, replacement
 from rltrain.envs.wrappers import Atari, Env
 from rltrain.errors import UsageError, describe, install_command
+from rltrain.marks import Fixed, Shapes
 from rltrain.ranges import PositiveInt
 
 
 @dataclass(kw_only=True)
 class EnvFactory:
-    id: str
-    num_envs: PositiveInt
+    id: Annotated[str, Fixed]
+    num_envs: Annotated[PositiveInt, Fixed]
     kwargs: dict[str, Any]
-    wrappers: list[Callable[[Env], Env]]
+    wrappers: Annotated[list[Callable[[Env], Env]], Fixed]
     max_episode_steps: PositiveInt | None
-    frame_stack: PositiveInt
-    action_mask: bool
+    frame_stack: Annotated[PositiveInt, Shapes]
+    action_mask: Annotated[bool, Fixed]
     subprocess: bool
     restore: Literal["replay", "reset"]
-    atari: Atari | None
+    atari: Annotated[Atari | None, Fixed]
     # Looked up once and sent to workers, which therefore need not have registered the env themselves.
     spec: EnvSpec = field(init=False)
 

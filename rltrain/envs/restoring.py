@@ -26,7 +26,8 @@ def forget_last_episode(env: Env) -> None:
         # A used world hands out its bodies' ids in another order, which changes how contacts are solved.
         gravity = tuple(base.world.gravity)
         base._destroy()
-        base.world, base.road = Box2D.b2World(gravity), None
+        base.world = Box2D.b2World(gravity)
+        base.road = None
     elif "minatar.gym" in modules:
         base.game.last_action = 0
 

@@ -20,7 +20,7 @@ class BadOutput(Exception):
     """The env returned something that cannot be learned from."""
 
 
-class Outcome(NamedTuple):
+class Transition(NamedTuple):
     parts: list[Array]  # The observation's leaves, then its mask if it has one.
     reward: float  # To learn from.
     score: float  # To report.
@@ -42,7 +42,7 @@ class Simulator:
         restoring.forget_last_episode(self.env)
         return self._read(*self.env.reset(seed=seed), live=True)
 
-    def step(self, action: Any) -> Outcome:
+    def step(self, action: Any) -> Transition:
         observation, reward, terminated, truncated, info = self.env.step(action)
         reward = score = float(reward.item() if isinstance(reward, np.ndarray) else reward)
         if not abs(score) <= FLOAT32_MAX:
@@ -52,7 +52,7 @@ class Simulator:
         if info:
             reward = min(max(score, -1.0), 1.0) if info.get(CLIP_REWARD) else score
             terminated = terminated or info.get(LIFE_LOST, False)
-        return Outcome(parts, reward, score, bool(terminated), bool(ended))
+        return Transition(parts, reward, score, bool(terminated), bool(ended))
 
     def render(self) -> Array:
         return np.array(self.env.render())
@@ -62,7 +62,8 @@ class Simulator:
 
     def restore(self, episode: State) -> bool:
         """Return to the middle of a saved episode. Says whether the env is now where it was."""
-        parts, score = self.reset(episode["seed"]), 0.0
+        parts = self.reset(episode["seed"])
+        score = 0.0
         if restoring.restores_itself(self.env):
             restoring.load_layers(self.env, episode["layers"])
             return episode["layers"][-1] is not None
@@ -103,11 +104,14 @@ class Simulator:
         return np.ones(sum(actions.sizes), bool)
 
     def _inspect(self, factory: EnvFactory) -> Spaces:
-        env, source = self.env, None
-        leaves, actions = tuple(leaves_of(env.observation_space)), actions_of(env.action_space)
+        env = self.env
+        source = None
+        leaves = tuple(leaves_of(env.observation_space))
+        actions = actions_of(env.action_space)
         if factory.action_mask and actions.sizes:
             if any(leaf.path[:1] == (MASK_KEY,) for leaf in leaves):
-                source, leaves = "observation", tuple(leaf for leaf in leaves if leaf.path[:1] != (MASK_KEY,))
+                source = "observation"
+                leaves = tuple(leaf for leaf in leaves if leaf.path[:1] != (MASK_KEY,))
             elif env.has_wrapper_attr("action_masks"):
                 source = "method"
             elif MASK_KEY in env.reset(seed=0)[1]:

@@ -16,7 +16,10 @@ from rltrain.envs.factory import EnvFactory
 from rltrain.errors import UsageError, describe, needing_extra
 from rltrain.types import Array
 
-GIF_WIDTH, GIF_RATE, GIF_FRAMES = 400, 25, 1500  # At most. A GIF is built in memory, so it ends after a minute.
+# At most. A GIF is built in RAM, so it ends after a minute.
+GIF_WIDTH = 400
+GIF_RATE = 25
+GIF_FRAMES = 1500
 
 
 def rendering(factory: EnvFactory) -> EnvFactory:
@@ -46,7 +49,8 @@ def frame_rate(factory: EnvFactory) -> float:
 class Gif:
     def __init__(self, rate: float) -> None:
         self._skip = max(int(np.ceil(rate / GIF_RATE)), 1)
-        self._milliseconds, self._seen = 1000 * self._skip / rate, 0
+        self._milliseconds = 1000 * self._skip / rate
+        self._seen = 0
         self._frames: list[Image.Image] = []
 
     def add(self, frame: Array) -> None:
@@ -57,7 +61,8 @@ class Gif:
         self._seen += 1
 
     def encode(self) -> bytes:
-        output, (first, *rest) = io.BytesIO(), self._frames
+        output = io.BytesIO()
+        first, *rest = self._frames
         first.save(output, "GIF", save_all=True, append_images=rest, duration=self._milliseconds, loop=0)
         return output.getvalue()
 

@@ -1,17 +1,19 @@
 """The wrappers that come with rltrain."""
 
 from dataclasses import dataclass
-from typing import Any, SupportsFloat
+from typing import Annotated, Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 
+from rltrain.marks import Shapes
 from rltrain.ranges import Count, Fraction, PositiveInt
 from rltrain.types import Array
 
 Env = gym.Env[Any, Any]
 
-CLIP_REWARD, LIFE_LOST = "rltrain.clip_reward", "rltrain.life_lost"
+CLIP_REWARD = "rltrain.clip_reward"
+LIFE_LOST = "rltrain.life_lost"
 """Keys of `info` that change what is learned from, while episodes and their reported returns stay the game's."""
 
 
@@ -20,7 +22,7 @@ class Atari:
     """The preprocessing of Mnih et al. (2015), with the sticky actions of Machado et al. (2018)."""
 
     frame_skip: PositiveInt
-    screen_size: PositiveInt
+    screen_size: Annotated[PositiveInt, Shapes]
     sticky_actions: Fraction
     noop_max: Count
     clip_rewards: bool
@@ -38,7 +40,9 @@ class Atari:
 class _LearningSignals(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: Env, clip_rewards: bool, end_on_life_loss: bool) -> None:
         super().__init__(env)
-        self._clip_rewards, self._end_on_life_loss, self._lives = clip_rewards, end_on_life_loss, 0
+        self._clip_rewards = clip_rewards
+        self._end_on_life_loss = end_on_life_loss
+        self._lives = 0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -47,7 +51,8 @@ class _LearningSignals(gym.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        info[CLIP_REWARD], info[LIFE_LOST] = self._clip_rewards, self._end_on_life_loss and info["lives"] < self._lives
+        info[CLIP_REWARD] = self._clip_rewards
+        info[LIFE_LOST] = self._end_on_life_loss and info["lives"] < self._lives
         self._lives = info["lives"]
         return observation, reward, terminated, truncated, info
 

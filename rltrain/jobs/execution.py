@@ -11,17 +11,19 @@ import joblib
 import torch
 
 from rltrain.agents import Agent
-from rltrain.compilation import Backend, fast_backend, start_backend
 from rltrain.config import trees
 from rltrain.config.trees import Config
 from rltrain.errors import UsageError, describe
-from rltrain.jobs.plan import Plan, read_config
+from rltrain.jobs.plan import Plan
+from rltrain.kernels import Backend, fast_backend, start_backend
 from rltrain.training import Trainer
 
 logger = logging.getLogger(__name__)
 
 # Below these budgets, a cold compile costs more time than it saves.
-LEAST_STEPS, LEAST_UPDATES, LEAST_MINUTES = 20_000, 10_000, 2.0
+LEAST_STEPS = 20_000
+LEAST_UPDATES = 10_000
+LEAST_MINUTES = 2.0
 LONGEST_UNROLL = 64  # Compile time grows with every unrolled time step.
 LEAST_WORK_FOR_THREADS = 8e6  # Trained weights times rows in a batch. Below it a second thread gains little or loses.
 
@@ -61,7 +63,9 @@ def start_kernels(trainer: Trainer, plan: Plan) -> Backend:
 
 
 def choose_backend(config: Config, trainer: Trainer) -> Backend:
-    settings, agent, fast = trainer.settings, trainer.agent, fast_backend(trainer.agent.device)
+    settings = trainer.settings
+    agent = trainer.agent
+    fast = fast_backend(trainer.agent.device)
     if config["compile"] is False:
         return "eager"
     if not agent.traceable or fast == "eager":
@@ -84,6 +88,6 @@ def choose_backend(config: Config, trainer: Trainer) -> Backend:
 
 def _kept(plan: Plan, key: str, fact: str) -> Any:
     """What the snapshot's summary says of `fact`, unless there is none or the config's `key` has been changed."""
-    if plan.snapshot is None or trees.get(read_config(plan.snapshot), key) != trees.get(plan.config, key):
+    if plan.snapshot is None or trees.get(plan.snapshot_config, key) != trees.get(plan.config, key):
         return None
     return plan.snapshot.state["recorder"]["summary"].get(fact)

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rltrain.config import saved, trees
-from rltrain.config.trees import Config
+from rltrain.config import trees, trust
 from rltrain.envs import EnvFailure
 from rltrain.errors import describe
 from rltrain.jobs.plan import Plan
+from rltrain.marks import Budget, StepSize
 from rltrain.training import Trainer
 from rltrain.training.collector import CollectorLost
 
@@ -31,10 +31,10 @@ def cause(error: Exception) -> str:
 
 
 def facts(plan: Plan, trainer: Trainer, backend: str, threads: int) -> dict[str, str]:
-    config, choices = plan.config, plan.config["choices"]
-    budgets = [
-        f"{key.partition('.')[2]} {value:,}" for key in saved.GROWING if (value := trees.get(config, key)) is not None
-    ]
+    config = plan.config
+    choices = plan.config["choices"]
+    limits = {key.rpartition(".")[2]: trees.get(config, key) for key in plan.declared.keys(Budget)}
+    budgets = [f"{name} {value:,}" for name, value in limits.items() if isinstance(value, int | float)]
     return {
         "agent": f"{choices['agent']}, {choices['buffer']} buffer, hidden {config['network']['hidden']}",
         "env": f"{config['env']['id']} x {trainer.collector.count}, seed {config['seed']}",
@@ -51,25 +51,28 @@ def suggest_next_steps(plan: Plan, summary: dict[str, Any]) -> None:
         program("tensorboard", "tensorboard.main"),
         shlex.quote(str(plan.directory.path)),
     )
-    trust = " --trust-code" if saved.foreign_code(plan.config, ("agent", "network", "env")) else ""
-    command = f"{program('rltrain', 'rltrain')} evaluate {shlex.quote(str(plan.directory.path))}{trust}"
+    permission = " --trust-code" if trust.foreign_code(plan.config, ("agent", "network", "env")) else ""
+    command = f"{program('rltrain', 'rltrain')} evaluate {shlex.quote(str(plan.directory.path))}{permission}"
     logger.info("Score and watch it:\n  %s --video agent.gif", command)
     if summary["reason"] == "trainer.total_steps":
-        words = [f"trainer.total_steps={2 * summary['steps']}", *_floors(plan.config["agent"])]
+        words = [f"trainer.total_steps={2 * summary['steps']}", *_floors(plan)]
         logger.info("Train for longer:\n  %s %s", resume_command(plan), " ".join(words))
 
 
-def _floors(agent: Config) -> Iterator[str]:
+def _floors(plan: Plan) -> Iterator[str]:
     """Overrides for the schedules that end at 0, where further steps would teach nothing."""
+    agent = plan.config["agent"]
     if agent.get("lr_schedule") in ("linear", "cosine") and not agent.get("lr_end_fraction"):
         yield f"agent.lr_end_fraction={FLOOR}"
-    if trees.get(agent, "clip_range.kind") in ("linear", "cosine") and agent["clip_range"].get("end") == 0:
-        yield f"agent.clip_range.end={FLOOR * agent['clip_range']['start']:g}"
+    for key in plan.declared.keys(StepSize):
+        schedule = trees.get(plan.config, key)
+        if trees.get(schedule, "kind") in ("linear", "cosine") and schedule.get("end") == 0:
+            yield f"{key}.end={FLOOR * schedule['start']:g}"
 
 
 def resume_command(plan: Plan) -> str:
-    trust = " trust_code=true" if saved.foreign_code(plan.config) else ""
-    return f"{program('rltrain', 'rltrain')} resume={shlex.quote(str(plan.directory.path))}{trust}"
+    permission = " trust_code=true" if trust.foreign_code(plan.config) else ""
+    return f"{program('rltrain', 'rltrain')} resume={shlex.quote(str(plan.directory.path))}{permission}"
 
 
 def program(name: str, module: str) -> str:

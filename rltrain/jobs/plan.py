@@ -2,89 +2,116 @@
 
 import contextlib
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
-from rltrain.config import saved, trees, yaml_files
+from rltrain.archives import Damaged
+from rltrain.config import resume, stored, yaml_files
 from rltrain.config.check import check
 from rltrain.config.compose import Composer, resolve
+from rltrain.config.declarations import Declarations
+from rltrain.config.inherit import inheriting
 from rltrain.config.overrides import Overrides
+from rltrain.config.stored import Stored
 from rltrain.config.trees import Config
 from rltrain.errors import UsageError
-from rltrain.paths import absolute
 from rltrain.runs import RunDirectory, Snapshot, snapshots
-from rltrain.storage import Damaged
+from rltrain.system.paths import absolute
 
 logger = logging.getLogger(__name__)
-
-OPEN_ENDED_STEPS = 1_000_000  # The length of schedules in a run with no step budget.
 
 
 @dataclass
 class Plan:
     config: Config
+    command: list[str] | None  # The words that chose the config, for the run's record.
     directory: RunDirectory  # Locked.
     snapshot: Snapshot | None  # Where training goes on from.
+    inherited: list[str] = field(default_factory=list)  # The settings that a new run takes from its init_from.
+    warning: str | None = None
+
+    @cached_property
+    def declared(self) -> Declarations:
+        return Declarations(self.config)
+
+    @cached_property
+    def snapshot_config(self) -> Config:
+        assert self.snapshot is not None
+        return self.declared.complete(read_config(self.snapshot).config)
 
 
 @contextlib.contextmanager
 def make_plan(composer: Composer, given: Overrides) -> Iterator[Plan]:
-    config = None if given.paths.get("resume") else resolve(composer.compose(given))
-    source = given.paths["resume"] if config is None else config["resume"]
     with contextlib.ExitStack() as locks:
-        if source:
+        if source := given.paths.get("resume"):
             plan = _resumed(absolute(source), given, locks)
         else:
-            plan = _commanded(check(config or {}), partial(composer.as_released, given), locks)
+            plan = _commanded(composer, given, locks)
         plan.config["run_dir"] = str(plan.directory.path)
         yield plan
 
 
-def read_config(snapshot: Snapshot) -> Config:
-    return saved.parse(snapshot.read(snapshots.CONFIG), snapshot.path / snapshots.CONFIG)
+def read_config(snapshot: Snapshot) -> Stored:
+    path = snapshot.path / snapshots.CONFIG
+    return stored.parse(yaml_files.decode(snapshot.read(snapshots.CONFIG), path), path)
 
 
-def _commanded(config: Config, as_released: Callable[[str], list[Config]], locks: contextlib.ExitStack) -> Plan:
-    """The command line gives the whole config."""
+def _commanded(composer: Composer, given: Overrides, locks: contextlib.ExitStack) -> Plan:
+    """A new run, or else the one that is already in the command's `run_dir`."""
+    try:
+        config, inherited = _compose(composer, given)
+    except UsageError as mistake:
+        # A run does not need the files that it was composed from. They may have changed beyond use, or gone.
+        if (path := given.paths.get("run_dir")) and RunDirectory(absolute(path)).config.exists():
+            with contextlib.suppress(UsageError):
+                directory = locks.enter_context(RunDirectory.claim(absolute(path)))
+                if plan := _repeated(directory, composer, given, None):
+                    plan.warning = f"{directory.path} keeps its stored config. A new run would be refused: {mistake}"
+                    return plan
+        raise
+    if config["resume"]:
+        return _resumed(absolute(config["resume"]), given, locks)
     directory = _claim(config, locks)
-    snapshot = _newest(directory, directory.snapshot_paths(), config["trainer"]["snapshot_buffer"])
+    plan = _repeated(directory, composer, given, config)
+    return plan or Plan(resume.fix_schedules(config), composer.record(given), directory, None, inherited)
+
+
+def _compose(composer: Composer, given: Overrides) -> tuple[Config, list[str]]:
+    """The checked config that the command would give a new run, and the settings that it takes from `init_from`."""
+    files = composer.read_files(given)
+    source = given.paths.get("init_from", files.get("init_from"))
+    if source is None:
+        return check(resolve(composer.with_values(files, given))), []
+    weights = snapshots.find_weights(absolute(source))
+    config, inherited = inheriting(composer, given, read_config(weights).config, weights.path)
+    return check(config) | {"init_from": str(absolute(source))}, inherited
+
+
+def _repeated(directory: RunDirectory, composer: Composer, given: Overrides, fresh: Config | None) -> Plan | None:
+    """None if the directory holds no run yet. `fresh` is what the command would give a new run."""
+    keep_buffer = fresh["trainer"]["snapshot_buffer"] if fresh else _keeps_buffer(given)
+    snapshot = _newest(directory, directory.snapshot_paths(), keep_buffer)
     before = _run_config(directory, snapshot)
-    if before is not None:
-        config = _nearest_version(config, as_released, directory.path, before, list(config))
-    elif config["init_from"] is not None:
-        source = snapshots.find_weights(absolute(config["init_from"]))
-        config = _nearest_version(config, as_released, source.path, read_config(source), saved.WEIGHTS_NEED)
-    if config["init_from"] is not None:
-        config["init_from"] = str(absolute(config["init_from"]))
-    _fix_schedules(config, before)
-    if before is not None:
-        saved.check_same_run(before, config, directory.path)
-        if before.get("init_from") != config["init_from"]:
-            raise UsageError(
-                f"{directory.path} holds a run with init_from={before.get('init_from')}. Choose another run_dir."
-            )
+    if before is None:
+        return None
+    config = resume.repeated(before, composer, given, fresh, directory.path)
+    source = fresh["init_from"] if fresh else given.paths.get("init_from")
+    config["init_from"] = before.config.get("init_from")
+    config["resume"] = before.config.get("resume")
+    if config["init_from"] != (source and str(absolute(source))):
+        raise UsageError(f"{directory.path} holds a run with init_from={config['init_from']}. Choose another run_dir.")
+    plan = Plan(config, None if before.command is None else composer.record(given), directory, snapshot)
     if snapshot is not None:
-        saved.check_resumable(read_config(snapshot), config)
-    return Plan(config, directory, snapshot)
-
-
-def _nearest_version(
-    config: Config, as_released: Callable[[str], list[Config]], path: Path, stored: Config, keys: Sequence[str]
-) -> Config:
-    """What is stored in `path` may come from an earlier version of the preset, which then agrees better in `keys`."""
-
-    def distance(version: Config) -> int:
-        changed = saved.changes(stored, version).keys() - {"trainer.schedule_steps"}  # That is set later.
-        return sum(trees.within(key, *keys) for key in changed)
-
-    if not distance(config):
-        return config
-    nearest = min([config, *(check(resolve(version)) for version in as_released(config["preset"]))], key=distance)
-    if nearest is not config:
-        logger.info("%s needs the earlier version of the preset %s, so this run keeps it.", path, config["preset"])
-    return nearest
+        resume.check_resumable(plan.snapshot_config, config)
+    if fresh and (ignored := stored.changes(config, resume.fix_schedules(fresh, config))):
+        plan.warning = (
+            f"{directory.path} keeps its stored config. A new run from this command would differ:"
+            f"{stored.indented(stored.show(ignored))}\n"
+            "Choose another run_dir for that, or use resume= to change a setting."
+        )
+    return plan
 
 
 def _resumed(source: Path, given: Overrides, locks: contextlib.ExitStack) -> Plan:
@@ -98,7 +125,7 @@ def _resumed(source: Path, given: Overrides, locks: contextlib.ExitStack) -> Pla
     in_place = run is not None and _goes_on_in_place(run, source, target)
     if run is not None and in_place:
         locks.enter_context(RunDirectory.claim(run.path))
-    keep_buffer = not any(o.key_or_group == "trainer.snapshot_buffer" and o.value() is False for o in given.values)
+    keep_buffer = _keeps_buffer(given)
     snapshot = _newest(run, snapshots.candidates(source), keep_buffer)
     if run is not None and source == run.path:
         before = _run_config(run, snapshot)
@@ -106,28 +133,24 @@ def _resumed(source: Path, given: Overrides, locks: contextlib.ExitStack) -> Pla
         before = read_config(snapshot) if snapshot else None
     if not before or (snapshot is None and not in_place):
         raise UsageError(f"{source} has no snapshot yet. Run its first command again.")
-    config = check(saved.with_overrides(before, given, source))
-    config["init_from"] = before.get("init_from")
-    config["resume"] = before.get("resume") if in_place else str(source)
-    _fix_schedules(config, before)
+    config = resume.with_overrides(before.config, given, source)
+    config["init_from"] = before.config.get("init_from")
+    config["resume"] = before.config.get("resume") if in_place else str(source)
     if snapshot is not None:
-        saved.check_resumable(read_config(snapshot), config)
+        resume.check_resumable(Declarations(config).complete(read_config(snapshot).config), config)
     elif config["resume"] is not None:  # A fork that was killed before its own first snapshot.
         snapshot = _newest(None, snapshots.candidates(Path(config["resume"])), keep_buffer)
     if run is not None and in_place:
-        return Plan(config, run, snapshot)
+        return Plan(config, before.command, run, snapshot)
     directory = _claim(config, locks)
     if directory.config.exists() or directory.snapshot_paths():
         raise UsageError(f"{directory.path} already holds another run. Give the fork a new run_dir.")
     logger.info("Forking into a new run directory; %s stays as it is.", source)
-    return Plan(config, directory, snapshot)
+    return Plan(config, None, directory, snapshot)
 
 
-def _fix_schedules(config: Config, before: Config | None) -> None:
-    """Their end is written down when a run starts, so that a larger budget later makes none of them jump back."""
-    trainer = config["trainer"]
-    earlier = before and before["trainer"].get("schedule_steps")
-    trainer["schedule_steps"] = trainer["schedule_steps"] or earlier or trainer["total_steps"] or OPEN_ENDED_STEPS
+def _keeps_buffer(given: Overrides) -> bool:
+    return given.named().get("trainer.snapshot_buffer") is not False
 
 
 def _claim(config: Config, locks: contextlib.ExitStack) -> RunDirectory:
@@ -171,13 +194,13 @@ def _goes_on_in_place(run: RunDirectory, source: Path, target: Path | None) -> b
 
 def _is_fork_of(run: RunDirectory, source: Path) -> bool:
     before = _run_config(run, None) if run.exists else None
-    return before is not None and before.get("resume") == str(source)
+    return before is not None and before.config.get("resume") == str(source)
 
 
-def _run_config(run: RunDirectory, snapshot: Snapshot | None) -> Config | None:
+def _run_config(run: RunDirectory, snapshot: Snapshot | None) -> Stored | None:
     """The run's own file has the latest overrides. If it is gone or broken, the snapshot's serves."""
     try:
-        return saved.parse(yaml_files.read_text(run.config).encode(), run.config)
+        return stored.read(run.config)
     except UsageError as error:
         if snapshot is not None:
             logger.warning("%s Using the snapshot's config.", error)

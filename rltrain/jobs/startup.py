@@ -5,26 +5,29 @@ import logging
 
 from torch import Tensor
 
-from rltrain.config import saved
+from rltrain.archives import encode_state
+from rltrain.config import stored
 from rltrain.errors import UsageError
-from rltrain.jobs.plan import Plan, read_config
-from rltrain.paths import absolute
+from rltrain.jobs.plan import Plan
 from rltrain.runs import Snapshot, snapshots
 from rltrain.spaces import Spaces
-from rltrain.storage import encode_state
+from rltrain.system.paths import absolute
 from rltrain.training import Trainer
 
 logger = logging.getLogger(__name__)
 
 
 def restore(trainer: Trainer, plan: Plan) -> None:
-    snapshot, agent = plan.snapshot, trainer.agent
+    snapshot = plan.snapshot
+    agent = trainer.agent
     if snapshot is None:
         if plan.config["init_from"] is not None:
             source = snapshots.find_weights(absolute(plan.config["init_from"]))
-            weights = agent.policy.inherit(source.tensors())
+            weights = agent.inherit(source.tensors())
             _require_fit(source, agent.spaces, weights, agent.weights(), "init_from")
             agent.load_weights(weights)
+            if plan.inherited:
+                logger.info("The weights need these settings of %s: %s", source.path, " ".join(plan.inherited))
         trainer.collector.start()
     else:
         tensors = snapshot.tensors()
@@ -32,7 +35,7 @@ def restore(trainer: Trainer, plan: Plan) -> None:
         agent.load_state_dict(tensors)
         trainer.load_state_dict(snapshot.state["trainer"], snapshot.buffer())
         logger.info("Resuming from step %s.", f"{trainer.clock.steps:,}")
-        for line in saved.show(saved.changes(read_config(snapshot), plan.config)):
+        for line in stored.show(stored.changes(plan.snapshot_config, plan.config)):
             logger.info("Changed %s", line)
     try:
         encode_state(trainer.state_dict(), {})

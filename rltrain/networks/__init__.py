@@ -2,7 +2,9 @@
 
 from rltrain.networks.encoders import GridCNN, ImpalaCNN, NatureCNN, auto_encoder
 from rltrain.networks.heads import CategoricalHead, Head, QuantileHead, ScalarHead
-from rltrain.networks.network import Net, Network
+from rltrain.networks.network import Net, NetworkSettings
+
+Network = NetworkSettings  # The name under which configs know it.
 
 __all__ = [
     "CategoricalHead",
@@ -12,6 +14,7 @@ __all__ = [
     "NatureCNN",
     "Net",
     "Network",
+    "NetworkSettings",
     "QuantileHead",
     "ScalarHead",
     "auto_encoder",

@@ -19,7 +19,8 @@ class Choices(nn.Module):
 
     def __init__(self, sizes: tuple[int, ...]) -> None:
         super().__init__()
-        self.sizes, self.size = sizes, sum(sizes)
+        self.sizes = sizes
+        self.size = sum(sizes)
 
     def noise(self, rng: np.random.Generator, count: int) -> Array:
         return rng.gumbel(size=(count, len(self.sizes), max(self.sizes)))
@@ -47,7 +48,7 @@ class Choices(nn.Module):
 
 
 class Gaussian(nn.Module):
-    """A diagonal normal whose spread does not depend on the state. Its samples are clipped only for the env."""
+    """A diagonal normal whose standard deviation is the same in every state. Samples are clipped only for the env."""
 
     def __init__(self, dimensions: int, initial_std: float) -> None:
         super().__init__()
@@ -70,7 +71,7 @@ class Gaussian(nn.Module):
 
 
 class SquashedGaussian(nn.Module):
-    """The tanh of a diagonal normal (Haarnoja et al., 2018, appendix C). A sigmoid keeps its spread in bounds."""
+    """The tanh of a diagonal normal (Haarnoja et al., 2018, appendix C). A sigmoid bounds its standard deviation."""
 
     def __init__(
         self, dimensions: int, *, state_dependent: bool, initial: float, least: float, greatest: float
@@ -81,9 +82,11 @@ class SquashedGaussian(nn.Module):
                 f"agent.initial_std ({initial:g}) must lie between agent.min_std ({least:g}) "
                 f"and agent.max_std ({greatest:g})."
             )
-        self.dimensions, self.size = dimensions, dimensions * (2 if state_dependent else 1)
+        self.dimensions = dimensions
+        self.size = dimensions * (2 if state_dependent else 1)
         self.spread = None if state_dependent else nn.Parameter(torch.zeros(dimensions))
-        self.least, self.span = math.log(least), math.log(greatest / least)
+        self.least = math.log(least)
+        self.span = math.log(greatest / least)
         self.shift = math.log(math.log(initial / least) / math.log(greatest / initial))
 
     def mode(self, outputs: Tensor) -> Tensor:

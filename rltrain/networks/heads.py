@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from rltrain import losses
 from rltrain.errors import UsageError
+from rltrain.marks import Shapes
 from rltrain.ranges import Finite, Positive, PositiveInt
 
 
@@ -40,7 +41,8 @@ class ScalarHead(Head):
 
     def __init__(self, *, loss: Literal["huber", "mse"], huber_delta: Positive) -> None:
         super().__init__()
-        self.loss, self.huber_delta = loss, huber_delta
+        self.loss = loss
+        self.huber_delta = huber_delta
 
     def fit(self, outputs: Tensor, next_outputs: Tensor, reward: Tensor, discount: Tensor) -> Fit:
         error = reward + discount * next_outputs[:, 0] - outputs[:, 0]
@@ -53,16 +55,18 @@ class CategoricalHead(Head):
     def __init__(
         self,
         *,
-        atoms: Annotated[int, Ge(2)],
-        v_min: Finite,
-        v_max: Finite,
+        atoms: Annotated[int, Ge(2), Shapes],
+        v_min: Annotated[Finite, Shapes],
+        v_max: Annotated[Finite, Shapes],
         targets: Literal["projected", "hl_gauss"],
         sigma: Positive,
     ) -> None:
         super().__init__()
         if v_min >= v_max:
             raise UsageError(f"agent.head.v_min ({v_min:g}) must be below agent.head.v_max ({v_max:g}).")
-        self.size, self.targets, self.sigma = atoms, targets, sigma
+        self.size = atoms
+        self.targets = targets
+        self.sigma = sigma
         self.support = nn.Buffer(torch.linspace(v_min, v_max, atoms), persistent=False)
 
     def value(self, outputs: Tensor) -> Tensor:
@@ -73,7 +77,8 @@ class CategoricalHead(Head):
             target = losses.gaussian_histogram(reward + discount * self.value(next_outputs), self.support, self.sigma)
             overflow = target[:, 0] + target[:, -1]  # Any mass here means that the normal was cut off.
         else:
-            values, probabilities = reward[:, None] + discount[:, None] * self.support, next_outputs.softmax(-1)
+            values = reward[:, None] + discount[:, None] * self.support
+            probabilities = next_outputs.softmax(-1)
             target = losses.project(values, probabilities, self.support)
             overflow = (probabilities * ((values < self.support[0]) | (values > self.support[-1]))).sum(-1)
         loss = losses.kl_divergence(target, outputs)
@@ -87,9 +92,10 @@ class CategoricalHead(Head):
 class QuantileHead(Head):
     """The returns at evenly spaced quantile levels."""
 
-    def __init__(self, *, quantiles: PositiveInt, kappa: Positive) -> None:
+    def __init__(self, *, quantiles: Annotated[PositiveInt, Shapes], kappa: Positive) -> None:
         super().__init__()
-        self.size, self.kappa = quantiles, kappa
+        self.size = quantiles
+        self.kappa = kappa
 
     def fit(self, outputs: Tensor, next_outputs: Tensor, reward: Tensor, discount: Tensor) -> Fit:
         loss = losses.quantile_huber(outputs, reward[:, None] + discount[:, None] * next_outputs, self.kappa)

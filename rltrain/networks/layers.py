@@ -44,10 +44,12 @@ class Memory(nn.Module):
 
     def __init__(self, kind: Literal["lstm", "gru"], inputs: int, width: int) -> None:
         super().__init__()
-        self.kind, self.width = kind, width
+        self.kind = kind
+        self.width = width
         self.state_size = width * (2 if kind == "lstm" else 1)
         gates = width * (4 if kind == "lstm" else 3)
-        self.input, self.recurrent = nn.Linear(inputs, gates), nn.Linear(width, gates)
+        self.input = nn.Linear(inputs, gates)
+        self.recurrent = nn.Linear(width, gates)
 
     def forward(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """One step: the output and the next state."""
@@ -59,7 +61,8 @@ class Memory(nn.Module):
 
         No gradient flows into the first `burn_in` steps through the state.
         """
-        state, outputs = stored[0].split(self.width, -1), []
+        state = stored[0].split(self.width, -1)
+        outputs = []
         for t, gates in enumerate(self.input(x)):
             if t == burn_in:
                 state = tuple(part.detach() for part in state)
@@ -73,6 +76,8 @@ class Memory(nn.Module):
             write, keep, candidate, read = (gates + self.recurrent(state[0])).chunk(4, -1)
             cell = keep.sigmoid() * state[1] + write.sigmoid() * candidate.tanh()
             return read.sigmoid() * cell.tanh(), cell
-        new, old = gates.chunk(3, -1), self.recurrent(state[0]).chunk(3, -1)
-        reset, keep = (new[0] + old[0]).sigmoid(), (new[1] + old[1]).sigmoid()
+        new = gates.chunk(3, -1)
+        old = self.recurrent(state[0]).chunk(3, -1)
+        reset = (new[0] + old[0]).sigmoid()
+        keep = (new[1] + old[1]).sigmoid()
         return ((1 - keep) * (new[2] + reset * old[2]).tanh() + keep * state[0],)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
 from torch import Tensor, nn
 
+from rltrain.marks import Shapes
 from rltrain.networks.features import Channels, Features, Featurizer
 from rltrain.networks.layers import Memory, NoisyLinear
 from rltrain.ranges import PositiveInt
@@ -16,17 +17,17 @@ ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "elu": nn.ELU, "gelu": nn.GELU,
 
 
 @dataclass(frozen=True, kw_only=True)
-class Network:
-    """Everything between the observation and an agent's outputs."""
+class NetworkSettings:
+    """What the `network` group builds. It describes everything between the observation and an agent's outputs."""
 
-    hidden: list[PositiveInt]
-    activation: Literal["relu", "tanh", "elu", "gelu", "silu"]
-    layer_norm: bool
+    hidden: Annotated[list[PositiveInt], Shapes]
+    activation: Annotated[Literal["relu", "tanh", "elu", "gelu", "silu"], Shapes]
+    layer_norm: Annotated[bool, Shapes]
     init: Literal["uniform", "orthogonal", "xavier", "he"]
-    encoder: Callable[..., nn.Module] | None
-    channels: Channels
-    memory: Literal["lstm", "gru"] | None
-    memory_size: PositiveInt
+    encoder: Annotated[Callable[..., nn.Module] | None, Shapes]
+    channels: Annotated[Channels, Shapes]
+    memory: Annotated[Literal["lstm", "gru"] | None, Shapes]
+    memory_size: Annotated[PositiveInt, Shapes.when("memory")]
 
     def featurizer(self, spaces: Spaces, normalize: bool) -> Featurizer:
         return Featurizer(spaces, images=self.encoder is not None, channels=self.channels, normalize=normalize)
@@ -53,7 +54,7 @@ class Net(nn.Module):
 
     def __init__(
         self,
-        settings: Network,
+        settings: NetworkSettings,
         shapes: Sequence[tuple[int, ...]],
         outputs: Sequence[tuple[int, float]],
         *,
@@ -71,7 +72,8 @@ class Net(nn.Module):
         with torch.no_grad():
             width = self._encode(tuple(torch.zeros(2, *shape) for shape in shapes)).shape[1] + extra_inputs
         encoded = any(True for _ in self.encoders.parameters())
-        self.layers, self.norms = nn.ModuleList(), nn.ModuleList()
+        self.layers = nn.ModuleList()
+        self.norms = nn.ModuleList()
         for size in settings.hidden if hidden is None else hidden:
             self.layers.append(self._linear(width, size, noise_sigma if encoded or self.layers else None))
             self.norms.append(nn.LayerNorm(size) if settings.layer_norm else nn.Identity())

@@ -7,7 +7,7 @@ import numpy as np
 
 from rltrain.config import trees, yaml_files
 from rltrain.config.trees import ABSENT, Config
-from rltrain.reports.reading import RunRecord
+from rltrain.reports.reading import RunCurve
 from rltrain.types import Array
 
 TASK_KEYS = ("env.id", "env.kwargs", "env.wrappers", "env.max_episode_steps", "env.atari")
@@ -16,7 +16,7 @@ TASK_KEYS = ("env.id", "env.kwargs", "env.wrappers", "env.max_episode_steps", "e
 @dataclass
 class Group:
     label: str
-    runs: list[RunRecord]
+    runs: list[RunCurve]
 
     @property
     def scores(self) -> Array:
@@ -24,9 +24,9 @@ class Group:
         return np.array([run.returns[-1] for run in self.runs])
 
 
-def group_runs(runs: Sequence[RunRecord]) -> tuple[dict[str, list[Group]], list[str]]:
+def group_runs(runs: Sequence[RunCurve]) -> tuple[dict[str, list[Group]], list[str]]:
     """The groups of each task, by its title; and a line for each run that only repeats another's seed."""
-    tasks: dict[str, dict[str, dict[int, RunRecord]]] = {}
+    tasks: dict[str, dict[str, dict[int, RunCurve]]] = {}
     repeats = []
     for run in sorted(runs, key=lambda run: (run.seed, -run.steps[-1])):
         seeds = tasks.setdefault(_identity(_task(run)), {}).setdefault(_identity(_setting(run)), {})
@@ -42,11 +42,11 @@ def group_runs(runs: Sequence[RunRecord]) -> tuple[dict[str, list[Group]], list[
     return dict(sorted(found.items())), repeats
 
 
-def _task(run: RunRecord) -> Config:
+def _task(run: RunCurve) -> Config:
     return {key: value for key, value in run.settings.items() if trees.within(key, *TASK_KEYS) and value != {}}
 
 
-def _setting(run: RunRecord) -> Config:
+def _setting(run: RunCurve) -> Config:
     setting = {key: value for key, value in run.settings.items() if not trees.within(key, "choices.env", *TASK_KEYS)}
     if setting.get("trainer.schedule_steps") == setting.get("trainer.total_steps"):  # It was only filled in.
         setting["trainer.schedule_steps"] = None

@@ -13,13 +13,15 @@ from rltrain.reports.comparison import Entry, Section
 from rltrain.reports.statistics import SEEDS_FOR_INTERVAL, mean_interval
 from rltrain.types import Array
 
-MOST_PLOTTED, MOST_POINTS = 10, 60
+MOST_PLOTTED = 10
+MOST_POINTS = 60
 STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
 
 
 def draw(section: Section, formats: set[str]) -> dict[str, dict[str, bytes]]:
     """Each figure by name, in each format. Only the best `MOST_PLOTTED` settings are drawn."""
-    entries, files = section.entries[:MOST_PLOTTED], {}
+    entries = section.entries[:MOST_PLOTTED]
+    files = {}
     with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
         figures = {axis: _curves(entries, axis) for axis in ("steps", "seconds") if section.is_one_env}
         for name, figure in (figures | {"scores": _scores(entries, section.is_one_env)}).items():
@@ -30,7 +32,8 @@ def draw(section: Section, formats: set[str]) -> dict[str, dict[str, bytes]]:
 
 def curve(group_xs: list[Array], group_ys: list[Array]) -> tuple[Array, Array, Array]:
     """Points, the mean over the seeds that span each, and its interval [2, points], which is NaN for too few."""
-    start, end = max(xs[0] for xs in group_xs), max(xs[-1] for xs in group_xs)
+    start = max(xs[0] for xs in group_xs)
+    end = max(xs[-1] for xs in group_xs)
     points = np.unique(np.concatenate(group_xs))
     points = points[points >= start] if len(points) <= MOST_POINTS else np.linspace(start, end, MOST_POINTS)
     values = [[np.interp(x, xs, ys) for xs, ys in zip(group_xs, group_ys, strict=True) if x <= xs[-1]] for x in points]
@@ -40,7 +43,9 @@ def curve(group_xs: list[Array], group_ys: list[Array]) -> tuple[Array, Array, A
 
 def _curves(entries: list[Entry], axis: str) -> Figure:
     figure = Figure(figsize=(5.6, 3.4 + 0.16 * len(entries)), layout="constrained")
-    axes, lines, seen = figure.subplots(), [], []
+    axes = figure.subplots()
+    lines = []
+    seen = []
     for entry in entries:
         runs = entry.groups[0].runs
         points, mean, band = curve([getattr(run, axis) for run in runs], [run.returns for run in runs])
@@ -61,7 +66,8 @@ def _scores(entries: list[Entry], raw: bool) -> Figure:
     figure = Figure(figsize=(8, 1.2 + 0.4 * len(entries)), layout="constrained")
     axes = figure.subplots()
     for row, entry in enumerate(entries):
-        scores, color = np.concatenate(entry.strata), f"C{row}"
+        scores = np.concatenate(entry.strata)
+        color = f"C{row}"
         if entry.iqm.low is not None and entry.iqm.high is not None:
             axes.barh(row, entry.iqm.high - entry.iqm.low, 0.6, entry.iqm.low, color=color, alpha=0.25)
         axes.vlines(entry.iqm.value, row - 0.3, row + 0.3, color="black")

@@ -10,14 +10,14 @@ from typing import Any
 
 import jinja2
 
+from rltrain.archives import write_atomically
 from rltrain.errors import UsageError
-from rltrain.paths import check_output
 from rltrain.reports import plots
 from rltrain.reports.comparison import sections
 from rltrain.reports.grouping import group_runs
 from rltrain.reports.reading import read_runs
-from rltrain.storage import write_atomically
-from rltrain.tables import cell_text, print_table, write_csv
+from rltrain.reports.tables import cell_text, print_table, write_csv
+from rltrain.system.paths import check_output
 
 ALTERNATIVES = {"steps": "Return against steps", "seconds": "Return against time", "scores": "Each seed's final score"}
 

@@ -9,7 +9,8 @@ from scipy import special
 
 from rltrain.types import Array
 
-CONFIDENCE, RESAMPLES = 0.95, 2000
+CONFIDENCE = 0.95
+RESAMPLES = 2000
 SEEDS_FOR_INTERVAL = 3  # A bootstrap of fewer only gives the scores back.
 SEEDS_FOR_VERDICT = 5  # With three a side, one setting wins every pair by chance once in ten.
 

@@ -43,7 +43,8 @@ class Display(logging.Handler):
 
     @contextlib.contextmanager
     def active(self) -> Iterator["Display"]:
-        level, propagate = logger.level, logger.propagate
+        level = logger.level
+        propagate = logger.propagate
         logger.addHandler(self)
         logger.setLevel(logging.DEBUG)
         logger.propagate = False
@@ -110,7 +111,8 @@ class Display(logging.Handler):
             self._live = None
 
     def _line(self, fraction: float | None) -> str:
-        (then, steps_then, fraction_then), (now, steps, _) = self._marks[0], self._marks[-1]
+        then, steps_then, fraction_then = self._marks[0]
+        now, steps, _ = self._marks[-1]
         words = [f"{steps:,} step{'s' * (steps != 1)}" + ("" if fraction is None else f" ({fraction:.0%})")]
         if now > then:
             words.append(f"{(steps - steps_then) / (now - then):,.0f}/s")

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from rltrain.archives import recover, write_atomically
 from rltrain.errors import UsageError
-from rltrain.storage import recover, write_atomically
 from rltrain.types import State
 
 LOCK = ".lock"
@@ -23,7 +23,9 @@ OWN_NAMES = ("config.yaml", "summary.json", "episodes.csv", "evaluations.csv", "
 class RunDirectory:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.config, self.snapshots, self.best = path / "config.yaml", path / "snapshots", path / "best"
+        self.config = path / "config.yaml"
+        self.snapshots = path / "snapshots"
+        self.best = path / "best"
 
     @property
     def exists(self) -> bool:

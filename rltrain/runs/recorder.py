@@ -14,13 +14,13 @@ import numpy as np
 import safetensors.torch
 from torch import Tensor
 
+from rltrain.archives import Archive, ArchiveWriter, discard, write_atomically, write_state
 from rltrain.runs import snapshots
 from rltrain.runs.console import Display
 from rltrain.runs.directory import RunDirectory
 from rltrain.runs.snapshots import Snapshot
 from rltrain.runs.tensorboard import EventLog
 from rltrain.spaces import Spaces
-from rltrain.storage import Archive, ArchiveWriter, discard, write_atomically, write_state
 from rltrain.types import Array, Clock, Episode, State
 
 logger = logging.getLogger(__name__)
@@ -45,7 +45,9 @@ class Description:
 
 class Recorder:
     def __init__(self, directory: RunDirectory, about: Description, display: Display) -> None:
-        self.directory, self._about, self._display = directory, about, display
+        self.directory = directory
+        self._about = about
+        self._display = display
         versions = {name: metadata.version(name) for name in ("rltrain", "torch", "gymnasium", "numpy")}
         self.summary: State = {"status": "running", "env_id": about.env_id, **Clock().counters(), "train_seconds": 0.0}
         self.summary |= {"snapshot_seconds": 0.0, "backend": about.backend, "return_mean": None, "return_std": None}
@@ -58,16 +60,20 @@ class Recorder:
 
     def open(self, snapshot: Snapshot | None) -> None:
         """Begin the logs, or cut them back to `snapshot`, which may come from another directory."""
-        directory, about = self.directory, self._about
+        directory = self.directory
+        about = self._about
         directory.snapshots.mkdir(exist_ok=True)
         write_atomically(directory.config, about.config_text.encode())
         self._tables = {}
         for name, header in HEADERS.items():
             write_atomically(directory.path / name, snapshot.read(name) if snapshot else header)
             self._tables[name] = self._files.enter_context((directory.path / name).open("ab"))
-        step, kept, source = None, {}, None
+        step = None
+        kept = {}
+        source = None
         if snapshot is not None:
-            step, kept = snapshot.state["trainer"]["counters"]["steps"], snapshot.state["recorder"]["events"]
+            step = snapshot.state["trainer"]["counters"]["steps"]
+            kept = snapshot.state["recorder"]["events"]
             source = snapshot.path.parent.parent / "tensorboard"
             self._resume(snapshot)
         elif directory.best.exists():
@@ -103,12 +109,14 @@ class Recorder:
     def evaluation(
         self, clock: Clock, train_seconds: float, returns: list[float], weights: Callable[[], dict[str, Tensor]]
     ) -> None:
-        mean, std = float(np.mean(returns)), float(np.std(returns))
+        mean = float(np.mean(returns))
+        std = float(np.std(returns))
         self._tables["evaluations.csv"].write(f"{clock.steps},{train_seconds:.3f},{mean!r},{std!r}\n".encode())
         self._events.scalars({"eval/return_mean": mean, "eval/return_std": std}, clock.steps)
         self.summary |= {**clock.counters(), "train_seconds": train_seconds, "return_mean": mean, "return_std": std}
         if self._best is None or mean >= self.summary["best_return_mean"]:
-            self._best, self._best_weights = clock.counters(), _serialize(weights())
+            self._best = clock.counters()
+            self._best_weights = _serialize(weights())
             self.summary["best_return_mean"] = mean
             self._write_best()
         self._flush()

@@ -9,15 +9,18 @@ from pathlib import Path
 import safetensors.torch
 from torch import Tensor
 
+from rltrain.archives import Archive, Damaged, read_state
 from rltrain.errors import UsageError
 from rltrain.runs.directory import RunDirectory
 from rltrain.spaces import Spaces
-from rltrain.storage import Archive, Damaged, read_state
 from rltrain.types import State
 
 logger = logging.getLogger(__name__)
 
-CONFIG, SPACES, AGENT, BEST = "config.yaml", "spaces.json", "agent.safetensors", "best.safetensors"
+CONFIG = "config.yaml"
+SPACES = "spaces.json"
+AGENT = "agent.safetensors"
+BEST = "best.safetensors"
 POLICY_FILES = (CONFIG, SPACES, AGENT)
 TABLES = ("episodes.csv", "evaluations.csv")
 

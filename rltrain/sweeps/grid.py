@@ -12,20 +12,10 @@ from hydra.core.override_parser.types import Override, Transformer
 from rltrain.config import overrides, trees
 from rltrain.config.compose import Composer
 from rltrain.errors import UsageError
+from rltrain.jobs.job import Job
 
 DIRECTORY_KEYS = ("hydra.sweep.dir", "run_dir")
 LONGEST_NAME = 120
-
-
-@dataclass(frozen=True)
-class Job:
-    words: tuple[str, ...]  # Its whole command line but the run directory.
-    setting: tuple[str, ...]  # The words that set it apart from jobs other than its own seeds.
-    run_dir: Path
-
-    @property
-    def command(self) -> list[str]:
-        return [*self.words, f"run_dir={self.run_dir}"]
 
 
 @dataclass

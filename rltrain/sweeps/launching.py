@@ -19,10 +19,10 @@ from omegaconf import OmegaConf
 from rltrain.config.compose import Composer, readable_errors
 from rltrain.config.trees import Config
 from rltrain.errors import Interrupted, UsageError, describe, did_you_mean, install_command
-from rltrain.jobs.job import check_job
-from rltrain.signals import Signals
-from rltrain.sweeps.grid import Job
-from rltrain.sweeps.process import POLL_SECONDS, Outcome, Task
+from rltrain.jobs.job import Job
+from rltrain.jobs.running import check_job
+from rltrain.sweeps.process import POLL_SECONDS, Exit, Task
+from rltrain.system.signals import Signals
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,8 @@ EXTRAS = {"submitit_slurm": "slurm", "submitit_local": "slurm", "ray": "ray"}
 class Launcher:
     def __init__(self, composer: Composer, words: Sequence[str], directory: Path) -> None:
         """`words` are those for Hydra itself."""
-        self._composer, self._directory = composer, directory
+        self._composer = composer
+        self._directory = directory
         for group, _, name in (word.partition("=") for word in words):
             if group in ("hydra/launcher", "hydra/sweeper") and name not in (options := composer.options(group)):
                 if name in EXTRAS:
@@ -48,27 +49,33 @@ class Launcher:
         self.name = self._config.hydra.runtime.choices["hydra/launcher"]
         self._local = self.name in ("basic", "joblib")
         self._cores = 1  # The most that a job needs.
+        self._warned = False
 
     def unfinished(self, jobs: Sequence[Job]) -> list[Job]:
         """Check every job as it would check itself, and give those that still have training to do."""
-        found, built = [], set()
+        found = []
+        built = set()
         for job in jobs:
             try:
                 given = self._composer.parse(job.command)
-                cores = check_job(self._composer, given, build=job.setting not in built, here=self._local)
+                cores, warning = check_job(self._composer, given, build=job.setting not in built, here=self._local)
             except UsageError as error:
                 raise UsageError(f"In the job {' '.join(job.setting) or job.run_dir.name}: {error}") from error
+            if warning and not self._warned:
+                self._warned = True
+                logger.warning("%s\nThe same holds for every job of this sweep that has begun.", warning)
             if cores is not None:
                 found.append(job)
                 built.add(job.setting)
                 self._cores = max(self._cores, cores)
         return found
 
-    def run(self, jobs: Sequence[Job]) -> list[Outcome]:
+    def run(self, jobs: Sequence[Job]) -> list[Exit]:
         """Raises `Interrupted` after a signal, once every running job has its snapshot."""
         if not jobs:
             return []
-        config, stop_file = self._config.copy(), self._directory / f".stop-{uuid.uuid4().hex}"
+        config = self._config.copy()
+        stop_file = self._directory / f".stop-{uuid.uuid4().hex}"
         if self.name == "joblib" and config.hydra.launcher.n_jobs == -1:  # Share out the cores.
             import joblib
 
@@ -85,12 +92,12 @@ class Launcher:
             try:
                 returns = launcher.launch([[f"job={i}"] for i in range(len(jobs))], initial_job_idx=0)
             except Exception as error:
-                return [Outcome(1, f"The launcher failed: {describe(error)}")] * len(jobs)
-        return [_outcome(result) for result in returns]
+                return [Exit(1, f"The launcher failed: {describe(error)}")] * len(jobs)
+        return [_exit_of(result) for result in returns]
 
 
-def _outcome(result: Any) -> Outcome:
-    return result.return_value if result.status == JobStatus.COMPLETED else Outcome(1, describe(result._return_value))
+def _exit_of(result: Any) -> Exit:
+    return result.return_value if result.status == JobStatus.COMPLETED else Exit(1, describe(result._return_value))
 
 
 @contextlib.contextmanager

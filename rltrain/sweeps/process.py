@@ -9,15 +9,15 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from rltrain.signals import Signals
-from rltrain.sweeps.grid import Job
+from rltrain.jobs.job import Job
+from rltrain.system.signals import Signals
 
 POLL_SECONDS = 0.1
 PREEMPTION_SECONDS = 120  # How long to wait, after SLURM's SIGTERM, to learn whether the job is to be requeued.
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Exit:
     status: int | None  # The exit status; None if it never started.
     error: str = ""
 
@@ -42,25 +42,25 @@ class Task:
     parallel: bool
     sweep_pid: int | None  # Set if the launcher's workers are the sweep's children, and so must die with it.
 
-    def __call__(self, config: object) -> Outcome:
+    def __call__(self, config: object) -> Exit:
         job = self.jobs[config.job]  # type: ignore[attr-defined]
         if self.stop_file.exists():
-            return Outcome(None)
+            return Exit(None)
         with Signals() as signals:
             signals.defer()
             print(f"Starting {self._name(job)}", flush=True)
-            outcome = self._run(job, signals)
-        if "SUBMITIT_EXECUTOR" in os.environ and outcome.stopped:
+            ending = self._run(job, signals)
+        if "SUBMITIT_EXECUTOR" in os.environ and ending.stopped:
             self._hand_over_to_submitit(signals.received)
         elif signals.received:
             self.stop_file.write_text(str(signals.received))
         print(
-            f"{'Stopped' if outcome.stopped else 'FAILED' if outcome.problem else 'Finished'} {self._name(job)}",
+            f"{'Stopped' if ending.stopped else 'FAILED' if ending.problem else 'Finished'} {self._name(job)}",
             flush=True,
         )
-        return outcome
+        return ending
 
-    def _run(self, job: Job, signals: Signals) -> Outcome:
+    def _run(self, job: Job, signals: Signals) -> Exit:
         command = [sys.executable, "-m", "rltrain.cli.child", *self.options, *job.command]
         output = subprocess.DEVNULL if self.parallel else None  # train.log has it all.
         # Threads that spin while they wait would starve the other jobs.
@@ -85,8 +85,8 @@ class Task:
             errors.seek(0)
             text = errors.read().decode(errors="replace").strip()
         if status < 0:  # Before its handlers were in place, a signal to stop kills it outright.
-            return Outcome(128 - status) if told else Outcome(1, f"It was killed by {signal.Signals(-status).name}.")
-        return Outcome(status, text.rpartition("\nError: ")[2].removeprefix("Error: ")[-2000:] if status else "")
+            return Exit(128 - status) if told else Exit(1, f"It was killed by {signal.Signals(-status).name}.")
+        return Exit(status, text.rpartition("\nError: ")[2].removeprefix("Error: ")[-2000:] if status else "")
 
     def _name(self, job: Job) -> Path:
         return job.run_dir.relative_to(self.stop_file.parent)

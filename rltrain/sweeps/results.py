@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from rltrain.jobs.job import Job
+from rltrain.reports.tables import print_table, write_csv
 from rltrain.runs import RunDirectory
-from rltrain.sweeps.grid import Job
-from rltrain.tables import print_table, write_csv
 
 COLUMNS = ("env", "rank", "setting", "seeds", "finished", "return_mean", "return_std", "return_min", "train_seconds")
 

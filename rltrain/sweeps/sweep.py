@@ -6,16 +6,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from rltrain.config import saved
+from rltrain.config import trust
 from rltrain.config.compose import Composer
 from rltrain.errors import Interrupted, TrainingError, UsageError, needing_extra
+from rltrain.jobs.job import Job
 from rltrain.jobs.messages import program
-from rltrain.paths import absolute
 from rltrain.runs import Display, RunDirectory
 from rltrain.runs.directory import locked_directory
-from rltrain.sweeps import record, results
-from rltrain.sweeps.grid import Job, SweepLine
+from rltrain.sweeps import results, stored
+from rltrain.sweeps.grid import SweepLine
 from rltrain.sweeps.launching import Launcher
+from rltrain.system.paths import absolute
 
 logger = logging.getLogger(__name__)
 
@@ -25,28 +26,28 @@ def run_sweep(composer: Composer, words: Sequence[str]) -> None:
     path = absolute(line.directory) if line.directory else RunDirectory.default_path("sweep")
     if RunDirectory(path).exists:
         raise UsageError(f"{path} holds a single run. Give the sweep a directory of its own.")
-    with Display().active(), locked_directory(path, unique=not line.directory, in_use=record.exists) as directory:
+    with Display().active(), locked_directory(path, unique=not line.directory, in_use=stored.exists) as directory:
         launcher = Launcher(composer, line.hydra, directory)
         prepare = _study if launcher.sweeper["_target_"] == "rltrain.sweeps.tuning.Tuning" else _grid
         run = prepare(composer, line, launcher, directory)
-        record.write(directory, composer, words)
+        stored.write(directory, composer, words)
         try:
             run()
         except Interrupted as stop:
-            trust = " trust_code=true" if record.foreign_code(composer, line) else ""
+            permission = " trust_code=true" if stored.foreign_code(composer, line) else ""
             logger.info("Stopped by %s; the jobs that were running have snapshots. To go on:", stop)
-            logger.info("  %s resume=%s%s", program("rltrain", "rltrain"), shlex.quote(str(directory)), trust)
+            logger.info("  %s resume=%s%s", program("rltrain", "rltrain"), shlex.quote(str(directory)), permission)
             raise
 
 
 def resume_sweep(directory: Path, words: Sequence[str]) -> None:
     """Repeat its command. Any other `words` replace those with the same key."""
-    composer, stored = record.read(directory)
+    composer, earlier = stored.read(directory)
     new = {word.partition("=")[0]: word for word in words if not word.startswith("resume=")}
-    stored = [word for word in stored if word.partition("=")[0] not in new]
+    earlier = [word for word in earlier if word.partition("=")[0] not in new]
     if new.pop("trust_code", "").lower() != "trust_code=true":
-        saved.require_trust(record.foreign_code(composer, SweepLine.parse(stored)), directory, "trust_code=true")
-    run_sweep(composer, [*stored, *new.values(), f"hydra.sweep.dir={directory}"])
+        trust.require(stored.foreign_code(composer, SweepLine.parse(earlier)), directory)
+    run_sweep(composer, [*earlier, *new.values(), f"hydra.sweep.dir={directory}"])
 
 
 def _study(composer: Composer, line: SweepLine, launcher: Launcher, directory: Path) -> Callable[[], None]:
@@ -66,9 +67,9 @@ def _grid(composer: Composer, line: SweepLine, launcher: Launcher, directory: Pa
 
 def _run_grid(launcher: Launcher, jobs: list[Job], pending: list[Job], directory: Path) -> None:
     logger.info("%d jobs, %d of them already finished, in %s", len(jobs), len(jobs) - len(pending), directory)
-    outcomes = launcher.run(pending)
+    endings = launcher.run(pending)
     results.report(jobs, directory)
     logger.info("The table is in %s", directory / "results.csv")
-    failures = [f"\n  {job.run_dir.name}: {o.problem}" for job, o in zip(pending, outcomes, strict=True) if o.problem]
+    failures = [f"\n  {job.run_dir.name}: {o.problem}" for job, o in zip(pending, endings, strict=True) if o.problem]
     if failures:
         raise TrainingError(f"{len(failures)} of {len(jobs)} jobs failed:{''.join(failures)}")

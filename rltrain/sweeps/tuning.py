@@ -14,24 +14,27 @@ from optuna import distributions
 from optuna.trial import TrialState
 from sqlalchemy import URL
 
-from rltrain.config import yaml_files
+from rltrain.archives import write_atomically
+from rltrain.config import stored, trees, yaml_files
 from rltrain.config.check import check, check_part
 from rltrain.config.compose import Composer, resolve
 from rltrain.config.overrides import PATH_KEYS
 from rltrain.config.trees import Config
 from rltrain.errors import TrainingError, UsageError
+from rltrain.jobs.job import Job
 from rltrain.jobs.messages import program
 from rltrain.ranges import Count, PositiveInt
-from rltrain.storage import write_atomically
-from rltrain.sweeps.grid import Job, SweepLine
+from rltrain.reports.tables import print_table, write_csv
+from rltrain.runs import RunDirectory
+from rltrain.sweeps.grid import SweepLine
 from rltrain.sweeps.launching import Launcher
 from rltrain.sweeps.results import final_returns
-from rltrain.tables import print_table, write_csv
 
 logger = logging.getLogger(__name__)
 
 STAGES = (0.25, 0.5, 1.0)  # Shares of trainer.total_steps.
 FIRST_FRESH_SEED = 1000
+STUDY_NAME = "rltrain"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +49,9 @@ class Tuning:
 
 class Search:
     def __init__(self, composer: Composer, line: SweepLine, launcher: Launcher, directory: Path) -> None:
-        self._composer, self._launcher, self._directory = composer, launcher, directory
+        self._composer = composer
+        self._launcher = launcher
+        self._directory = directory
         settings = check_part("hydra.sweeper", launcher.sweeper)
         self._settings = Tuning(**{key: value for key, value in settings.items() if key != "_target_"})
         self._fixed = [word for word in line.fixed if not word.startswith("seed=")]
@@ -58,12 +63,17 @@ class Search:
         if self._space.keys() & {"env", "env.id"}:
             raise UsageError("Returns of different envs cannot be compared. Tune on one env at a time.")
         self._check_extremes()
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._storage = optuna.storages.RDBStorage(
+            URL.create("sqlite", database=str(directory / "study.db")).render_as_string()
+        )
         self._study = self._open_study()
 
     def run(self) -> None:
-        settings, study = self._settings, self._study
+        settings = self._settings
+        study = self._study
         while True:
-            running = [optuna.Trial(study, trial._trial_id) for trial in study.get_trials(states=[TrialState.RUNNING])]
+            running = [self._reopen(trial.number) for trial in study.get_trials(states=[TrialState.RUNNING])]
             while len(running) < settings.n_jobs and len(study.trials) < settings.n_trials:
                 running.append(study.ask())
             if not running:
@@ -73,16 +83,20 @@ class Search:
                     seed=settings.sampler_seed * 100_003 + trial.number, constant_liar=True
                 )
                 for key, distribution in self._space.items():
-                    trial._suggest(key, distribution)
+                    _suggest(trial, key, distribution)
             self._run_trials(study, running)
         self._conclude(study)
 
+    def _reopen(self, number: int) -> optuna.Trial:
+        """A trial that was in flight when the study stopped."""
+        study_id = self._storage.get_study_id_from_name(STUDY_NAME)
+        return optuna.Trial(self._study, self._storage.get_trial_id_from_study_id_trial_number(study_id, number))
+
     def _open_study(self) -> optuna.Study:
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
         prune_after = self._settings.prune_after
         study = optuna.create_study(
-            storage=URL.create("sqlite", database=str(self._directory / "study.db")).render_as_string(),
-            study_name="rltrain",
+            storage=self._storage,
+            study_name=STUDY_NAME,
             direction="maximize",
             pruner=optuna.pruners.MedianPruner(prune_after) if prune_after else optuna.pruners.NopPruner(),
             load_if_exists=True,
@@ -103,17 +117,22 @@ class Search:
                 continue
             due = [t for t in trials if share == 1 or stage not in study.trials[t.number].intermediate_values]
             jobs: dict[optuna.Trial, list[Job]] = {}
-            pending, errors = [], {}
+            pending = []
+            errors = {}
             for trial in due:
                 try:
-                    jobs[trial] = self._jobs(trial.params, f"trial-{trial.number:03d}", self._seeds, share)
+                    folder = f"trial-{trial.number:03d}"
+                    if "budget" not in trial.user_attrs:  # So that no later preset can change it between stages.
+                        trial.set_user_attr("budget", self._budget(trial.params, folder, self._seeds))
+                    stage_budget = _budget_words(trial.user_attrs["budget"], share)
+                    jobs[trial] = self._jobs(trial.params, folder, self._seeds, stage_budget)
                     pending += self._launcher.unfinished(jobs[trial])
                 except UsageError as error:
                     errors[trial] = str(error)
-            outcomes = dict(zip(pending, self._launcher.run(pending), strict=True))
+            endings = dict(zip(pending, self._launcher.run(pending), strict=True))
             for trial in due:
                 own = jobs.get(trial, [])
-                problems = [errors.get(trial), *(outcomes[job].problem for job in own if job in outcomes)]
+                problems = [errors.get(trial), *(endings[job].problem for job in own if job in endings)]
                 if self._judge(study, trial, stage, own, next(filter(None, problems), None)):
                     trials.remove(trial)
 
@@ -148,29 +167,45 @@ class Search:
             raise TrainingError("No trial finished. Their errors are above, and in each run's train.log.")
         first = max(FIRST_FRESH_SEED, *(int(float(word.partition("=")[2])) + 1 for word in self._seeds))
         fresh = [f"seed={first + n}" for n in range(self._settings.confirm_seeds)]
-        jobs = self._jobs(best.params, f"winner-{best.number:03d}", fresh)
+        folder = f"winner-{best.number:03d}"
+        jobs = self._jobs(best.params, folder, fresh, _budget_words(self._budget(best.params, folder, fresh)))
         failures = [o.problem for o in self._launcher.run(self._launcher.unfinished(jobs)) if o.problem]
         returns = final_returns(jobs)
         summary = f"Trial {best.number} scored {best.value:.1f} in the search, which flatters it. On fresh seeds: "
         summary += ", ".join(f"{value:.1f}" for value in returns) + (
             f"; mean {statistics.fmean(returns):.1f}." if returns else ""
         )
-        config = self._config(_words(best.params)) | dict.fromkeys(PATH_KEYS)
+        config = self._config(_words(best.params))
+        if (confirmed := self._stored_config(folder, fresh)) is not None:  # The presets may have changed since.
+            trees.put(confirmed, "trainer.schedule_steps", config["trainer"]["schedule_steps"])
+            config = confirmed | {"seed": config["seed"], "trust_code": False}
+        config |= dict.fromkeys(PATH_KEYS)
         write_atomically(self._directory / "best.yaml", f"# {summary}\n{yaml_files.dump(config)}".encode())
         command = f"{program('rltrain', 'rltrain')} --config-dir {shlex.quote(str(self._directory))} --config-name best"
         logger.info("%s To train with it:\n  %s", summary, command)
         if failures:
             raise TrainingError(f"The winner failed on {len(failures)} of {len(fresh)} fresh seeds. {failures[0]}")
 
-    def _jobs(self, params: dict[str, object], folder: str, seeds: Sequence[str], share: float = 1.0) -> list[Job]:
+    def _jobs(self, params: dict[str, object], folder: str, seeds: Sequence[str], budget: Sequence[str]) -> list[Job]:
         setting = _words(params)
-        trainer, budget = self._config(setting)["trainer"], []
-        if total := trainer["total_steps"]:
-            budget = [f"trainer.total_steps={max(round(total * share), 1)}"]
-            budget += [f"trainer.schedule_steps={trainer['schedule_steps'] or total}"]
         return [
             Job((*self._fixed, *setting, *budget, seed), setting, self._directory / folder / seed) for seed in seeds
         ]
+
+    def _budget(self, params: dict[str, object], folder: str, seeds: Sequence[str]) -> tuple[int | None, int | None]:
+        """The steps of a whole trial, and the length of its schedules. Runs that have begun keep theirs."""
+        trainer = self._config(_words(params))["trainer"]
+        named = self._composer.parse([*self._fixed, *_words(params)]).named()
+        begun = self._stored_config(folder, seeds)
+        if begun is None or "trainer.total_steps" in named or "trainer.schedule_steps" in named:
+            return trainer["total_steps"], trainer["schedule_steps"]
+        # A run's total_steps is that of its stage, but its schedules were set to end with the whole trial.
+        return begun["trainer"]["total_steps"] and begun["trainer"]["schedule_steps"], None
+
+    def _stored_config(self, folder: str, seeds: Sequence[str]) -> Config | None:
+        """That of the first of these runs that has begun."""
+        paths = [RunDirectory(self._directory / folder / seed).config for seed in seeds]
+        return next((stored.read(path).config for path in paths if path.exists()), None)
 
     def _config(self, words: Sequence[str]) -> Config:
         config = check(resolve(self._composer.compose(self._composer.parse([*self._fixed, *words]))))
@@ -183,11 +218,29 @@ class Search:
         ends = {key: getattr(d, "choices", None) or (d.low, d.high) for key, d in self._space.items()}  # type: ignore[attr-defined]
         first = {key: values[0] for key, values in ends.items()}
         for params in [first] + [first | {key: value} for key, values in ends.items() for value in values[1:]]:
-            self._launcher.unfinished(self._jobs(params, "unused", self._seeds[:1]))
+            self._launcher.unfinished(self._jobs(params, "unused", self._seeds[:1], budget=()))
 
 
 def _words(params: dict[str, object]) -> tuple[str, ...]:
     return tuple(f"{key}={value}" for key, value in params.items())
+
+
+def _budget_words(budget: Sequence[int | None], share: float = 1.0) -> list[str]:
+    total_steps, schedule_steps = budget
+    if not total_steps:
+        return []
+    steps = max(round(total_steps * share), 1)
+    return [f"trainer.total_steps={steps}", f"trainer.schedule_steps={schedule_steps or total_steps}"]
+
+
+def _suggest(trial: optuna.Trial, key: str, space: distributions.BaseDistribution) -> None:
+    """A trial that already has a value for `key` keeps it."""
+    if isinstance(space, distributions.IntDistribution):
+        trial.suggest_int(key, space.low, space.high, step=space.step, log=space.log)
+    elif isinstance(space, distributions.FloatDistribution):
+        trial.suggest_float(key, space.low, space.high, log=space.log)
+    elif isinstance(space, distributions.CategoricalDistribution):
+        trial.suggest_categorical(key, space.choices)
 
 
 def _distribution(line: SweepLine, key: str, composer: Composer) -> distributions.BaseDistribution:

@@ -84,7 +84,8 @@ class Callbacks:
 
     def load_state_dict(self, state: State) -> None:
         """Matched by class name and order, since a resumed run may have gained or lost callbacks."""
-        names, states = [name for name, _ in state["states"]], [saved for _, saved in state["states"]]
+        names = [name for name, _ in state["states"]]
+        states = [saved for _, saved in state["states"]]
         for callback in self._stateful:
             if (name := type(callback).__name__) in names:
                 callback.load_state_dict(states.pop(names.index(name)))

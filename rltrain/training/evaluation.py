@@ -9,7 +9,7 @@ import numpy as np
 
 from rltrain import seeds
 from rltrain.agents import Policy
-from rltrain.envs import EnvFactory, make_pool, video
+from rltrain.envs import EnvFactory, Episodes, make_batch, video
 from rltrain.spaces import Spaces
 from rltrain.types import Array
 
@@ -35,50 +35,40 @@ class Evaluator:
         self, policy: Policy, abandon: Callable[[], object] = lambda: False, show: Callable[[Array], None] | None = None
     ) -> list[float] | None:
         """The return of each episode, or None if `abandon` came true first."""
-        actions, count = self.spaces.actions, min(self.envs, self.episodes)
+        count = min(self.envs, self.episodes)
+        cap = self.max_steps if self.spaces.time_limit is None else None
+        episodes = Episodes(self.seed, self.stream, total=self.episodes, max_steps=cap, film=show is not None)
         rng = np.random.default_rng(seeds.sequence(self.seed, seeds.Stream.EVALUATION_ACTIONS))
-        returns, lengths = [0.0] * self.episodes, [0] * self.episodes
-        waiting, free = iter(range(self.episodes)), list(range(count))
+        returns = [0.0] * self.episodes
         memory = self.spaces.blank(count, policy.memory_size).memory
-        playing: dict[int, int] = {}  # The episode in each lane.
-        parts: dict[int, list[Array]] = {}  # Its latest observation.
-        with closing(make_pool(self.factory, count, self.spaces)) as pool:
-            while not abandon():
-                begun = dict(zip(free, waiting, strict=False))
-                calls = [(lane, seeds.integer(self.seed, self.stream, n)) for lane, n in begun.items()]
-                parts.update(zip(begun, pool.call("reset", calls), strict=True))
-                playing.update(begun)
-                if not playing:
-                    return returns
-                lanes, free = list(playing), []
-                obs = pool.stack([parts[lane] for lane in lanes], None if memory is None else memory[lanes])
-                action, state = policy.greedy(obs)
-                chosen = actions.to_env(actions.mix(action, self.epsilon, rng, obs.mask))
-                for lane, outcome in zip(lanes, pool.call("step", zip(lanes, chosen, strict=True)), strict=True):
-                    parts[lane] = outcome.parts
-                    returns[playing[lane]] += outcome.score
-                    lengths[playing[lane]] += 1
-                    if outcome.ended or self._capped(lengths[playing[lane]]):
-                        del playing[lane]
-                        free.append(lane)
+        with closing(make_batch(self.factory, count, episodes, self.spaces)) as envs:
+            envs.start()
+            while len(lanes := envs.playing):
+                if abandon():
+                    return None
+                obs = envs.obs if memory is None else envs.obs._replace(memory=memory[lanes])
+                action, next_memory = policy.greedy(obs)
+                stepped = envs.step(self.spaces.actions.mix(action, self.epsilon, rng, obs.mask))
                 if memory is not None:
-                    memory[lanes] = state
-                    memory[free] = 0
-                if show is not None:
-                    show(*pool.call("render", [(0, None)]))
-        return None
+                    memory[lanes] = next_memory
+                    memory[lanes[stepped.ended]] = 0
+                for episode in stepped.finished:
+                    returns[episode.number] = episode.total_reward
+                    if episode.capped:
+                        self._warn_of_cap()
+                if show is not None and stepped.frame is not None:
+                    show(stepped.frame)
+        return returns
 
     def film(self, policy: Policy, show: Callable[[Array], None], episodes: int = 1) -> None:
         """Play the first episodes again, one after the other, and `show` a frame of each step."""
         replace(self, factory=video.rendering(self.factory), episodes=episodes, envs=1, warned=True)(policy, show=show)
 
-    def _capped(self, length: int) -> bool:
-        capped = self.spaces.time_limit is None and length == self.max_steps
-        if capped and not self.warned:
+    def _warn_of_cap(self) -> None:
+        if not self.warned:
             self.warned = True
             logger.warning(
                 "The env has no time limit, so evaluation episodes are cut at %d steps. "
                 "Set env.max_episode_steps or trainer.eval_max_steps.",
-                length,
+                self.max_steps,
             )
-        return capped

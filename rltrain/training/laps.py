@@ -15,7 +15,8 @@ class Laps:
 
     def book(self, activity: Activity) -> float:
         """Gives the seconds that it booked."""
-        before, self._last = self._last, perf_counter()
+        before = self._last
+        self._last = perf_counter()
         self.seconds[activity] += (lap := self._last - before)
         return lap
 
@@ -25,6 +26,7 @@ class Laps:
 
     def shares(self) -> dict[str, float]:
         """Each activity's share of the time since the last call."""
-        spent, self.seconds = self.seconds, dict.fromkeys(self.seconds, 0.0)
+        spent = self.seconds
+        self.seconds = dict.fromkeys(self.seconds, 0.0)
         total = sum(spent.values())
         return {f"time/share_{activity}": seconds / total for activity, seconds in spent.items()} if total else {}

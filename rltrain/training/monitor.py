@@ -15,14 +15,20 @@ class Monitor:
     def __init__(
         self, agent: Agent, buffer: Buffer, collector: Collector, evaluator: Evaluator, clock: Clock, film: bool
     ) -> None:
-        self.agent, self.buffer, self.collector, self.evaluator, self.clock = agent, buffer, collector, evaluator, clock
+        self.agent = agent
+        self.buffer = buffer
+        self.collector = collector
+        self.evaluator = evaluator
+        self.clock = clock
         self._frame_rate = video.frame_rate(evaluator.factory) if film else None
 
     def start(self, recorder: Recorder, train_seconds: float) -> None:
-        self.recorder, self._logged = recorder, (self.clock.steps, train_seconds)
+        self.recorder = recorder
+        self._logged = (self.clock.steps, train_seconds)
 
     def log(self, metrics: dict[str, float], train_seconds: float) -> None:
-        clock, (steps, seconds) = self.clock, self._logged
+        clock = self.clock
+        steps, seconds = self._logged
         values = metrics | self.agent.scheduled(clock) | self.buffer.scheduled(clock)
         values |= {"buffer_size": len(self.buffer), "updates": clock.updates}
         scalars = {f"train/{name}": value for name, value in values.items()} | self.collector.metrics()

@@ -1,23 +1,22 @@
 """What the `trainer` config group builds: budgets, pacing and the periodic work."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge
 
 from rltrain.errors import UsageError
+from rltrain.marks import Budget, Fixed, split_marks
 from rltrain.ranges import Count, Finite, Positive, PositiveInt
 from rltrain.types import Clock
-
-BUDGETS = ("total_steps", "max_updates", "max_minutes", "stop_at_return")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    total_steps: PositiveInt | None
-    max_updates: PositiveInt | None
-    max_minutes: Positive | None
-    stop_at_return: Finite | None
+    total_steps: Annotated[PositiveInt | None, Budget]
+    max_updates: Annotated[PositiveInt | None, Budget]
+    max_minutes: Annotated[Positive | None, Budget]
+    stop_at_return: Annotated[Finite | None, Budget]
     schedule_steps: PositiveInt | None  # Filled in before the trainer is built.
     warmup_steps: Count
     update_every: PositiveInt
@@ -34,7 +33,7 @@ class Settings:
     histogram_every: Count
     threads: PositiveInt | Literal["auto"]
     callbacks: list[Any]
-    actors: Count
+    actors: Annotated[Count, Fixed]
     actor_backend: Literal["process", "ray"]
     ray_address: str | None
     actor_batch_steps: PositiveInt
@@ -43,8 +42,9 @@ class Settings:
     actor_restarts: Count
 
     def __post_init__(self) -> None:
-        if all(getattr(self, name) is None for name in BUDGETS):
-            raise UsageError(f"The run would never end. Set one of {', '.join('trainer.' + name for name in BUDGETS)}.")
+        budgets = [field.name for field in fields(self) if Budget in split_marks(field.type)[1]]
+        if all(getattr(self, name) is None for name in budgets):
+            raise UsageError(f"The run would never end. Set one of {', '.join('trainer.' + name for name in budgets)}.")
         if self.actor_backend == "ray" and (not self.actors or self.ray_address in (None, "", "local")):
             raise UsageError(
                 "trainer.actor_backend=ray needs trainer.actors above 0, and trainer.ray_address set to HOST:PORT of "

@@ -10,7 +10,7 @@ import torch
 from rltrain.agents import Agent
 from rltrain.buffers import Buffer
 from rltrain.runs import Recorder
-from rltrain.signals import Signals
+from rltrain.system.signals import Signals
 from rltrain.training.callbacks import Callbacks, Run
 from rltrain.training.collector import Collector, CollectorLost
 from rltrain.training.evaluation import Evaluator
@@ -28,8 +28,11 @@ class Trainer:
         self, settings: Settings, agent: Agent, buffer: Buffer, collector: Collector, evaluator: Evaluator
     ) -> None:
         buffer.check_pacing(settings.warmup_steps, settings.update_every, settings.updates_per_round)
-        self.settings, self.agent, self.buffer = settings, agent, buffer
-        self.collector, self.callbacks = collector, Callbacks(settings.callbacks)
+        self.settings = settings
+        self.agent = agent
+        self.buffer = buffer
+        self.collector = collector
+        self.callbacks = Callbacks(settings.callbacks)
         self.clock = Clock(warmup_steps=settings.warmup_steps, schedule_steps=settings.schedule_steps or 1)
         self.view = Run(agent, self.clock)
         self.monitor = Monitor(agent, buffer, collector, evaluator, self.clock, film=settings.eval_video)
@@ -53,11 +56,15 @@ class Trainer:
 
     def run(self, recorder: Recorder, signals: Signals) -> None:
         """Until a budget, a callback or a signal ends it. `reason` stays None after a signal."""
-        self.recorder, self.signals, self.reason = recorder, signals, None
-        self.view.run_dir, self.view._write = recorder.directory.path, recorder.scalars
+        self.recorder = recorder
+        self.signals = signals
+        self.reason = None
+        self.view.run_dir = recorder.directory.path
+        self.view._write = recorder.scalars
         self._origin = time.perf_counter() - self._seconds
         self.monitor.start(recorder, self.train_seconds)
-        next_chore, next_refresh = 0.0, 0.0
+        next_chore = 0.0
+        next_refresh = 0.0
         self.callbacks.call("on_start", self.view)
         self.collector.laps.skip()
         while not signals.received and not self._ending():
@@ -74,7 +81,8 @@ class Trainer:
 
     def end(self, recorder: Recorder, status: str, reason: str) -> None:
         """Tell the callbacks, once, and close the records."""
-        told, self.view.status = self.view.status != "running", status
+        told = self.view.status != "running"
+        self.view.status = status
         try:
             if not told:
                 self.callbacks.call("on_end", self.view)
@@ -82,7 +90,8 @@ class Trainer:
             recorder.close(self.clock, self.train_seconds, status, reason)
 
     def _collect(self) -> bool:
-        clock, count = self.clock, self.collector.count
+        clock = self.clock
+        count = self.collector.count
         self._collecting = True
         try:
             collected = self.collector.collect(clock)
@@ -96,8 +105,8 @@ class Trainer:
         for lane in range(first_lane, first_lane + count) if after_gap else ():
             self.buffer.cut_episode(lane)
         self.buffer.add(self.agent.observe(step, clock), first_lane)
-        for place, total_reward, length in episodes:  # Envs' steps are numbered in order, so no two episodes share one.
-            self.recorder.episode(Episode(clock.steps + place + 1, total_reward, length))
+        for episode in episodes:  # Envs' steps are numbered in order, so no two episodes share one.
+            self.recorder.episode(Episode(clock.steps + episode.row + 1, episode.total_reward, episode.length))
         clock.steps += count
         clock.episodes += len(episodes)
         self.view.step = step
@@ -105,7 +114,9 @@ class Trainer:
         return True
 
     def _learn(self) -> None:
-        clock, settings, laps = self.clock, self.settings, self.collector.laps
+        clock = self.clock
+        settings = self.settings
+        laps = self.collector.laps
         since_warmup = clock.steps - self._refill_from - settings.warmup_steps
         for _ in range(settings.updates_due(since_warmup - self.collector.count, since_warmup)):
             if not self.buffer.ready or clock.updates == settings.max_updates or self.view.stopping:
@@ -162,7 +173,8 @@ class Trainer:
             self._count_chore_time()
             if returns is None:
                 return
-            self.view.returns, self._evaluation = returns, float(np.mean(returns))
+            self.view.returns = returns
+            self._evaluation = float(np.mean(returns))
             self.callbacks.call("on_evaluation", self.view)
         self._done_at["eval"] = self.clock.steps
 
@@ -174,7 +186,8 @@ class Trainer:
 
     def _count_chore_time(self) -> None:
         now = time.perf_counter() - self._origin
-        self._seconds, self._chore_seconds = now, self._chore_seconds + now - self._seconds
+        self._chore_seconds += now - self._seconds
+        self._seconds = now
         self.collector.laps.skip()
 
     def state_dict(self) -> State:
@@ -198,8 +211,12 @@ class Trainer:
         for name, count in state["counters"].items():
             setattr(self.clock, name, count)
         self._seconds, self._chore_seconds = state["seconds"]
-        self._done_at, self._refill_from, self._evaluation = state["done_at"], state["refill_from"], state["evaluation"]
-        self.view.metrics, self.view.returns, self.view.stopping = state["metrics"], state["returns"], state["stopping"]
+        self._done_at = state["done_at"]
+        self._refill_from = state["refill_from"]
+        self._evaluation = state["evaluation"]
+        self.view.metrics = state["metrics"]
+        self.view.returns = state["returns"]
+        self.view.stopping = state["stopping"]
         self.callbacks.load_state_dict(state["callbacks"])
         torch.set_rng_state(torch.tensor(state["torch_rng"]))
         if buffer is not None:

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import rltrain
-from rltrain.compilation import Kernel
+from rltrain.kernels import Kernel
 from rltrain.types import Clock
 from tests.helpers import AGENTS, AVERAGED, HELD_NOISE, compose, make_trainer, same_tensors, tensors, tiny
 from tests.tasks import SPACES, Witness

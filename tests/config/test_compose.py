@@ -5,18 +5,13 @@ import gymnasium as gym
 import pytest
 
 from rltrain import UsageError
-from rltrain.config import trees
+from rltrain.config import trees, yaml_files
 from rltrain.config.compose import Composer
 from rltrain.config.sources import family
-from tests.helpers import AGENTS, ROOT, compose, make_trainer
+from tests.helpers import AGENTS, ROOT, compose, make_trainer, write
 
 LANDER = ("agent=rainbow", "env=LunarLander-v3")
 FAMILIES = {"atari": "ALE/Pong-v5", "minatar": "MinAtar/Breakout-v1"}
-
-
-def write(name, content):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
 
 
 @pytest.mark.parametrize("preset", Composer().presets())
@@ -88,6 +83,12 @@ def test_yaml_as_people_save_it(encoding, marker, newline):
     assert (config["agent"]["lr"], config["env"]["kwargs"]) == (1e-4, {"name": "café"})
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["°C", "±", "€", "ÉÈ", "½"])
+def test_a_very_short_file_is_not_misread(encoding, text):
+    assert yaml_files.decode(f"a: {text}".encode(encoding), Path()) == f"a: {text}"
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(60))
 
 
@@ -96,6 +97,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for 
     [
         ("a: 1\nb:\n\tc: 2\n", "mine.yaml, line 3: not valid YAML"),
         ("a: 1\na: 2\n", "mine.yaml, line 2: .*duplicate key"),
+        (b"a: \x81\xe9\n", "not text in an encoding"),
         ("- a\n", "mine.yaml, line 1: a config file must hold"),
         ("a: 1\nb: \x00\n", "mine.yaml, line 2: a character"),
         (BOMB, r"line \d+: .* at most 20,000 values"),
@@ -106,7 +108,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for 
         ("defaults: [default, _self_]\ntotal_step: 5\n", "Did you mean trainer.total_steps"),
         ("defaults: [default, _self_]\ntotal_steps: ${nope}\n", "trainer.total_steps: .*nope"),
     ],
-    ids=lambda value: value[:20],
+    ids=lambda value: str(value[:20]),
 )
 def test_bad_yaml(content, message):
     write("conf/trainer/mine.yaml", content)

@@ -13,8 +13,8 @@ import pytest
 
 import rltrain
 from rltrain import TrainingError, UsageError
+from rltrain.archives import archive
 from rltrain.cli import main
-from rltrain.storage import archive
 from tests.helpers import SIGNAL_AT, assert_same_run, command, events, snapshots, summary, tiny
 
 WORDS = tiny("rainbow")

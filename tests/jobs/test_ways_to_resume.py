@@ -70,7 +70,8 @@ def test_a_finished_run_says_so_and_stays_as_it_is(run, words, capsys):
         (["resume=run/best"], "weights only"),
         (["resume=run/tensorboard"], "neither a run directory nor a snapshot"),
         (["resume=run/snapshots/step-000000048", "run_dir=run"], "newer snapshots"),
-        ([*WORDS, "init_from=run", "network.hidden=[8,9]"], r"is \[8, 8\] there and \[9, 8\] here"),
+        ([*WORDS, "init_from=run", "network.hidden=[8,9]"], r"network.hidden is \[8, 8\] there and \[8, 9\] here"),
+        ([*WORDS, "init_from=run", "env=Acrobot-v1"], r"is \[8, 4\] there and \[8, 6\] here"),
     ],
 )
 def test_refusals_change_nothing(run, words, message):

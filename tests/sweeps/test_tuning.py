@@ -7,8 +7,8 @@ import yaml
 import rltrain
 from rltrain.cli import main
 from rltrain.sweeps.launching import Launcher
-from rltrain.sweeps.process import Outcome
-from tests.helpers import same_tensors, summary, tiny
+from rltrain.sweeps.process import Exit
+from tests.helpers import config_of, same_tensors, summary, tiny, write
 
 pytest.importorskip("optuna")
 
@@ -40,7 +40,7 @@ def test_pruning_divergence_and_resuming(monkeypatch, capsys):
         if len(launched) > 12 and not Path("stopped").exists():
             Path("stopped").touch()
             raise rltrain.Interrupted(2)
-        return [Outcome(main(job.command), "diverged") for job in jobs]
+        return [Exit(main(job.command), "diverged") for job in jobs]
 
     monkeypatch.setattr(Launcher, "run", run_here)
     words = "hydra.sweeper.n_trials=10", "seed=4,5", "hydra.sweeper.prune_after=1", "env.kwargs.pay=0.1,0.5,0.8,9"
@@ -58,6 +58,29 @@ def test_pruning_divergence_and_resuming(monkeypatch, capsys):
     assert rows[0]["setting"].endswith("pay=0.8")
     assert "On fresh seeds: 12.0" in capsys.readouterr().out
     assert main([*STUDY, *words, "agent.gamma=0.5"]) == 2
+
+
+def test_a_trial_in_flight_keeps_its_preset_and_its_budget(monkeypatch):
+    def run_here(self, jobs):
+        if Path("study/trial-000").exists() and not Path("stopped").exists():
+            Path("stopped").touch()
+            raise rltrain.Interrupted(2)
+        return [Exit(main([*self._composer.flags(), *job.command])) for job in jobs]
+
+    monkeypatch.setattr(Launcher, "run", run_here)
+    words = [word for word in STUDY if not word.startswith(("preset=", "trainer.total_steps="))]
+    words += ["--config-dir=conf", "preset=dqn/mine", "hydra.sweeper.n_trials=1", "hydra.sweeper.seeds=1"]
+    write("conf/preset/dqn/mine.yaml", "{agent: {gamma: 0.5}, trainer: {total_steps: 40}}")
+    assert main(words) == 130
+    assert summary("study/trial-000/seed=1")["steps"] == 10
+    write("conf/preset/dqn/mine.yaml", "{agent: {gamma: 0.6}, trainer: {total_steps: 16}}")
+    assert main(words) == 0
+    assert summary("study/trial-000/seed=1")["steps"] == 40
+    assert config_of("study/trial-000/seed=1")["agent"]["gamma"] == 0.5
+    winner = Path("study/best.yaml").read_text()
+    write("conf/preset/dqn/mine.yaml", "{agent: {gamma: 0.7}, trainer: {total_steps: 20}}")
+    assert main(words) == 0
+    assert Path("study/best.yaml").read_text() == winner
 
 
 @pytest.mark.parametrize(

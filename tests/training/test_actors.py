@@ -4,17 +4,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import rltrain
+from rltrain.archives import read_state
+from rltrain.kernels import has_compiler
+from rltrain.optimizers import Optimizer
 from rltrain.runs import Snapshot
-from rltrain.storage import read_state
 from rltrain.training.actors import transports
 from rltrain.training.actors.actor import Actor
+from rltrain.types import Observation
 from tests.helpers import (
     AVERAGED,
     HELD_NOISE,
     background,
-    children,
     events,
     snapshots,
     summary,
@@ -22,6 +25,7 @@ from tests.helpers import (
     tensors,
     tiny,
     wait_for,
+    workers,
 )
 
 ENDLESS = (
@@ -58,7 +62,7 @@ class InTurn(transports.Transport):
 
 @pytest.fixture
 def in_turn(monkeypatch):
-    monkeypatch.setattr("rltrain.config.build.Processes", InTurn)
+    monkeypatch.setattr("rltrain.jobs.build.Processes", InTurn)
 
 
 def stored(run_dir):
@@ -104,6 +108,23 @@ def test_a_resume_keeps_the_buffer_and_joins_no_episodes():
     assert {row["length"] for row in table(run_dir, "episodes.csv")} == {3}
 
 
+@pytest.mark.skipif(not has_compiler(), reason="no C++ compiler")
+@pytest.mark.usefixtures("in_turn")
+@pytest.mark.parametrize("agent", ["dqn", "td3"])
+def test_actors_run_a_compiled_policy_that_follows_the_learner_and_build_nothing_else(agent):
+    words = "trainer.actors=1", "trainer.publish_every=32", "agent.optimizer.eps=1e-3", "compile=true"
+    run_dir = rltrain.train(*tiny(agent), *words).run_dir
+    assert "Actor 0 has started, and its policy is compiled." in (run_dir / "train.log").read_text()
+    acting = InTurn.latest.actors[0]._parts[0]
+    assert {name.partition(".")[0] for name, _ in acting.named_parameters()} == {"policy"}
+    assert not any(isinstance(module, Optimizer) for module in acting.modules())
+    acting.policy.load_state_dict({name: torch.randn_like(x) for name, x in acting.policy.state_dict().items()})
+    noise = None if agent == "dqn" else np.zeros((1, 1), np.float32)
+    for row in np.random.default_rng(0).normal(size=(20, 1, *acting.spaces.leaves[0].shape)):
+        obs = Observation((row.astype(np.float32),))
+        assert acting.explore(obs, noise)[0] == pytest.approx(acting.policy.greedy(obs)[0], abs=1e-4)
+
+
 def test_an_actors_exception_is_shown_with_its_traceback():
     words = *tiny(env="tests.tasks:Walk-v0"), "env.kwargs={fault:raise,at:40}", "trainer.actors=1", "run_dir=run"
     with pytest.raises(rltrain.TrainingError, match=r"(?s)actor 0 raised.*tasks\.py.*the gearbox broke"):
@@ -116,7 +137,7 @@ def test_a_killed_actor_is_replaced_up_to_the_limit():
         for _ in range(2):
             before = snapshots("run")[-1:]
             wait_for(lambda before=before: not set(before) & set(snapshots("run")) and snapshots("run"))
-            os.kill(*children(learner.pid), signal.SIGKILL)
+            os.kill(*workers(learner.pid), signal.SIGKILL)
         output, _ = learner.communicate(timeout=120)
     assert learner.returncode == 1
     assert output.count("Starting another") == 1
@@ -127,7 +148,7 @@ def test_a_killed_actor_is_replaced_up_to_the_limit():
 def test_a_killed_learner_leaves_no_process():
     with background(*tiny(), *ENDLESS, "trainer.actors=2") as learner:
         wait_for(lambda: snapshots("run"))
-        assert len(children(learner.pid)) == 2
+        assert len(workers(learner.pid)) == 2
         learner.kill()
         learner.communicate(timeout=60)  # The actors share its output, which therefore ends only when they do.
 

@@ -11,7 +11,9 @@ import torch
 
 from rltrain import seeds
 from rltrain.agents import Agent
-from rltrain.envs import EnvFactory, make_pool
+from rltrain.envs import EnvFactory, Episodes, make_batch
+from rltrain.kernels import Backend, start_backend
+from rltrain.optimizers import flatten_parameters
 from rltrain.spaces import Spaces
 from rltrain.training.collector import Collected, LocalCollector
 from rltrain.types import Array, Clock
@@ -23,7 +25,8 @@ class Recipe:
     factory: EnvFactory
     spaces: Spaces
     seed: int
-    exploration_scale: float
+    exploration_scale: float = 1.0
+    backend: Backend = "eager"
 
 
 class Request(NamedTuple):
@@ -38,12 +41,15 @@ class Reply(NamedTuple):
     version: int
     waited: float  # The seconds between the last reply and this request.
     busy: float
+    backend: Backend
     error: str | None = None  # A traceback.
 
 
 class Actor:
     def __init__(self, recipe: Recipe) -> None:
-        self._recipe, self._idle_since = recipe, time.perf_counter()
+        self._recipe = recipe
+        self._idle_since = time.perf_counter()
+        self._backend: Backend = "eager"
         self._parts: tuple[Agent, LocalCollector] | None = None
 
     def serve(self, request: Request) -> Reply:
@@ -54,9 +60,10 @@ class Actor:
                 agent.policy.load_state_dict({name: torch.tensor(array) for name, array in request.weights.items()})
             collected = [collector.collect(request.clock) for _ in range(request.steps)]
         except Exception:
-            return Reply([], request.version, 0.0, 0.0, traceback.format_exc())
-        waited, self._idle_since = start - self._idle_since, time.perf_counter()
-        return Reply(collected, request.version, waited, self._idle_since - start)
+            return Reply([], request.version, 0.0, 0.0, self._backend, traceback.format_exc())
+        waited = start - self._idle_since
+        self._idle_since = time.perf_counter()
+        return Reply(collected, request.version, waited, self._idle_since - start, self._backend)
 
     def close(self) -> None:
         if self._parts is not None:
@@ -65,12 +72,14 @@ class Actor:
     def _build(self) -> tuple[Agent, LocalCollector]:
         recipe = self._recipe
         torch.set_num_threads(1)
-        agent, count = recipe.make_agent(), recipe.factory.num_envs
+        agent = recipe.make_agent()
+        count = recipe.factory.num_envs
+        flatten_parameters(agent.policy)  # As the learner's optimizer does, so that its compiled library fits here too.
+        kernels = agent.rehearse(recipe.spaces.blank(count, agent.policy.memory_size), batch=None)
+        self._backend = start_backend(kernels, recipe.backend)
         agent.rng = np.random.default_rng(seeds.sequence(recipe.seed, seeds.Stream.AGENT))
         agent.exploration_scale = recipe.exploration_scale
-        collector = LocalCollector(
-            make_pool(recipe.factory, count, recipe.spaces), count, agent, recipe.seed, replay=False
-        )
+        collector = LocalCollector(make_batch(recipe.factory, count, Episodes(recipe.seed), recipe.spaces), agent)
         collector.start()
         self._idle_since = time.perf_counter()
         return agent, collector

@@ -8,7 +8,7 @@ from collections import deque
 
 from rltrain import seeds
 from rltrain.agents import Agent
-from rltrain.compilation import to_array
+from rltrain.kernels import Backend, to_array
 from rltrain.training.actors.actor import Recipe, Reply, Request
 from rltrain.training.actors.transports import Transport
 from rltrain.training.collector import Collected, Collector, CollectorLost
@@ -27,16 +27,26 @@ class ActorCollector(Collector):
 
     def __init__(self, transport: Transport, recipe: Recipe, agent: Agent, settings: Settings) -> None:
         super().__init__(recipe.factory.num_envs)
-        self._transport, self._recipe, self._agent, self._settings = transport, recipe, agent, settings
+        self._transport = transport
+        self._recipe = recipe
+        self._agent = agent
+        self._settings = settings
         self._starts = [0] * settings.actors  # How often each has been started, which gives it new seeds.
         self._versions: dict[int, int | None] = {}  # The step at which each running actor's weights were published.
         self._new: set[int] = set()
         self._weights: dict[str, Array] = {}
-        self._version, self._published_at = 0, -settings.publish_every
+        self._version = 0
+        self._published_at = -settings.publish_every
         self._steps: deque[Collected] = deque()
-        self._deaths, self._silence = 0, 0.0
+        self._deaths = 0
+        self._silence = 0.0
         self._replies: list[tuple[int, float, float]] = []  # Since the last log: lag, seconds waited and busy.
-        self._waited, self._logged_at = 0.0, time.perf_counter()
+        self._waited = 0.0
+        self._logged_at = time.perf_counter()
+
+    def use_backend(self, backend: Backend) -> None:
+        """Actors run on the CPU, whatever the learner's device."""
+        self._recipe = dataclasses.replace(self._recipe, backend="eager" if backend == "eager" else "compiled")
 
     def collect(self, clock: Clock) -> Collected | None:
         if not self._versions:
@@ -57,7 +67,9 @@ class ActorCollector(Collector):
                 "actors/policy_lag": statistics.fmean(lags),
                 "actors/actor_waiting": sum(waited) / sum(waited + busy),
             }
-        self._replies, self._waited, self._logged_at = [], 0.0, now
+        self._replies = []
+        self._waited = 0.0
+        self._logged_at = now
         return found
 
     def close(self) -> None:
@@ -71,7 +83,8 @@ class ActorCollector(Collector):
         return []
 
     def _start(self, index: int) -> None:
-        actors, spread = self._settings.actors, self._settings.actor_spread
+        actors = self._settings.actors
+        spread = self._settings.actor_spread
         seed = seeds.integer(self._recipe.seed, seeds.Stream.ACTORS, index, self._starts[index])
         scale = spread ** (1 - 2 * index / (actors - 1)) if actors > 1 else 1.0
         self._transport.start(index, dataclasses.replace(self._recipe, seed=seed, exploration_scale=scale))
@@ -82,7 +95,8 @@ class ActorCollector(Collector):
     def _ask(self, index: int, clock: Clock) -> None:
         if clock.steps - self._published_at >= self._settings.publish_every:
             self._weights = {name: to_array(x).copy() for name, x in self._agent.policy.state_dict().items()}
-            self._version, self._published_at = clock.updates, clock.steps
+            self._version = clock.updates
+            self._published_at = clock.steps
         weights = None if self._versions[index] == self._published_at else self._weights
         self._versions[index] = self._published_at
         steps = max(self._settings.actor_batch_steps // self.count, 1)
@@ -107,6 +121,8 @@ class ActorCollector(Collector):
     def _take(self, index: int, reply: Reply, clock: Clock) -> None:
         if reply.error is not None:
             raise CollectorLost(f"actor {index} raised an exception:\n{reply.error.rstrip()}")
+        if index in self._new:
+            logger.debug("Actor %d has started, and its policy is %s.", index, reply.backend)
         self._replies = [*self._replies[-999:], (clock.updates - reply.version, reply.waited, reply.busy)]
         for collected in reply.collected:
             self._steps.append(collected._replace(first_lane=index * self.count, after_gap=index in self._new))

@@ -7,9 +7,9 @@ from multiprocessing import connection
 from typing import Any
 
 from rltrain.errors import UsageError, describe, needing_extra
-from rltrain.signals import SIGNALS
+from rltrain.system.signals import SIGNALS
+from rltrain.system.workers import Worker, WorkerDied
 from rltrain.training.actors.actor import Actor, Recipe, Reply, Request
-from rltrain.workers import Worker, WorkerDied
 
 
 class Transport:

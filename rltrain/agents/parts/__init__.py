@@ -1,0 +1,1 @@
+"""The small parts that agents are made of."""

@@ -1,0 +1,59 @@
+"""The DQN family's policy: the legal action of highest value."""
+
+import torch
+from torch import Tensor
+
+from rltrain.agents.policy import Policy
+from rltrain.networks import Head, Net
+from rltrain.networks.features import Featurizer
+from rltrain.optimizers import Target
+from rltrain.types import Observation
+
+# Where an agent's state has each set of weights.
+LATEST = "policy.net."
+AVERAGE = "policy.average.network."
+
+
+class QPolicy(Policy):
+    """Training explores with `net`. Everything else plays with `average`, if there is one."""
+
+    def __init__(self, featurizer: Featurizer, net: Net, head: Head, dueling: bool) -> None:
+        super().__init__(featurizer)
+        self.net = net
+        self.head = head
+        self.dueling = dueling
+        self.memory_size = net.memory_size
+        self.average: Target | None = None
+
+    def forward(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        return self._act(self.net if self.average is None else self.average.network, obs, noise)
+
+    @torch.no_grad()
+    def explore(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, ...]:
+        return tuple(output for output in self._act(self.net, obs, noise) if output is not None)
+
+    def per_action(self, outputs: Tensor) -> Tensor:
+        """The network's outputs as [B, actions, head size]. Dueling: Wang et al. (2016), equation 9."""
+        outputs = outputs.unflatten(-1, (-1, self.head.size))
+        if not self.dueling:
+            return outputs
+        value = outputs[:, :1]
+        advantage = outputs[:, 1:]
+        return value + advantage - advantage.mean(1, keepdim=True)
+
+    def best(self, per_action: Tensor, mask: Tensor | None) -> Tensor:
+        """The legal action of highest value, as [B, 1]."""
+        values = self.head.value(per_action)
+        return (values if mask is None else torch.where(mask, values, -torch.inf)).argmax(-1, keepdim=True)
+
+    def inherit(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Another agent's weights, with those that it played with in each of this policy's networks."""
+        played = AVERAGE if any(name.startswith(AVERAGE) for name in weights) else LATEST
+        network = {name.removeprefix(played): x for name, x in weights.items() if name.startswith(played)}
+        rest = {name: x for name, x in weights.items() if not name.startswith((LATEST, AVERAGE))}
+        places = [LATEST] if self.average is None else [LATEST, AVERAGE]
+        return rest | {place + name: x for place in places for name, x in network.items()}
+
+    def _act(self, net: Net, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        outputs, memory = net.step(self.featurizer(obs.leaves), obs.memory, noise)
+        return self.best(self.per_action(outputs), obs.mask), memory

@@ -1,0 +1,70 @@
+"""PPO's policy: a distribution over actions, and the value of the state."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rltrain.agents.policy import Policy
+from rltrain.networks import Net, NetworkSettings
+from rltrain.networks.distributions import Choices, Gaussian
+from rltrain.networks.features import Featurizer
+from rltrain.types import Observation
+
+
+class StochasticPolicy(Policy):
+    """The actor and the critic. The critic is here because its recurrent state has to follow each episode too."""
+
+    def __init__(
+        self,
+        featurizer: Featurizer,
+        network: NetworkSettings,
+        distribution: Choices | Gaussian,
+        shared: bool,
+        critic: bool,
+    ) -> None:
+        """Without `critic`, it has one only if that shares the actor's network or its recurrent state."""
+        super().__init__(featurizer)
+        self.distribution = distribution
+        actor_outputs = (distribution.size, 0.01)
+        critic_outputs = (1, 1.0)
+        if shared:
+            outputs = [[actor_outputs, critic_outputs]]
+        else:
+            outputs = [[actor_outputs], [critic_outputs]] if critic or network.memory else [[actor_outputs]]
+        self.nets = torch.nn.ModuleList(Net(network, featurizer.shapes, parts) for parts in outputs)
+        self.memory_size = sum(net.memory_size for net in self._nets())
+
+    def forward(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        if obs.memory is None:
+            outputs = self.nets[0](self.featurizer(obs.leaves))[:, : self.distribution.size]
+            memory = None
+        else:
+            outputs, _, memory = self.both(obs)
+        if noise is None:
+            return self.distribution.mode(outputs, obs.mask), memory
+        return self.distribution.sample(outputs, obs.mask, noise), memory
+
+    def both(self, obs: Observation[Tensor], restart: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The distribution's inputs, the value and the next state. With `restart` [T, B], rows are sequences."""
+        features = self.featurizer(obs.leaves)
+        nets = self._nets()
+        memory = None
+        if obs.memory is None:
+            outputs = [net(features) for net in nets]
+        elif restart is None:
+            steps = [
+                net.step(features, state) for net, state in zip(nets, obs.memory.chunk(len(nets), -1), strict=True)
+            ]
+            outputs = [step[0] for step in steps]
+            memory = torch.cat([step[1] for step in steps], -1)
+        else:
+            states = obs.memory.chunk(len(nets), -1)
+            outputs = [net.unroll(features, state, restart) for net, state in zip(nets, states, strict=True)]
+        return outputs[0][:, : self.distribution.size], outputs[-1][:, -1], memory
+
+    def own_part(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {name: x for name, x in weights.items() if len(self.nets) == 2 or not name.startswith("nets.1.")}
+
+    def _nets(self) -> list[Any]:
+        return list(self.nets)

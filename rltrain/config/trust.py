@@ -1,0 +1,51 @@
+"""What a stored config would run beyond rltrain's own parts. None of that runs without the user's permission."""
+
+import functools
+import re
+from collections.abc import Collection, Iterator, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from rltrain.config.compose import GROUPS
+from rltrain.config.overrides import INVOCATION
+from rltrain.config.trees import Config
+from rltrain.errors import UsageError
+
+
+@functools.cache
+def built_in() -> frozenset[str]:
+    """Each `_target_` in the packaged groups. A prefix such as `rltrain.` would also reach all that rltrain imports."""
+    folder = Path(str(resources.files("rltrain.conf")))
+    text = "\n".join(path.read_text("utf-8") for group in GROUPS for path in (folder / group).rglob("*.yaml"))
+    return frozenset(re.findall(r"_target_: (rltrain\.[\w.]+)", text))
+
+
+def foreign_code(config: Config, sections: Sequence[str] | None = None) -> set[str]:
+    """What the config, or these sections of it, would import or call beyond the built-in parts."""
+    chosen = [key for key in config if key not in INVOCATION] if sections is None else sections
+    return set(_walk([config[key] for key in chosen]))
+
+
+def require(names: Collection[str], path: Path, permission: str = "trust_code=true") -> None:
+    if names:
+        raise UsageError(
+            f"The config saved in {path} names code that is not part of rltrain: {', '.join(sorted(names))}. "
+            f"None of it has been run. If you trust it, add {permission}."
+        )
+
+
+def _walk(node: Any) -> Iterator[str]:
+    if isinstance(node, dict):
+        if "_target_" in node and str(node["_target_"]) not in built_in():
+            yield str(node["_target_"])
+        if ":" in str(node.get("id")):  # An env's module.
+            yield str(node["id"]).rpartition(":")[0]
+        if node.get("actor_backend") == "ray":  # Its answers are pickles.
+            yield f"a Ray cluster ({node.get('ray_address') or 'no address'})"
+        yield from _walk(list(node.values()))
+    elif isinstance(node, list | tuple):
+        for child in node:
+            yield from _walk(child)
+    elif "${" in str(node):
+        yield str(node)

@@ -1,0 +1,161 @@
+"""Running one job to its end."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from rltrain import seeds
+from rltrain.config import stored, trees
+from rltrain.config.compose import Composer
+from rltrain.config.overrides import INVOCATION, Overrides
+from rltrain.config.trees import Config
+from rltrain.envs import EnvFailure
+from rltrain.errors import Interrupted, TrainingError, UsageError
+from rltrain.jobs import execution, messages, startup
+from rltrain.jobs.build import build_trainer
+from rltrain.jobs.plan import Plan, make_plan
+from rltrain.kernels import choose_device
+from rltrain.marks import Budget
+from rltrain.runs import Display, Recorder
+from rltrain.runs.recorder import Description
+from rltrain.system.ram import TooLarge
+from rltrain.system.signals import Signals
+from rltrain.training import Trainer
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Result:
+    run_dir: Path
+    summary: dict[str, Any]  # The contents of summary.json.
+
+
+class Checked(NamedTuple):
+    cores: int | None  # What the job needs, or None if it has finished.
+    warning: str | None
+
+
+def run_job(composer: Composer, given: Overrides) -> Result:
+    with Signals() as signals, Display().active() as display, make_plan(composer, given) as plan:
+        if plan.warning:
+            logger.warning("%s", plan.warning)
+        if _is_finished(plan):
+            logger.info("The run in %s has already finished.", plan.directory.path)
+            messages.suggest_next_steps(plan, plan.directory.read_summary())
+        else:
+            device = choose_device(plan.config["device"])
+            try:
+                with _torch_settings(plan.config), build_trainer(plan.config, device) as trainer:
+                    _train(trainer, plan, signals, display)
+            except EnvFailure as error:
+                raise TrainingError(f"Training could not start: {error}.") from error
+        return Result(plan.directory.path, plan.directory.read_summary())
+
+
+def check_job(composer: Composer, given: Overrides, build: bool, here: bool) -> Checked:
+    """Refuse what `run_job` would, without training.
+
+    Without `build` only the config is checked, and a job that would choose its threads counts as having one.
+    Unless the job will run `here`, this machine's limits do not count.
+    """
+    with make_plan(composer, given) as plan:
+        if _is_finished(plan):
+            return Checked(None, plan.warning)
+        if here:
+            choose_device(plan.config["device"])
+        threads = execution.given_threads(plan) or 1
+        if build and plan.snapshot is None:
+            try:
+                with build_trainer(plan.config, torch.device("cpu")) as trainer:
+                    startup.restore(trainer, plan)
+                    threads = execution.choose_threads(plan, trainer.agent)
+            except TooLarge:
+                if here:
+                    raise
+            except EnvFailure as error:
+                raise UsageError(f"Training could not start: {error}.") from error
+        return Checked(threads + plan.config["trainer"]["actors"], plan.warning)
+
+
+def _train(trainer: Trainer, plan: Plan, signals: Signals, display: Display) -> None:
+    config = plan.config
+    directory = plan.directory
+    startup.restore(trainer, plan)
+    torch.set_num_threads(threads := execution.choose_threads(plan, trainer.agent))
+    backend = execution.start_kernels(trainer, plan)
+    trainer.collector.use_backend(backend)
+    hparams = {key: value for key, value in trees.leaves(config) if not trees.within(key, *INVOCATION)}
+    about = Description(
+        config_text=stored.Stored(config, plan.command).text(),
+        hparams=hparams,
+        env_id=config["env"]["id"],
+        spaces=trainer.agent.spaces,
+        backend=backend,
+        threads=threads,
+        keep_snapshots=trainer.settings.keep_snapshots,
+    )
+    recorder = Recorder(directory, about, display)
+    signals.defer()
+    try:
+        recorder.open(plan.snapshot)
+        display.log_to(directory.path / "train.log")
+        display.panel(messages.facts(plan, trainer, backend, threads))
+        if trainer.settings.warmup_steps >= (trainer.settings.total_steps or float("inf")):
+            logger.warning("trainer.total_steps ends the run within trainer.warmup_steps, before any update.")
+        trainer.run(recorder, signals)
+        stopped_by = None if trainer.reason else Interrupted(signals.received or 0)
+        trainer.end(recorder, "interrupted" if stopped_by else "finished", trainer.reason or str(stopped_by))
+    except Exception as error:
+        message = f"Training stopped at step {trainer.present_step}: {messages.cause(error)}."
+        logger.debug("%s", message, exc_info=True)
+        with contextlib.suppress(Exception):  # The first failure is the one to report.
+            trainer.end(recorder, "failed", message)
+        kept = f"The last good snapshot is {recorder.latest.path}" if recorder.latest else "There is no snapshot yet"
+        raise TrainingError(f"{message} {kept}, and the traceback is in {directory.path / 'train.log'}.") from error
+    display.end_progress()
+    if stopped_by:
+        logger.info("Stopped by %s at step %s, with a snapshot. To go on:", stopped_by, f"{trainer.clock.steps:,}")
+        logger.info("  %s", messages.resume_command(plan))
+        raise stopped_by
+    steps = f"{trainer.clock.steps:,}"
+    seconds = trainer.train_seconds
+    logger.info(
+        "Finished by %s, after %s steps in %.0f s. The run is in %s", trainer.reason, steps, seconds, directory.path
+    )
+    messages.suggest_next_steps(plan, recorder.summary)
+    if signals.received:  # It came too late to stop this run, but a sweep or a script must still hear of it.
+        raise Interrupted(signals.received)
+
+
+def _is_finished(plan: Plan) -> bool:
+    """Whether the run ended, under these budgets, and nothing of it needs repair."""
+    snapshot = plan.snapshot
+    directory = plan.directory
+    return (
+        snapshot is not None
+        and [snapshot.path] == directory.snapshot_paths()[:1]
+        and snapshot.state["trainer"]["reason"] is not None
+        and directory.read_summary().get("status") == "finished"
+        and not stored.changes(plan.snapshot_config, plan.config, within=plan.declared.keys(Budget))
+    )
+
+
+@contextlib.contextmanager
+def _torch_settings(config: Config) -> Iterator[None]:
+    """Optimizer moments decay into denormal numbers, which are many times slower, so those are flushed to zero."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)  # Until the agent is built.
+    torch.set_flush_denormal(True)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seeds.integer(config["seed"], seeds.Stream.TORCH))
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)

@@ -1,0 +1,67 @@
+"""Choosing the device and the backend, and falling back when a backend fails."""
+
+import logging
+import os
+import re
+import shutil
+from collections.abc import Sequence
+
+import torch
+
+from rltrain.errors import UsageError, describe
+from rltrain.kernels.cuda_graph import capture
+from rltrain.kernels.kernel import Backend, Kernel, Program, Runner
+
+logger = logging.getLogger(__name__)
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9]\d?))?", name):
+        raise UsageError(f"device={name} is not a device. Use auto, cpu, cuda, cuda:N or mps.")
+    device = torch.device(name)
+    found = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}[device.type]
+    if not found:
+        raise UsageError(f"device={name}, but PyTorch finds no such GPU on this machine. Use device=cpu.")
+    if (device.index or 0) >= found:
+        raise UsageError(f"device={name}, but the last GPU here is cuda:{found - 1}.")
+    return device
+
+
+def fast_backend(device: torch.device) -> Backend:
+    backends: dict[str, Backend] = {"cpu": "compiled", "cuda": "cuda_graph"}
+    return backends.get(device.type, "eager")
+
+
+def has_compiler() -> bool:
+    names = [os.environ["CXX"]] if "CXX" in os.environ else ["g++", "clang++"]
+    return any(shutil.which(name) for name in names)
+
+
+def start_backend(kernels: Sequence[Kernel], backend: Backend) -> Backend:
+    """Move all `kernels` to `backend`, or leave all eager after one notice. Gives the backend in use."""
+    called = [kernel for kernel in kernels if kernel.program is not None]
+    programs = [kernel.program for kernel in called if kernel.program is not None]
+    if backend == "compiled" and not has_compiler():
+        logger.warning("No C++ compiler was found, so this run is eager and slower. Install g++ to compile.")
+        return "eager"
+    try:
+        runners = _runners(programs, backend)
+    except Exception as error:
+        logger.warning("Could not compile, so this run is eager and slower. %s", describe(error)[:300])
+        logger.debug("The compile failed here:", exc_info=True)
+        return "eager"
+    for kernel, runner in zip(called, runners, strict=True):
+        kernel.runner = runner
+    return backend
+
+
+def _runners(programs: list[Program], backend: Backend) -> list[Runner]:
+    if backend == "compiled":
+        # Only now, so that a torch whose private functions have changed can cost no more than the compile.
+        from rltrain.kernels.cpu.aot import compile_programs
+
+        notice = "Compiling this agent for the CPU. It takes some seconds; later runs find it in the cache."
+        return compile_programs(programs, lambda: logger.info(notice))
+    return [capture(program) if backend == "cuda_graph" else program.run for program in programs]

@@ -1,0 +1,145 @@
+"""`rltrain export`: a policy as an ONNX graph from the env's observations to the env's actions."""
+
+import contextlib
+import io
+import json
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+import onnxscript  # noqa: F401 (torch's exporter needs it, and would miss it only later)
+import torch
+from torch import Tensor, nn
+
+from rltrain.agents import Policy
+from rltrain.archives import write_atomically
+from rltrain.config.trees import Config
+from rltrain.errors import TrainingError, describe
+from rltrain.policies.loading import Trained
+from rltrain.spaces import Spaces
+from rltrain.system.paths import check_output
+from rltrain.types import Array, Observation
+
+CHECKED_BATCHES = (1, 7, 248)
+LEAST_AGREEMENT = 0.99  # Rounding may tip the choice between two actions of nearly equal value.
+
+
+class Deployed(nn.Module):
+    """The greedy policy, followed by `Actions.to_env` in tensor form."""
+
+    def __init__(self, policy: Policy, spaces: Spaces) -> None:
+        super().__init__()
+        self.policy = policy
+        self.actions = spaces.actions
+        self.form = spaces.blank(1, policy.memory_size)
+        constants = np.array([self.actions.starts] if self.actions.sizes else self.actions.scaling)
+        self.constants = nn.Buffer(torch.tensor(constants))
+
+    def forward(self, *parts: Tensor) -> tuple[Tensor, ...]:
+        action, memory = self.policy(self.form.with_parts(parts), None)
+        dtype = getattr(torch, self.actions.dtype)
+        if self.actions.sizes:
+            action = action + self.constants[0]
+        else:
+            centre, radius, low, high = self.constants
+            action = torch.minimum(torch.maximum(centre + radius * action.double(), low), high)
+            action = action if dtype.is_floating_point else action.round()
+        action = action.to(dtype).reshape(-1, *self.actions.shape)
+        return (action,) if memory is None else (action, memory)
+
+
+def export_policy(path: Path, output: Path, *, best: bool, trust_code: bool) -> str:
+    """Gives the text to show. The file is written only if it passes the check."""
+    check_output(output, (".onnx",))
+    trained = Trained(path, best, trust_code, "--trust-code")
+    policy = trained.policy()
+    spaces = trained.spaces
+    names = [".".join(map(str, ("observation", *leaf.path))) for leaf in spaces.leaves]
+    names += ["action_mask"] * bool(spaces.mask_source) + ["memory"] * bool(policy.memory_size)
+    outside = _outside_the_graph(trained.config["env"])
+    try:
+        model = _to_onnx(Deployed(policy, spaces).eval(), names, spaces.blank(2, policy.memory_size))
+        facts = {"env_id": trained.config["env"]["id"], "step": str(trained.step), "env_wrappers": json.dumps(outside)}
+        onnx.helper.set_model_props(model, facts)
+        session = onnxruntime.InferenceSession(data := model.SerializeToString(), providers=["CPUExecutionProvider"])
+        same = _agreement(session, names, policy, spaces)
+    except Exception as error:
+        raise TrainingError(f"This policy could not be exported ({describe(error.__cause__ or error)}).") from error
+    if same < LEAST_AGREEMENT * sum(CHECKED_BATCHES):
+        raise TrainingError(
+            f"ONNX Runtime gave the policy's action only {same} of {sum(CHECKED_BATCHES)} times. Nothing was written."
+        )
+    write_atomically(output, data)
+    lines = [
+        f"Wrote {output}. In ONNX Runtime it gave the policy's action for {same} of {sum(CHECKED_BATCHES)} inputs."
+    ]
+    for title, ports in (("input", session.get_inputs()), ("output", session.get_outputs())):
+        lines += [f"  {title} {port.name}: {port.type} {port.shape}" for port in ports]
+    lines += [f"Apply this to the env yourself; it is not in the graph: {json.dumps(wrapper)}" for wrapper in outside]
+    return "\n".join(lines)
+
+
+def _to_onnx(module: Deployed, names: list[str], example: Observation[Array]) -> onnx.ModelProto:
+    inputs = tuple(torch.tensor(part) for part in example.parts())
+    batch = torch.export.Dim("batch")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+        program: Any = torch.onnx.export(
+            module,
+            inputs,
+            input_names=names,
+            output_names=["action", "next_memory"][: 1 + (example.memory is not None)],
+            dynamic_shapes=(tuple({0: batch} for _ in inputs),),
+            dynamo=True,
+        )
+    model = program.model_proto
+    for part in (model.graph, *model.graph.node, *model.graph.input, *model.graph.output, *model.graph.value_info):
+        del part.metadata_props[:]  # Stack traces, with paths of the machine that exported it.
+    return model
+
+
+def _agreement(session: onnxruntime.InferenceSession, names: list[str], policy: Policy, spaces: Spaces) -> int:
+    """On made-up observations, since making the env could run code that the user has not trusted."""
+    rng = np.random.default_rng(0)
+    same = 0
+    for count in CHECKED_BATCHES:
+        obs = _random_observation(spaces, policy.memory_size, count, rng)
+        action, memory = policy.greedy(obs)
+        found = session.run(None, dict(zip(names, obs.parts(), strict=True)))
+        expected: list[Any] = [np.array(spaces.actions.to_env(action)), memory]
+        close = [
+            np.isclose(a, b, rtol=1e-4, atol=1e-4).reshape(count, -1).all(1)
+            for a, b in zip(found, expected, strict=False)
+        ]
+        same += int(np.all(close, axis=0).sum())
+    return same
+
+
+def _random_observation(spaces: Spaces, memory_size: int, count: int, rng: np.random.Generator) -> Observation[Array]:
+    leaves = []
+    for leaf in spaces.leaves:
+        shape = (count, *leaf.shape)
+        if leaf.sizes:
+            values: Array = rng.integers(leaf.sizes, size=(count, len(leaf.sizes))) + leaf.starts
+        elif np.dtype(leaf.dtype).kind == "f":
+            values = rng.normal(0, 0.5, shape)
+        else:
+            values = rng.integers(round(1 / leaf.scale) + 1, size=shape)
+        leaves.append(values.reshape(shape).astype(leaf.dtype))
+    mask = None
+    if spaces.mask_source:
+        mask = rng.random((count, sum(spaces.actions.sizes))) < 0.5
+        sizes = spaces.actions.sizes
+        np.put_along_axis(mask, spaces.actions.sample(rng, count) + np.cumsum((0, *sizes[:-1])), True, axis=1)
+    memory = rng.uniform(-1, 1, (count, memory_size)).astype(np.float32) if memory_size else None
+    return Observation(tuple(leaves), mask, memory)
+
+
+def _outside_the_graph(env: Config) -> list[Config]:
+    """In the order that they are applied."""
+    stack = {"_target_": "gymnasium.wrappers.FrameStackObservation", "stack_size": env["frame_stack"]}
+    return [*([env["atari"]] if env["atari"] else []), *env["wrappers"], *([stack] if env["frame_stack"] > 1 else [])]

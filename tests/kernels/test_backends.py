@@ -1,0 +1,153 @@
+import re
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+import rltrain
+from rltrain.kernels import has_compiler, start_backend
+from rltrain.kernels.cpu import aot, cache
+from rltrain.types import Clock
+from tests.helpers import (
+    AGENTS,
+    AVERAGED,
+    HELD_NOISE,
+    ROOT,
+    SIGNAL_AT,
+    assert_same_run,
+    interrupt,
+    make_trainer,
+    tensors,
+    tiny,
+)
+
+needs_compiler = pytest.mark.skipif(not has_compiler(), reason="no C++ compiler")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+def train_with(backend, words, device="cpu"):
+    """Actions and the agent's state after some updates. Collection is eager, so both backends see the same data."""
+    with make_trainer(*words, "agent.optimizer.eps=1e-3", device=device) as trainer:
+        agent, buffer, clock = trainer.agent, trainer.buffer, Clock()
+        while not buffer.ready or len(buffer) < 24:
+            step = trainer.collector.collect(clock).step
+            buffer.add(step)
+        assert start_backend(agent.rehearse(step.obs, buffer.example()), backend) == backend
+        metrics = []
+        for clock.updates in range(6):
+            metrics.append(agent.update(buffer.sample(clock), clock).metrics)
+        return metrics, agent.act(step.obs, clock), agent.state_dict()
+
+
+@needs_compiler
+@pytest.mark.parametrize("agent", AGENTS)
+def test_compiled_runs_resume_exactly_and_agree_with_eager(agent, monkeypatch):
+    """One test, so that each graph is compiled once."""
+    words = [*tiny(agent), "agent.optimizer.eps=1e-3", SIGNAL_AT]
+    assert_close(train_with("compiled", words), train_with("eager", words), rtol=1e-3, atol=1e-5)
+    whole = rltrain.train(*words, "compile=true")
+    interrupt(monkeypatch, 76, *words, "compile=true", "run_dir=cut")
+    assert rltrain.train("resume=cut", trust_code=True).summary["backend"] == "compiled"
+    assert_same_run(whole.run_dir, "cut")
+
+
+@needs_compiler
+def test_compiled_images_masks_and_hl_gauss_agree_with_eager():
+    for env, word in [("Spaced", "env.kwargs.observations=nested"), ("Masked", "agent.optimizer=rmsprop")]:
+        words = [*tiny("c51", f"tests.tasks:{env}-v0"), word, "agent.head.targets=hl_gauss", "network.layer_norm=true"]
+        assert_close(train_with("compiled", words), train_with("eager", words), rtol=1e-3, atol=1e-5)
+
+
+@needs_compiler
+def test_compiled_held_noise_and_averaging_agree_with_eager():
+    words = [*tiny("rainbow"), HELD_NOISE, AVERAGED, "env.num_envs=8"]
+    assert_close(train_with("compiled", words), train_with("eager", words), rtol=1e-3, atol=1e-5)
+
+
+@needs_gpu
+@pytest.mark.parametrize("agent", AGENTS)
+def test_cuda_graphs_agree_with_eager(agent):
+    found, expected = (train_with(backend, tiny(agent), "cuda") for backend in ("cuda_graph", "eager"))
+    assert_close(found, expected, rtol=1e-3, atol=1e-5)
+
+
+@needs_gpu
+def test_a_gpu_run_goes_on_on_the_cpu():
+    result = rltrain.train(*tiny("rainbow"), "device=cuda")
+    assert result.summary["backend"] == "cuda_graph"
+    assert rltrain.train(f"resume={result.run_dir}", "device=cpu", "trainer.total_steps=160").summary["steps"] == 160
+
+
+def test_with_no_compiler_there_is_one_notice(monkeypatch, capsys):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert rltrain.train(*tiny(), "compile=true").summary["backend"] == "eager"
+    assert capsys.readouterr().out.count("No C++ compiler") == 1
+
+
+@needs_compiler
+def test_a_failed_compile_costs_one_notice_and_changes_nothing(monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("RLTRAIN_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr("rltrain.kernels.cpu.codegen.PRELUDE", "#error no")
+    result = rltrain.train(*tiny(), "compile=true")
+    assert result.summary["backend"] == "eager"
+    assert capsys.readouterr().out.count("Could not compile") == 1
+    assert_close(tensors(result.run_dir), tensors(rltrain.train(*tiny(), "compile=false").run_dir), rtol=0, atol=0)
+
+
+def test_only_the_cpu_backend_imports_private_torch_modules():
+    private = re.compile(r"torch(\.\w+)*\._[a-z]|torch\.fx\.experimental|from torch\S* import .*\b_[a-z]")
+    users = {path.parent for path in (ROOT / "rltrain").rglob("*.py") if private.search(path.read_text())}
+    assert users == {ROOT / "rltrain/kernels/cpu"}
+
+
+@needs_compiler
+def test_a_torch_without_a_private_function_still_trains_and_plays():
+    program = f"""if True:
+        import sys, torch.nn.utils.stateless, rltrain
+        del torch.nn.utils.stateless._reparametrize_module
+        run_dir = rltrain.train(*{tiny()}, "compile=false").run_dir
+        assert rltrain.load_policy(run_dir).act([0, 0, 0, 0]) in (0, 1)
+        assert "rltrain.kernels.cpu" not in sys.modules
+        assert rltrain.train(*{tiny()}, "compile=true").summary["backend"] == "eager"
+    """
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Could not compile") == 1
+
+
+def test_a_damaged_cache_entry_is_rebuilt(monkeypatch, tmp_path):
+    monkeypatch.setenv("RLTRAIN_CACHE_DIR", str(tmp_path))
+    builds = []
+
+    def build(missing):
+        builds.append(list(missing))
+        for key, path in missing.items():
+            path.write_text(f"library {key}")
+
+    def fetch():
+        with cache.entries(["b", "a", "b"], build) as libraries:
+            assert [path.read_text() for path in libraries] == ["library b", "library a", "library b"]
+        return builds
+
+    assert fetch() == fetch() == [["b", "a"]]
+    (tmp_path / "a.so").write_bytes(b"libr")
+    assert fetch() == [["b", "a"], ["a"]]
+
+
+def test_the_cache_key_tells_graphs_apart_but_not_values():
+    def key(function, size=2, fill=1.0, dtype=torch.float32):
+        return aot.cache_key(
+            lambda a, b: a.copy_(function(a, b)), [torch.full((size,), fill, dtype=dtype) for _ in range(2)]
+        )
+
+    different = [key(torch.sub), key(torch.add), key(lambda a, b: b - a), key(torch.sub, size=3)]
+    different += [key(torch.sub, dtype=torch.float64), key(lambda a, b: a * 2), key(lambda a, b: a * 3)]
+    different += [key(lambda a, b: a * torch.tensor([1.0, 2])), key(lambda a, b: a * torch.tensor([1.0, 3]))]
+    assert len(set(different)) == len(different)
+    assert key(torch.sub, fill=5.0) == different[0]
+    for untraceable in (lambda a, b: a * b.sum().item(), lambda a, b: nn.functional.dropout(a)):
+        with pytest.raises(ValueError, match="the network"):
+            key(untraceable)
