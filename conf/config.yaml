@@ -10,7 +10,7 @@ seed: 0 # Every source of randomness derives from it.
 device: auto # auto, cpu, cuda, cuda:N or mps. auto is cuda if there is one.
 compile: auto # auto, true or false. auto compiles unless the run is short.
 run_dir: null # null is a new directory under runs/.
-resume: null # A run directory or a snapshot to go on from.
+resume: null # A run directory or a snapshot (checkpoint) to continue from.
 init_from: null # A run directory or a snapshot whose weights start a new run.
 trust_code: false # Lets a saved config name code that is not built in.
-preset: auto # auto, none, or the name of a file under preset/, such as rainbow/LunarLander-v3.
+preset: auto # Tuned settings: auto, none, or a file under preset/, such as rainbow/LunarLander-v3.

@@ -1,5 +1,5 @@
 # @package _global_
-# Barth-Maron et al. (2018), with one worker.
+# Barth-Maron et al. (2018), collecting experience in a single process.
 defaults:
   - ddpg
   - _self_

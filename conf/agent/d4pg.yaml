@@ -1,5 +1,5 @@
 # @package _global_
-# Barth-Maron et al. (2018): D3PG fed by several workers.
+# Barth-Maron et al. (2018): D3PG with several actor processes that collect experience.
 defaults:
   - d3pg
   - _self_

@@ -7,22 +7,22 @@ defaults:
 
 agent:
   _target_: rltrain.agents.DQN
-  double: false # The online network picks the next action, and the target values it.
+  double: false # The online network picks the next action, and the target network values it.
   dueling: false # Separate outputs for the state's value and the actions' advantages.
-  noisy: false # Learned noise on the weights.
-  noisy_sigma: 0.5 # Its first size.
-  noise_hold: 0 # Steps for which each env acts on a draw of its own. 0 is a fresh draw each step, for all envs.
-  n_step: 1 # Steps of reward before bootstrapping.
-  reduction: mean # mean or sum, over the batch.
-  tau: 0.01 # How far the target moves toward the network. 1 is a hard copy.
-  target_period: 1 # Updates between moves of the target.
-  average_rate: null # Play with a running average of the weights that moves this far each update, or null.
-  epsilon: # The chance of a uniform action: a number or a schedule.
+  noisy: false # Explore through learned noise on the weights.
+  noisy_sigma: 0.5 # The initial scale of that noise.
+  noise_hold: 0 # Each env keeps its own noise sample for this many steps. With 0, all share a new one each step.
+  n_step: 1 # The target sums this many rewards before it bootstraps.
+  reduction: mean # The loss is the mean or the sum over the batch.
+  tau: 0.01 # The target network moves this fraction of the way to the online network. 1 is a hard update.
+  target_period: 1 # The target network moves once in this many updates.
+  average_rate: null # Evaluate a moving average of the weights, with this step size. null uses the latest weights.
+  epsilon: # The probability of a random action: a number or a schedule.
     _target_: rltrain.schedules.Schedule
     kind: linear # constant, linear, cosine or per_episode.
     start: 1.0
     end: 0.05
-    steps: 10_000 # After warm-up, for linear and cosine. null is until trainer.schedule_steps.
-    decay: 0.99 # The factor for each episode, for per_episode.
-  sequence_length: 8 # With network.memory: the steps learned from in each sample, or episode.
-  burn_in: 4 # With network.memory: the steps before those, which only refresh the stored state.
+    steps: 10_000 # The length of a linear or cosine decay, after warm-up. null lasts until trainer.schedule_steps.
+    decay: 0.99 # per_episode multiplies the value by this after each episode.
+  sequence_length: 8 # With network.memory: the steps in each sampled sequence, or episode for whole episodes.
+  burn_in: 4 # With network.memory: the steps before each sequence, which only refresh the recurrent state.

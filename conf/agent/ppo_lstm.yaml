@@ -1,5 +1,5 @@
 # @package _global_
-# PPO with memory.
+# PPO with an LSTM.
 defaults:
   - ppo
   - _self_

@@ -1,5 +1,5 @@
 # @package _global_
-# Hessel et al. (2018), with a little epsilon beside the noise: on small tasks, noise alone fails on some seeds.
+# Hessel et al. (2018), plus a small epsilon: on small tasks, exploring by noisy layers alone fails on some seeds.
 defaults:
   - dueling_dqn
   - _self_

@@ -6,14 +6,14 @@ defaults:
 
 agent:
   _target_: rltrain.agents.SAC
-  state_dependent_std: true # false learns one spread per action element.
-  initial_std: 0.8 # The spread before the tanh, at the start.
-  min_std: 0.001 # Its least.
-  max_std: 3.0 # Its greatest.
-  temperature: 0.2 # The weight of entropy: fixed, or where learning starts.
-  learn_temperature: true # Adjust it toward target_entropy.
-  target_entropy: null # Of actions scaled to [-1, 1]. null is minus their number of elements.
+  state_dependent_std: true # false learns one standard deviation per action dimension, for all states.
+  initial_std: 0.8 # The policy's initial standard deviation, before the tanh.
+  min_std: 0.001 # The smallest standard deviation.
+  max_std: 3.0 # The largest standard deviation.
+  temperature: 0.2 # The entropy coefficient, or its initial value if it is learned.
+  learn_temperature: true # Adjust the temperature so that the policy's entropy nears target_entropy.
+  target_entropy: null # For actions scaled to [-1, 1]. null is minus the number of action dimensions.
   temperature_lr: null # null is agent.lr.
   temperature_clip_norm: null # null is agent.clip_norm.
-  actor_updates: 1 # The actor takes this many steps...
-  critic_updates: 1 # ...for this many of the critics', each on a fresh batch.
+  actor_updates: 1 # The actor takes this many gradient steps for every critic_updates steps of the critics.
+  critic_updates: 1 # Each of the critics' steps uses a new batch.

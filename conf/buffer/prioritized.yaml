@@ -3,8 +3,8 @@ defaults:
   - _self_
 
 _target_: rltrain.buffers.PrioritizedReplay
-alpha: 0.5 # A step is drawn in proportion to its priority to this power.
-beta: # The power of the importance weights: a number or a schedule.
+alpha: 0.5 # A step is sampled in proportion to priority ^ alpha. 0 samples uniformly.
+beta: # The exponent of the importance-sampling weights: a number or a schedule.
   _target_: rltrain.schedules.Schedule
   kind: linear
   start: 0.4
@@ -12,4 +12,4 @@ beta: # The power of the importance weights: a number or a schedule.
   steps: null
   decay: 1.0
 epsilon: 1.0e-6 # Added to each error to make its priority.
-normalize: batch # Weights are divided by the greatest in the batch, or in the whole buffer.
+normalize: batch # Importance-sampling weights are divided by the largest in the batch, or in the whole buffer.

@@ -6,5 +6,5 @@ init: uniform # uniform (PyTorch's own), orthogonal, xavier or he.
 encoder: # Built for each image, or for the vector if there is no image. null flattens everything.
   _target_: rltrain.networks.auto_encoder
 channels: auto # Where an image has its channels: auto, first or last.
-memory: null # null, lstm or gru, after the hidden layers.
-memory_size: 64 # The width of the memory.
+memory: null # lstm or gru adds a recurrent layer after the hidden layers.
+memory_size: 64 # The width of the recurrent layer.

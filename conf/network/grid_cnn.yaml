@@ -5,4 +5,4 @@ defaults:
 hidden: [128]
 encoder:
   _target_: rltrain.networks.GridCNN
-  channels: 16 # Of its one convolution.
+  channels: 16 # The output channels of the encoder's one convolution.

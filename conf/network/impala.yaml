@@ -5,4 +5,4 @@ defaults:
 hidden: [256]
 encoder:
   _target_: rltrain.networks.ImpalaCNN
-  channels: [16, 32, 32] # Of each stage.
+  channels: [16, 32, 32] # The output channels of each stage of the encoder.

@@ -1,35 +1,35 @@
 _target_: rltrain.training.Settings
 # Every *_steps and *_every counts env steps, summed over all envs.
 
-total_steps: 100_000 # The first budget to be reached ends the run. null turns one off.
-max_updates: null # A budget in updates.
-max_minutes: null # A budget in time spent in the loop, over all resumes.
-stop_at_return: null # Stop at the first evaluation whose mean is at least this.
-schedule_steps: null # Where schedules with no length of their own end. null is the run's first total_steps.
+total_steps: 100_000 # This and the next three are budgets. The first one reached ends the run; null turns one off.
+max_updates: null # Stop after this many updates.
+max_minutes: null # Stop after this much time in the training loop, summed over all resumes.
+stop_at_return: null # Stop at the first evaluation whose mean return is at least this.
+schedule_steps: null # Schedules with no length of their own end at this step. null is the run's initial total_steps.
 
-warmup_steps: 1000 # Uniform random actions before the first update.
+warmup_steps: 1000 # The agent takes this many random actions before its first update.
 update_every: 1 # Steps between rounds of updates.
 updates_per_round: 1 # Updates in each round.
 
-eval_every: 10_000 # 0 leaves only the final evaluation.
-eval_episodes: 10 # 0 turns evaluation off.
+eval_every: 10_000 # Steps between evaluations. 0 leaves only the final one.
+eval_episodes: 10 # Episodes in each evaluation. 0 turns evaluation off.
 eval_envs: 10 # The most envs that an evaluation opens at once.
 eval_max_steps: 10_000 # Cuts evaluation episodes of an env with no time limit.
 eval_video: false # Also film the first episode of each evaluation, for TensorBoard.
 
-snapshot_every: 25_000 # 0 leaves only the snapshot at the end or at a signal.
-keep_snapshots: 3 # Older ones are deleted.
-snapshot_buffer: true # false makes snapshots small, and resuming inexact.
+snapshot_every: 25_000 # Steps between snapshots (checkpoints). 0 saves one only at the end or at a signal.
+keep_snapshots: 3 # Keep this many snapshots, and delete older ones.
+snapshot_buffer: true # Save the buffer too. false makes snapshots small, but resuming inexact.
 
-log_every: 1000 # Training metrics to TensorBoard. 0 leaves only the final ones.
-histogram_every: 0 # Histograms of weights, TD errors and predicted returns. 0 is never.
-threads: auto # For PyTorch. auto is 2 for wide networks and images if there is a core to spare, and otherwise 1.
-callbacks: [] # Each with a _target_.
+log_every: 1000 # Steps between writes of training metrics to TensorBoard. 0 writes only the final ones.
+histogram_every: 0 # Steps between histograms of weights, TD errors and predicted returns. 0 writes none.
+threads: auto # PyTorch's threads. auto is 2 for wide networks and images if a core is free, and otherwise 1.
+callbacks: [] # Each callback names its class with _target_.
 
-actors: 0 # Processes that each step env.num_envs envs. 0 collects in the learner's own, which alone resumes exactly.
+actors: 0 # Extra processes that each step env.num_envs envs. Only with 0 does a run resume exactly.
 actor_backend: process # process, or ray for a cluster.
 ray_address: null # The cluster's HOST:PORT, or auto on one of its nodes.
 actor_batch_steps: 32 # Steps in each message from an actor.
-publish_every: 128 # Steps between versions of the weights that actors get.
-actor_spread: 2.0 # Actors' exploration runs from this many times the agent's down to this many times less.
-actor_restarts: 3 # Dead actors that are replaced before the run fails.
+publish_every: 128 # The actors get new weights every this many steps.
+actor_spread: 2.0 # The first actor's exploration is multiplied by this, and the last actor's is divided by it.
+actor_restarts: 3 # Up to this many dead actors are replaced. One more death fails the run.

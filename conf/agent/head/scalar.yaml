@@ -1,3 +1,3 @@
 _target_: rltrain.networks.ScalarHead
 loss: huber # huber or mse.
-huber_delta: 1.0 # Where the Huber loss turns linear.
+huber_delta: 1.0 # The error at which the Huber loss turns linear.

@@ -7,9 +7,9 @@ defaults:
 agent:
   batch_size: 128
   clip_norm: null
-  twin_critics: true # Two critics, of which the lower gives the target.
-  n_step: 1 # Steps of reward before bootstrapping.
-  tau: 0.005 # How far targets move toward their networks.
+  twin_critics: true # Train two critics, and use the lower value in the target.
+  n_step: 1 # The target sums this many rewards before it bootstraps.
+  tau: 0.005 # Each target network moves this fraction of the way to its online network.
   actor_hidden: null # null is network.hidden.
   critic_hidden: null # null is network.hidden.
   actor_lr: null # null is agent.lr.

@@ -6,12 +6,12 @@ defaults:
 agent:
   lr: 1.0e-3 # The learning rate.
   lr_schedule: constant # constant, linear or cosine, until trainer.schedule_steps.
-  lr_end_fraction: 0.0 # Where a linear or cosine schedule ends, as a share of lr.
-  clip_norm: 10.0 # The greatest norm of a gradient, or null.
-  clip_value: null # The greatest size of each of its elements, or null.
-  gamma: 0.99 # The discount.
+  lr_end_fraction: 0.0 # A linear or cosine schedule ends at this fraction of lr.
+  clip_norm: 10.0 # Clip the gradient's norm to this. null does not clip.
+  clip_value: null # Clip each element of the gradient to plus or minus this. null does not clip.
+  gamma: 0.99 # The discount factor.
   batch_size: 64 # Samples in a gradient step.
   reward_clip: null # Learn from rewards clipped to this size, or null.
   reward_scale: 1.0 # Multiplies the rewards that are learned from, after clipping.
-  normalize_observations: false # By their running mean and spread. Images and categories stay as they are.
-  eval_epsilon: 0.0 # The chance of a uniform action in evaluation.
+  normalize_observations: false # Standardize by running mean and standard deviation, except images and categories.
+  eval_epsilon: 0.0 # The probability of a random action in the evaluations during training.

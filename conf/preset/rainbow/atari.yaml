@@ -1,4 +1,4 @@
-# Hessel et al. (2018). Never run to its end here.
+# Hessel et al. (2018). This preset has never been run to its end.
 agent:
   lr: 6.25e-5
   optimizer: {eps: 1.5e-4}
