@@ -4,7 +4,7 @@ defaults:
   - buffer: uniform
   - network: auto
   - trainer: default
-  - agent: dqn
+  - agent: auto
 
 seed: 0 # Every source of randomness derives from it.
 device: auto # auto, cpu, cuda, cuda:N or mps. auto is cuda if there is one.

@@ -38,6 +38,9 @@ source run, and a command that gives another value is refused."""
 Inherited = Mark("Inherited")
 """Like `Shapes`, except that a command with `init_from=` may give another value, as for an env in other units."""
 
+RewardUnits = Mark("RewardUnits")
+"""This setting is measured in the env's reward units. Giving it a value turns a preset's `scale_rewards` off."""
+
 Budget = Mark("Budget")
 """This setting ends the run. A repeated command may raise it."""
 

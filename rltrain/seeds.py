@@ -17,6 +17,7 @@ class Stream(enum.IntEnum):
     TORCH = 6
     ACTORS = 7
     FRESH_EPISODES = 8
+    PROBE = 9
 
 
 def sequence(seed: int, stream: Stream, *index: int) -> np.random.SeedSequence:

@@ -17,13 +17,14 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 
 import rltrain
 from rltrain.config.check import check
-from rltrain.config.compose import Composer, resolve
+from rltrain.config.compose import Composer
+from rltrain.config.resolving import resolve
 from rltrain.jobs.build import build_agent, build_trainer
 from rltrain.spaces import Actions, Leaf, Spaces
 from rltrain.types import Batch, Observation
 
 ROOT = Path(__file__).parent.parent
-AGENTS = sorted(path.stem for path in (ROOT / "conf/agent").glob("*.yaml"))
+AGENTS = sorted(path.stem for path in (ROOT / "conf/agent").glob("*.yaml") if path.stem != "auto")
 SIGNAL_AT = "trainer.callbacks=[{_target_:tests.tasks.SignalAt}]"
 AVERAGED, HELD_NOISE = "agent.average_rate=0.1", "agent.noise_hold=7"
 CHOICES = Actions("Discrete", (), "int64", (2,), (0,))
@@ -61,6 +62,13 @@ def tiny(agent="dqn", env=None, steps=120):
     if kind == "PPO":
         return [*words, "env.num_envs=2", "buffer.rollout_steps=14", "agent.epochs=2", "agent.sequence_length=4"]
     return [*words, "buffer.capacity=64", "trainer.warmup_steps=24", "trainer.update_every=4"]
+
+
+def general(agent):
+    """`tiny`, with the agent's general preset or what `auto` chooses."""
+    if agent == "auto":
+        return [word for word in tiny("rainbow") if not word.startswith(("agent=", "preset="))] + ["env.num_envs=2"]
+    return [*tiny(agent), f"preset={agent}/general"]
 
 
 def make_agent(*words, actions=CHOICES, size=2, device="cpu"):

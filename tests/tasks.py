@@ -129,6 +129,10 @@ SPACES = {
     "channels_first": spaces.Box(0, 255, (3, 40, 36), np.uint8),
     "nested": spaces.Dict(eye=IMAGE, body=spaces.Tuple([spaces.Discrete(2), spaces.Dict(x=spaces.Box(-1, 1, (2,)))])),
     "unbounded": spaces.Box(np.array([-np.inf, 0], np.float32), np.inf),
+    "kelvin": spaces.Box(np.full((6, 6, 2), [250, 0], np.float32), np.full((6, 6, 2), [350, 1e-3], np.float32)),
+    "mixed": spaces.Dict(
+        pick=spaces.Tuple([spaces.Discrete(3, start=-1), spaces.MultiDiscrete([2, 3])]), turn=spaces.Box(-2, 5, (2,))
+    ),
     "text": spaces.Dict(x=spaces.Box(0, 1), note=spaces.Text(5)),
 }
 
@@ -145,7 +149,13 @@ class Spaced(gym.Env):
 
     def step(self, action):
         assert self.action_space.contains(action), action
-        return self.draw(), float(np.sum(action)), self.np_random.random() < 0.15, False, {}
+        return (
+            self.draw(),
+            float(spaces.flatten(self.action_space, action)[-1] if isinstance(action, dict) else np.sum(action)),
+            self.np_random.random() < 0.15,
+            False,
+            {},
+        )
 
     def draw(self):
         self.observation_space.seed(int(self.np_random.integers(2**31)))
@@ -256,3 +266,82 @@ class Dropping(torch.nn.Sequential):
 
     def __init__(self, shape):
         super().__init__(torch.nn.Linear(shape[0], 6), torch.nn.Dropout(0.3))
+
+
+class InUnits(gym.Wrapper):
+    """Multiplies the reward by 2 ** `reward`, and observation element i by 2 ** `observations[i]`."""
+
+    def __init__(self, env, reward, observations):
+        super().__init__(env)
+        self.pay, self.factors = 2.0**reward, np.float32(2.0) ** np.resize(observations, env.observation_space.shape)
+        self.observation_space = spaces.Box(-np.inf, np.inf, env.observation_space.shape)
+
+    def reset(self, **options):
+        observation, info = self.env.reset(**options)
+        return np.float32(observation * self.factors), info
+
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return np.float32(observation * self.factors), reward * self.pay, *rest
+
+
+class Order(gym.Env):
+    """One step, with a nested action. It raises on one that is outside its space or illegal.
+
+    The best is mode 2 and 70 litres for observation +1, and mode 0 and 30 for -1, with the first switch on. With
+    `masked`, mode 2 is illegal, and mode 1 is the best for +1.
+    """
+
+    observation_space = spaces.Box(-1, 1, (1,))
+    action_space = spaces.Dict(
+        litres=spaces.Box(0, 100, (1,)), more=spaces.Tuple([spaces.Discrete(3), spaces.MultiBinary(2)])
+    )
+
+    def __init__(self, masked=False):
+        self.masked = masked
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side = int(self.np_random.choice([-1, 1]))
+        info = {"action_mask": {"more": (np.array([1, 1, 0]), None)}} if self.masked else {}
+        return np.float32([self.side]), info
+
+    def step(self, action):
+        mode, switches = action["more"]
+        assert self.action_space.contains(action)
+        assert not (self.masked and mode == 2)
+        miss = (action["litres"][0] - 50 - 20 * self.side) / 25
+        return np.float32([0]), float(self.side * mode + switches[0] - switches[1] - miss**2), True, False, {}
+
+
+class Trouble(gym.Env):
+    """Episodes of five steps, each kind built to cause one of the diagnoses."""
+
+    observation_space, action_space = spaces.Box(-1, 1, (1,)), spaces.Discrete(2)
+
+    def __init__(self, kind):
+        self.kind = kind
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, self.last = 0, None
+        return self.show(), {}
+
+    def step(self, action):
+        rewards = {
+            "constant": 0.0,
+            "noise": self.np_random.normal(),
+            "lever": float(action),
+            "blind": float(action != self.last),  # Only a policy that varies its action by chance is paid.
+            "match": float(action == (self.cue > 0)),
+        }
+        self.time, self.last = self.time + 1, action
+        return self.show(), 1e-3 * rewards[self.kind], self.time == 5, False, {}
+
+    def show(self):
+        self.cue = 0.0 if self.kind == "blind" else self.np_random.choice([-1.0, 1.0])
+        return np.float32([self.cue])
+
+
+def make_chain(limit=2):
+    return gym.wrappers.TimeLimit(Chain(), limit)

@@ -109,13 +109,14 @@ def test_the_reference_names_each_head_and_optimizer_and_its_keys(group, heading
 
 
 def test_the_reference_lists_exactly_the_agents():
-    assert keys_in_tables(section("agents.md", "Agents")) == set(AGENTS)
+    assert keys_in_tables(section("agents.md", "Agents")) == {*AGENTS, "auto"}
 
 
 def test_every_preset_has_a_row_in_the_score_table():
     rows = re.findall(r"^\| (\S+) \| (\w+) \|", section("benchmarks.md", "Scores"), re.MULTILINE)
     suites = {"ALE/*": "atari", "MinAtar/Breakout-v1": "minatar"}
     presets = {(path.stem, path.parent.name) for path in (ROOT / "conf/preset").glob("*/*.yaml")}
+    presets = {(env, agent) for env, agent in presets if env != "general" and agent != "auto"}
     assert {(suites.get(env, env), agent) for env, agent in rows[1:]} == presets
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from rltrain.spaces import Spaces, actions_of, leaves_of
+from rltrain.actions import actions_of
+from rltrain.spaces import Spaces, leaves_of
 from tests.tasks import SPACES
 
 

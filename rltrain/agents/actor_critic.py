@@ -1,20 +1,20 @@
-"""What the off-policy agents for continuous actions share: the critics, and taking turns with the actor."""
+"""What the off-policy actor-critics share: the critics, and taking turns with the actor."""
 
-from typing import Annotated, Unpack
+from typing import Annotated, Any, Unpack
 
 import torch
 from torch import Tensor, nn
 
+from rltrain.actions import Actions
 from rltrain.agents.base import Agent, AgentArguments
 from rltrain.agents.parts.support import SupportWatch
 from rltrain.errors import UsageError
 from rltrain.kernels import Kernel, to_tensor
-from rltrain.marks import Shapes
+from rltrain.marks import Fixed, IfMissing, Shapes
 from rltrain.networks import Head, Net
 from rltrain.networks.features import Features
 from rltrain.optimizers import Target
 from rltrain.ranges import Positive, PositiveFraction, PositiveInt
-from rltrain.spaces import Actions
 from rltrain.types import Array, Batch, Clock, Update
 
 
@@ -29,6 +29,7 @@ class ActorCriticArguments(AgentArguments):
     critic_lr: Positive | None
     actor_clip_norm: Positive | None
     critic_clip_norm: Positive | None
+    random_hold: Annotated[PositiveInt, Fixed, IfMissing(1)]
 
 
 class Critics(nn.ModuleList):
@@ -37,10 +38,30 @@ class Critics(nn.ModuleList):
         return torch.stack([net(features, extra=action) for net in self])
 
 
+class ActionCode(nn.Module):
+    """An action as a critic reads it: each choice one-hot, and then the amounts."""
+
+    def __init__(self, actions: Actions) -> None:
+        super().__init__()
+        self.choice_count = len(actions.sizes)
+        self.size = sum(actions.sizes) + len(actions.low)
+        columns = [(choice, option) for choice, size in enumerate(actions.sizes) for option in range(size)]
+        if columns:
+            self.choice = nn.Buffer(torch.tensor([choice for choice, _ in columns]), persistent=False)
+            self.option = nn.Buffer(torch.tensor([option for _, option in columns]), persistent=False)
+
+    def forward(self, action: Tensor) -> Tensor:
+        if not self.choice_count:
+            return action
+        one_hot = (action.index_select(1, self.choice) == self.option).float()
+        return torch.cat([one_hot, action[:, self.choice_count :].float()], 1)
+
+
 class ActorCritic(Agent):
     """A subclass adopts its policy, and defines `act`, `next_action` and `improve`."""
 
     needs = "Box actions with finite bounds"
+    value_metrics: tuple[str, ...] = ("q1_mean", "q1_std", "q2_mean", "q2_std", "q_difference")
 
     def __init__(self, *, learner: bool = True, **common: Unpack[ActorCriticArguments]) -> None:
         super().__init__(**common)  # type: ignore[misc] # The base reads only the arguments that it knows.
@@ -56,13 +77,17 @@ class ActorCritic(Agent):
         self.critic_lr = common["critic_lr"] or self.lr
         self.actor_hidden = common["actor_hidden"]
         self.actor_clip_norm = common["actor_clip_norm"]
+        self.hold_random_actions(common.get("random_hold", 1))
+        if self.head.error_is_a_return:
+            self.value_metrics += ("td_error",)
         if learner:
             self._build_critics(common["twin_critics"], common["critic_hidden"], common["critic_clip_norm"])
 
     def _build_critics(self, twins: bool, hidden: list[int] | None, clip_norm: float | None) -> None:
         shapes = self.make_featurizer().shapes
+        self.code = ActionCode(self.spaces.actions).to(self.device)
         self.critics = Critics(
-            Net(self.network, shapes, [(self.head.size, 1.0)], hidden=hidden, extra_inputs=self.dimensions)
+            Net(self.network, shapes, [(self.head.size, 1.0)], hidden=hidden, extra_inputs=self.code.size)
             for _ in range(2 if twins else 1)
         )
         self.critic_optimizer = self.make_optimizer(self.critics, clip_norm)
@@ -74,29 +99,33 @@ class ActorCritic(Agent):
 
     @staticmethod
     def fits(actions: Actions) -> bool:
-        return actions.kind == "Box" and actions.bounded
+        return actions.bounded and not actions.sizes
 
-    def next_action(self, features: Features, noise: Tensor) -> tuple[Tensor, Tensor | float]:
+    def next_action_noise(self, batch: Batch[Array]) -> Any:
+        """What `next_action` will get as its `noise`."""
+        return self.normal(len(batch.action), self.dimensions)
+
+    def next_action(self, features: Features, noise: Any) -> tuple[Tensor, Tensor | float]:
         """The action to bootstrap from, and a bonus to add to its value."""
         raise NotImplementedError
 
     def improve_critics(self, batch: Batch[Array], clock: Clock, rate: float) -> Update:
-        noise = self.normal(len(batch.action), self.dimensions)
+        noise = self.next_action_noise(batch)
         values, errors = self.learn_critics(batch, noise, self.critic_lr * self.lr_factor(clock), rate)
         metrics = dict(zip(self._metrics, values.tolist(), strict=False))
         self._watch.see(metrics.get("edge_mass", 0.0))
         return Update(metrics, errors)
 
-    def critic_step(self, batch: Batch[Tensor], noise: Tensor, lr: Tensor, rate: Tensor) -> tuple[Tensor, Tensor]:
+    def critic_step(self, batch: Batch[Tensor], noise: Any, lr: Tensor, rate: Tensor) -> tuple[Tensor, Tensor]:
         with torch.no_grad():
             next_features = self.policy.featurizer(batch.next_obs.leaves)
             next_action, bonus = self.next_action(next_features, noise)
-            targets = self.critic_target(next_features, next_action)
+            targets = self.critic_target(next_features, self.code(next_action))
             # Clipped double Q-learning (Fujimoto et al., 2018): believe the critic that expects less.
             first_is_lower = self.head.value(targets[0]) <= self.head.value(targets[-1])
             target = torch.where(first_is_lower[:, None], targets[0], targets[-1])
             reward = batch.reward + batch.discount * bonus
-        outputs = self.critics(self.policy.featurizer(batch.obs.leaves), batch.action)
+        outputs = self.critics(self.policy.featurizer(batch.obs.leaves), self.code(batch.action))
         fits = [self.head.fit(own, target, reward, batch.discount) for own in outputs]
         loss = (batch.weight * torch.stack([fit.loss for fit in fits]).sum(0)).mean()
         norm = self.critic_optimizer.minimize(loss, lr)
@@ -111,4 +140,4 @@ class ActorCritic(Agent):
 
     def predicted_returns(self, batch: Batch[Array]) -> Tensor:
         features = self.policy.featurizer(tuple(to_tensor(leaf, self.device) for leaf in batch.obs.leaves))
-        return self.head.returns(self.critics(features, to_tensor(batch.action, self.device))[0])
+        return self.head.returns(self.critics(features, self.code(to_tensor(batch.action, self.device)))[0])

@@ -9,17 +9,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rltrain.actions import Actions
 from rltrain.agents.parts.moments import RunningMoments
+from rltrain.agents.parts.random_actions import HeldActions
+from rltrain.agents.parts.return_scale import ReturnScale
 from rltrain.agents.policy import Policy
 from rltrain.errors import UsageError
 from rltrain.kernels import Kernel, assign, to_array
-from rltrain.marks import Fixed, Inherited, Shapes
+from rltrain.marks import Fixed, IfMissing, Inherited, RewardUnits, Shapes
 from rltrain.networks import NetworkSettings
-from rltrain.networks.features import Featurizer
+from rltrain.networks.features import Featurizer, Normalize
 from rltrain.optimizers import Optimizer, RuleFactory, Target, TorchRule
 from rltrain.ranges import Fraction, Positive, PositiveInt
 from rltrain.schedules import Schedule
-from rltrain.spaces import Actions, Spaces
+from rltrain.spaces import Spaces
 from rltrain.types import Array, Clock, Observation, Sampling, Step, Update
 
 
@@ -38,9 +41,10 @@ class AgentArguments(TypedDict):
     clip_value: Positive | None
     gamma: Fraction
     batch_size: PositiveInt
-    reward_clip: Annotated[Positive | None, Inherited]
-    reward_scale: Annotated[Positive, Inherited]
-    normalize_observations: Annotated[bool, Shapes]
+    reward_clip: Annotated[Positive | None, Inherited, RewardUnits]
+    reward_scale: Annotated[Positive, Inherited, RewardUnits]
+    scale_rewards: Annotated[bool, Shapes, IfMissing(False)]
+    normalize_observations: Annotated[Normalize, Shapes]
     eval_epsilon: Fraction
 
 
@@ -54,6 +58,7 @@ class Agent(nn.Module):
 
     needs: ClassVar[str]  # The action spaces that fit, for the error message.
     on_policy: ClassVar[bool] = False
+    value_metrics: tuple[str, ...] = ()  # The metrics that are measured in returns, and so shown in the env's units.
     policy: Policy
 
     def __init__(self, **common: Unpack[AgentArguments]) -> None:
@@ -70,14 +75,16 @@ class Agent(nn.Module):
         self.eval_epsilon = common["eval_epsilon"]
         self.reward_clip = common["reward_clip"]
         self.reward_scale = common["reward_scale"]
+        self.return_scale = ReturnScale(self.gamma) if common.get("scale_rewards") else None
         self.sampling = Sampling(common["batch_size"], n_step=1, gamma=self.gamma)
         self.exploration_scale = 1.0  # Multiplies epsilon and action noise, so that each actor can have its own.
         self.unrolled_steps = 1  # How many time steps one gradient step runs through.
+        self.held_actions: HeldActions | None = None
         self._rule = common["optimizer"]
         self._clip_norm = common["clip_norm"]
         self._clip_value = common["clip_value"]
         self._normalize = common["normalize_observations"]
-        self._latest: tuple[Any, Update] | None = None
+        self.latest: tuple[Any, Update] | None = None  # The latest batch, as it was learned from, and its update.
 
     @staticmethod
     def fits(actions: Actions) -> bool:
@@ -101,12 +108,13 @@ class Agent(nn.Module):
     def adopt(self, policy: Policy) -> None:
         self.policy = policy.to(self.device)
         self.explore = Kernel(policy, policy.explore)
-        if self._normalize and not policy.featurizer.normalize:
+        if self._normalize is True and not policy.featurizer.normalize:
             raise UsageError(
                 "agent.normalize_observations=true, but this env's observations are all images or categories, "
                 "which are never normalized. Set it to false."
             )
-        self.moments = RunningMoments(policy.featurizer.number_count) if self._normalize else None
+        columns = policy.featurizer.column_count
+        self.moments = RunningMoments(columns, unit_free=self._normalize == "auto") if columns else None
 
     def make_featurizer(self) -> Featurizer:
         return self.network.featurizer(self.spaces, self._normalize)
@@ -117,20 +125,45 @@ class Agent(nn.Module):
     def normal(self, *shape: int) -> Array:
         return self.rng.standard_normal(shape, np.float32)
 
+    def hold_random_actions(self, longest: int) -> None:
+        """Make those of `random_actions` last for up to this many steps."""
+        self.held_actions = HeldActions(self.spaces.actions, longest) if longest > 1 else None
+
+    def random_actions(self, obs: Observation[Array], chosen: Array | None = None, share: float = 1.0) -> Array:
+        """Uniform legal actions: for every env, or in place of this `share` of the `chosen` ones."""
+        actions = self.spaces.actions
+        count = len(obs.leaves[0])
+        if self.held_actions is not None:
+            return self.held_actions.mix(actions.blank(count) if chosen is None else chosen, share, self.rng, obs.mask)
+        return (
+            actions.sample(self.rng, count, obs.mask)
+            if chosen is None
+            else actions.mix(chosen, share, self.rng, obs.mask)
+        )
+
     def observe(self, step: Step, clock: Clock) -> Step:
         """See a fresh step, and give it back as it should be stored."""
         if self.moments is not None:
-            self.moments.add(self.policy.featurizer.raw_numbers(step.obs.leaves))
+            for rows, first_column in self.policy.featurizer.raw_columns(step.obs.leaves):
+                self.moments.add(rows, first_column)
             if clock.updates == 0:
                 self._publish_moments()
-        if self.reward_clip is None and self.reward_scale == 1:
-            return step
-        limit = self.reward_clip or np.inf
-        return step._replace(reward=np.minimum(np.maximum(step.reward, -limit), limit) * self.reward_scale)
+        if self.reward_clip is not None or self.reward_scale != 1:
+            limit = self.reward_clip or np.inf
+            step = step._replace(reward=np.minimum(np.maximum(step.reward, -limit), limit) * self.reward_scale)
+        if self.return_scale is not None:
+            self.return_scale.see(step.reward, step.terminated, step.ended)
+        return step
 
     def update(self, batch: Any, clock: Clock) -> Update:
+        scale = self.return_scale
+        if scale is not None:
+            batch = batch._replace(reward=scale.rewards(batch.reward))
         update = self.improve(batch, clock)
-        self._latest = batch, update
+        if scale is not None:
+            for name in update.metrics.keys() & self.value_metrics:
+                update.metrics[name] /= scale.factor
+        self.latest = batch, update
         self._publish_moments()  # Only now, so that the policy stays the same through a whole rollout.
         return update
 
@@ -167,14 +200,15 @@ class Agent(nn.Module):
     def histograms(self) -> dict[str, Array]:
         """The weights, and the errors and predicted returns of the latest batch."""
         found = {f"weights/{name}": to_array(p) for name, p in self.named_parameters() if p.requires_grad}
-        if self._latest is not None:
-            batch, update = self._latest
+        if self.latest is not None:
+            batch, update = self.latest
             with torch.no_grad():
                 returns = self.predicted_returns(batch)
+            factor = 1.0 if self.return_scale is None else self.return_scale.factor
             if update.errors is not None:
-                found["train/td_errors"] = update.errors
+                found["train/td_errors"] = update.errors / (factor if "td_error" in self.value_metrics else 1)
             if returns is not None:
-                found["train/value_distribution"] = to_array(returns)
+                found["train/value_distribution"] = to_array(returns) / factor
         return found
 
     def weights(self) -> dict[str, Tensor]:

@@ -9,7 +9,7 @@ from torch import Tensor
 from rltrain.agents.actor_critic import ActorCritic, ActorCriticArguments
 from rltrain.agents.policy import Policy
 from rltrain.kernels import Kernel
-from rltrain.marks import IfMissing
+from rltrain.marks import IfMissing, RewardUnits
 from rltrain.networks import Net
 from rltrain.networks.features import Features, Featurizer
 from rltrain.optimizers import Target
@@ -41,7 +41,7 @@ class DDPG(ActorCritic):
         target_noise_clip: Positive,
         noise: NonNegative | Schedule,
         epsilon: Fraction | Schedule,
-        saturation_penalty: Annotated[NonNegative, IfMissing(0.0)] = 0.0,
+        saturation_penalty: Annotated[NonNegative, IfMissing(0.0), RewardUnits] = 0.0,
         learner: bool = True,
         **common: Unpack[ActorCriticArguments],
     ) -> None:
@@ -62,12 +62,11 @@ class DDPG(ActorCritic):
             self.learn_actor = Kernel(self, self.actor_step)
 
     def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, None]:
-        actions = self.spaces.actions
         count = len(obs.leaves[0])
         if clock.steps < clock.warmup_steps:
-            return actions.sample(self.rng, count), None
+            return self.random_actions(obs), None
         (noisy,) = self.explore(obs, self.exploration_scale * self.noise(clock) * self.normal(count, self.dimensions))
-        return actions.mix(noisy, self.exploration_scale * self.epsilon(clock), self.rng, None), None
+        return self.random_actions(obs, noisy, self.exploration_scale * self.epsilon(clock)), None
 
     def improve(self, batch: Batch[Array], clock: Clock) -> Update:
         """The actor and both targets move once in `actor_period` updates."""

@@ -5,6 +5,7 @@ from typing import Annotated, Generic, Literal, NamedTuple, Unpack
 import torch
 from torch import Tensor
 
+from rltrain.actions import Actions
 from rltrain.agents.base import Agent, AgentArguments
 from rltrain.agents.parts.held_noise import HeldNoise
 from rltrain.agents.parts.q_policy import QPolicy
@@ -18,7 +19,6 @@ from rltrain.networks.layers import NoisyLinear
 from rltrain.optimizers import Target
 from rltrain.ranges import Count, Fraction, Positive, PositiveFraction, PositiveInt
 from rltrain.schedules import Schedule, as_schedule
-from rltrain.spaces import Actions
 from rltrain.types import Array, Batch, Clock, Observation, Sequences, T, Update
 
 METRICS = ("loss", "q_mean", "td_error", "gradient_norm", "edge_mass")
@@ -55,6 +55,7 @@ class DQN(Agent):
         epsilon: Fraction | Schedule,
         sequence_length: PositiveInt | Literal["episode"],
         burn_in: Count,
+        random_hold: Annotated[PositiveInt, Fixed, IfMissing(1)] = 1,
         learner: bool = True,
         **common: Unpack[AgentArguments],
     ) -> None:
@@ -65,6 +66,8 @@ class DQN(Agent):
         self.target_period = target_period
         self.average_rate = average_rate
         self.epsilon = as_schedule(epsilon, "agent.epsilon", at_most=1)
+        self.hold_random_actions(random_hold)
+        self.value_metrics = ("q_mean", "td_error") if head.error_is_a_return else ("q_mean",)
         self.sampling = self.sampling._replace(n_step=n_step)
         if self.network.memory:
             self._sample_sequences(sequence_length, burn_in)
@@ -84,17 +87,16 @@ class DQN(Agent):
 
     @staticmethod
     def fits(actions: Actions) -> bool:
-        return actions.kind == "Discrete"
+        return len(actions.sizes) == 1 and not actions.low
 
     def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, Array | None]:
-        actions = self.spaces.actions
         count = len(obs.leaves[0])
         if clock.steps < clock.warmup_steps and obs.memory is None:
-            return actions.sample(self.rng, count, obs.mask), None
+            return self.random_actions(obs), None
         noise = self._noise(1)[0] if self.held_noise is None else self.held_noise.take(self.rng, count)
         greedy, *memory = self.explore(obs, noise)
         epsilon = 1.0 if clock.steps < clock.warmup_steps else self.exploration_scale * self.epsilon(clock)
-        return actions.mix(greedy, epsilon, self.rng, obs.mask), memory[0] if memory else None
+        return self.random_actions(obs, greedy, epsilon), memory[0] if memory else None
 
     def improve(self, batch: Batch[Array] | Sequences[Array], clock: Clock) -> Update:
         tau = self.tau if (clock.updates + 1) % self.target_period == 0 else 0.0

@@ -8,17 +8,17 @@ import torch
 from torch import Tensor
 
 from rltrain import losses
+from rltrain.actions import Actions
 from rltrain.agents.base import Agent, AgentArguments
 from rltrain.agents.parts.moments import RewardNormalizer
 from rltrain.agents.parts.stochastic_policy import StochasticPolicy
 from rltrain.errors import UsageError
 from rltrain.kernels import Kernel, to_array, to_tensor
-from rltrain.marks import Fixed, Inherited, Shapes, StepSize
-from rltrain.networks.distributions import Choices, Gaussian
+from rltrain.marks import Fixed, Inherited, RewardUnits, Shapes, StepSize
+from rltrain.networks.distributions import Choices, Gaussian, Product
 from rltrain.ranges import Fraction, NonNegative, Positive, PositiveInt
 from rltrain.returns import generalized_advantages
 from rltrain.schedules import Schedule, as_schedule
-from rltrain.spaces import Actions
 from rltrain.types import Array, Clock, Observation, Step, T, Update
 
 METRICS = ("loss", "actor_loss", "critic_loss", "entropy", "kl", "clip_fraction", "gradient_norm")
@@ -39,7 +39,8 @@ class Minibatch(NamedTuple, Generic[T]):
 
 
 class PPO(Agent):
-    needs = "Discrete, MultiDiscrete, MultiBinary or Box actions"
+    needs = "any actions"
+    value_metrics = ("value_mean", "td_error")
     on_policy = True
     policy: StochasticPolicy
 
@@ -51,13 +52,13 @@ class PPO(Agent):
         advantages: Literal["once", "each_epoch"],
         normalize_advantages: bool,
         clip_range: Annotated[Positive | Schedule, StepSize],
-        value_clip: Positive | None,
+        value_clip: Annotated[Positive | None, RewardUnits],
         value_coef: NonNegative,
         entropy_coef: NonNegative,
         target_kl: Positive | None,
         shared_torso: Annotated[bool, Shapes],
         initial_std: Annotated[Positive, Fixed],
-        normalize_rewards: Annotated[bool, Inherited],
+        normalize_rewards: Annotated[bool, Inherited, RewardUnits],
         sequence_length: PositiveInt,
         learner: bool = True,
         **common: Unpack[AgentArguments],
@@ -81,7 +82,7 @@ class PPO(Agent):
         actions = self.spaces.actions
         if self.eval_epsilon and not actions.bounded:
             raise UsageError("agent.eval_epsilon needs bounded actions to draw from. Set it to 0.")
-        distribution = Choices(actions.sizes) if actions.sizes else Gaussian(actions.dimensions, initial_std)
+        distribution = _distribution(actions, initial_std)
         self.adopt(StochasticPolicy(self.make_featurizer(), self.network, distribution, shared_torso, critic=learner))
         if learner:
             self.optimizer = self.make_optimizer(self.policy)
@@ -191,6 +192,12 @@ class PPO(Agent):
             for index, share in zip(indices, real / real.sum(1, keepdims=True), strict=True):
                 obs = rows.obs.with_parts([part.take(index, 0) for part in rows.obs.parts()])
                 yield Minibatch(obs, *(column.take(index, 0) for column in rows[1:-1]), share)  # type: ignore[call-arg]
+
+
+def _distribution(actions: Actions, initial_std: float) -> Choices | Gaussian | Product:
+    if actions.sizes and actions.low:
+        return Product(Choices(actions.sizes), Gaussian(len(actions.low), initial_std))
+    return Choices(actions.sizes) if actions.sizes else Gaussian(len(actions.low), initial_std)
 
 
 def shuffled_minibatches(shape: tuple[int, ...], batch_size: int, length: int, rng: np.random.Generator) -> Array:

@@ -1,45 +1,38 @@
-"""Soft actor-critic with a learned temperature (Haarnoja et al., 2018, "Algorithms and Applications")."""
+"""Soft actor-critic with a learned temperature (Haarnoja et al., 2018, "Algorithms and Applications").
+
+Actions may also have choices. Those get a temperature of their own, as in Delalleau et al. (2019).
+"""
 
 import math
-from typing import Annotated, Unpack
+from typing import Annotated, Any, Unpack
 
 import torch
 from torch import Tensor, nn
 
+from rltrain.actions import Actions
 from rltrain.agents.actor_critic import ActorCritic, ActorCriticArguments
-from rltrain.agents.policy import Policy
+from rltrain.agents.parts.squashed_policy import Noise, SquashedPolicy
 from rltrain.kernels import Kernel
-from rltrain.marks import Fixed, Shapes
+from rltrain.marks import Fixed, IfMissing, RewardUnits, Shapes
 from rltrain.networks import Net
-from rltrain.networks.distributions import SquashedGaussian
-from rltrain.networks.features import Features, Featurizer
-from rltrain.ranges import Finite, Positive, PositiveInt
+from rltrain.networks.distributions import Choices, SquashedGaussian
+from rltrain.networks.features import Features
+from rltrain.ranges import Finite, Fraction, Positive, PositiveInt
 from rltrain.types import Array, Batch, Clock, Observation, Update
 
-METRICS = ("actor_loss", "actor_gradient_norm", "entropy", "temperature")
-
-
-class SquashedPolicy(Policy):
-    def __init__(self, featurizer: Featurizer, net: Net, distribution: SquashedGaussian) -> None:
-        super().__init__(featurizer)
-        self.net = net
-        self.distribution = distribution
-
-    def forward(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, None]:
-        features = self.featurizer(obs.leaves)
-        return self.distribution.mode(self.net(features)) if noise is None else self.sample(features, noise)[0], None
-
-    def sample(self, features: Features, noise: Tensor) -> tuple[Tensor, Tensor]:
-        return self.distribution.sample(self.net(features), noise)
+DRAWS = 4  # With choices, the actor compares this many actions in each state.
 
 
 class Temperature(nn.Module):
-    def __init__(self, initial: float) -> None:
+    """That of the choices, if there are any, and then that of the amounts, if there are any."""
+
+    def __init__(self, initial: float, count: int) -> None:
         super().__init__()
-        self.log = nn.Parameter(torch.tensor([math.log(initial)]))
+        self.log = nn.Parameter(torch.full((count,), math.log(initial)))
 
 
 class SAC(ActorCritic):
+    needs = "finite bounds on its Box actions"
     policy: SquashedPolicy
 
     def __init__(
@@ -49,53 +42,70 @@ class SAC(ActorCritic):
         initial_std: Annotated[Positive, Shapes],
         min_std: Annotated[Positive, Shapes],
         max_std: Annotated[Positive, Shapes],
-        temperature: Annotated[Positive, Fixed.when("learn_temperature")],
+        temperature: Annotated[Positive, Fixed.when("learn_temperature"), RewardUnits],
         learn_temperature: Annotated[bool, Fixed],
         target_entropy: Finite | None,
         temperature_lr: Positive | None,
         temperature_clip_norm: Positive | None,
         actor_updates: PositiveInt,
         critic_updates: PositiveInt,
+        choice_entropy: Annotated[Fraction, IfMissing(0.2)] = 0.2,
         learner: bool = True,
         **common: Unpack[ActorCriticArguments],
     ) -> None:
         super().__init__(learner=learner, **common)
         self.actor_updates = actor_updates
         self.critic_updates = critic_updates
-        self.target_entropy = -self.dimensions if target_entropy is None else target_entropy
+        actions = self.spaces.actions
+        amounts = len(actions.low)
+        self.target_entropy = -amounts if target_entropy is None else target_entropy
+        self.choice_entropy = choice_entropy
         self.temperature_lr = temperature_lr or self.lr
 
         featurizer = self.make_featurizer()
-        distribution = SquashedGaussian(
-            self.dimensions, state_dependent=state_dependent_std, initial=initial_std, least=min_std, greatest=max_std
+        choices = Choices(actions.sizes) if actions.sizes else None
+        gaussian = SquashedGaussian(
+            amounts, state_dependent=state_dependent_std, initial=initial_std, least=min_std, greatest=max_std
         )
-        net = Net(self.network, featurizer.shapes, [(distribution.size, 0.01)], hidden=self.actor_hidden)
-        self.adopt(SquashedPolicy(featurizer, net, distribution))
+        net = Net(
+            self.network, featurizer.shapes, [(sum(actions.sizes) + gaussian.size, 0.01)], hidden=self.actor_hidden
+        )
+        self.adopt(SquashedPolicy(featurizer, net, gaussian if amounts else None, choices))
         if not learner:
             return
         self.actor_optimizer = self.make_optimizer(self.policy, self.actor_clip_norm)
-        self.temperature = Temperature(temperature) if learn_temperature else None
+        kinds = ["choice_"] * bool(choices) + [""] * bool(amounts)
+        self.temperature = Temperature(temperature, len(kinds)) if learn_temperature else None
         if self.temperature is None:
-            self.fixed_alpha = nn.Buffer(torch.tensor(temperature, device=self.device), persistent=False)
+            self.fixed_alpha = nn.Buffer(torch.full((len(kinds),), temperature, device=self.device), persistent=False)
         else:
             self.temperature_optimizer = self.make_optimizer(self.temperature, temperature_clip_norm)
         self.learn_actor = Kernel(self, self.actor_step)
+        names = [kind + name for name in ("entropy", "temperature") for kind in kinds]
+        self._actor_metrics = ("actor_loss", "actor_gradient_norm", *names)
+        self._draws = DRAWS if choices else 1
+
+    @staticmethod
+    def fits(actions: Actions) -> bool:
+        return actions.bounded
 
     def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, None]:
-        count = len(obs.leaves[0])
         if clock.steps < clock.warmup_steps:
-            return self.spaces.actions.sample(self.rng, count), None
-        return self.explore(obs, self.exploration_scale * self.normal(count, self.dimensions))[0], None
+            return self.random_actions(obs), None
+        noise = tuple(
+            None if part is None else self.exploration_scale * part for part in self._noise(len(obs.leaves[0]))
+        )
+        return self.explore(obs, noise)[0], None
 
     def improve(self, batch: Batch[Array], clock: Clock) -> Update:
         """Of each cycle of updates, the first `critic_updates` train the critics and `actor_updates` the actor."""
         turn = clock.updates % max(self.actor_updates, self.critic_updates)
         update = self.improve_critics(batch, clock, self.tau) if turn < self.critic_updates else Update({})
         if turn < self.actor_updates:
-            noise = self.normal(len(batch.action), self.dimensions)
+            noise = self._noise(self._draws * len(batch.action))
             factor = self.lr_factor(clock)
             (values,) = self.learn_actor(batch.obs, noise, self.actor_lr * factor, self.temperature_lr * factor)
-            update.metrics.update(zip(METRICS, values.tolist(), strict=True))
+            update.metrics.update(zip(self._actor_metrics, values.tolist(), strict=True))
         return update
 
     def inherit(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -104,21 +114,47 @@ class SAC(ActorCritic):
         return start | super().inherit(weights)
 
     def alpha(self) -> Tensor:
-        return self.fixed_alpha if self.temperature is None else self.temperature.log.detach()[0].exp()
+        return self.fixed_alpha if self.temperature is None else self.temperature.log.detach().exp()
 
-    def next_action(self, features: Features, noise: Tensor) -> tuple[Tensor, Tensor]:
-        action, log_prob = self.policy.sample(features, noise)
-        return action, -self.alpha() * log_prob  # Equation 3.
+    def next_action_noise(self, batch: Batch[Array]) -> tuple[Noise, Array | None]:
+        return self._noise(len(batch.action)), batch.next_obs.mask
 
-    def actor_step(self, obs: Observation[Tensor], noise: Tensor, lr: Tensor, temperature_lr: Tensor) -> tuple[Tensor]:
-        features = self.policy.featurizer(obs.leaves)
+    def next_action(self, features: Features, noise: Any) -> tuple[Tensor, Tensor]:
+        noise, mask = noise
+        action, log_probs = self.policy.sample(self.policy.net(features), mask, noise)
+        return action, -(self.alpha()[:, None] * torch.stack(log_probs)).sum(0)  # Equation 3.
+
+    def actor_step(self, obs: Observation[Tensor], noise: Noise, lr: Tensor, temperature_lr: Tensor) -> tuple[Tensor]:
+        policy = self.policy
         alpha = self.alpha()
-        action, log_prob = self.policy.sample(features, noise)
-        q = self.head.value(self.critics(features, action)).amin(0)
-        loss = (alpha * log_prob - q).mean()  # Equation 9.
+        features = policy.featurizer(obs.leaves)
+        outputs = policy.net(features)
+        mask = None if obs.mask is None else self._for_each_draw(obs.mask)
+        action, log_probs = policy.sample(self._for_each_draw(outputs), mask, noise)
+        q = self.head.value(self.critics(tuple(map(self._for_each_draw, features)), self.code(action))).amin(0)
+        cost = -q if policy.distribution is None else alpha[-1] * log_probs[-1] - q
+        loss = cost.mean()  # Equation 9.
+        entropies = [-log_prob.detach().mean() for log_prob in log_probs]
+        targets: list[Tensor | float] = [] if policy.distribution is None else [self.target_entropy]
+        if policy.choices is not None:
+            # No gradient passes through a choice. So favour each draw by how much less it costs than the state's other
+            # draws (Kool, van Hoof and Welling, 2019), which needs no list of all combinations of choices.
+            costs = cost.detach().view(DRAWS, -1)
+            excess = (costs - costs.mean(0)).flatten() * DRAWS / (DRAWS - 1)
+            entropy = policy.choices.entropy(policy.split(outputs)[0], obs.mask).mean()
+            loss = loss + (excess * log_probs[0]).mean() - alpha[0] * entropy
+            entropies[0] = entropy.detach()
+            targets.insert(0, self.choice_entropy * policy.choices.greatest_entropy(obs.mask))
         norm = self.actor_optimizer.minimize(loss, lr)
-        entropy = -log_prob.detach().mean()
         if self.temperature is not None:  # Equation 18, on log(alpha) so that the step does not shrink with alpha.
-            excess = entropy - self.target_entropy
-            self.temperature_optimizer.minimize((self.temperature.log * excess).sum(), temperature_lr)
-        return (torch.stack([loss, norm, entropy, alpha]),)
+            gaps = torch.stack([entropy - target for entropy, target in zip(entropies, targets, strict=True)])
+            self.temperature_optimizer.minimize((self.temperature.log * gaps).sum(), temperature_lr)
+        return (torch.stack([loss, norm, *entropies, *alpha]),)
+
+    def _for_each_draw(self, rows: Tensor) -> Tensor:
+        return rows if self._draws == 1 else torch.cat([rows] * self._draws)
+
+    def _noise(self, count: int) -> Noise:
+        policy = self.policy
+        gumbel = None if policy.choices is None else policy.choices.noise(self.rng, count)
+        return gumbel, None if policy.distribution is None else self.normal(count, policy.distribution.dimensions)

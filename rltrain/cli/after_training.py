@@ -8,6 +8,7 @@ from pathlib import Path
 from rltrain.cli.arguments import Parser
 from rltrain.cli.imports import preload
 from rltrain.errors import needing_extra
+from rltrain.figures import figure
 from rltrain.system.paths import absolute
 
 
@@ -38,10 +39,10 @@ def evaluate(arguments: Sequence[str]) -> None:
     print(f"The {which} policy, from step {found['step']:,}, on {options.episodes} episodes of {found['env_id']}:")
     returns = found["returns"]
     interval = found["confidence_interval"]
-    print(f"  mean {found['return_mean']:.1f}, standard deviation {found['return_std']:.1f}")
-    print(f"  lowest {min(returns):.1f}, highest {max(returns):.1f}")
+    print(f"  mean {figure(found['return_mean'])}, standard deviation {figure(found['return_std'])}")
+    print(f"  lowest {figure(min(returns))}, highest {figure(max(returns))}")
     if interval:
-        print(f"  95% confidence interval of the mean: {interval[0]:.1f} to {interval[1]:.1f}")
+        print(f"  95% confidence interval of the mean: {figure(interval[0])} to {figure(interval[1])}")
     if options.video:
         print(f"The video is {options.video}")
 

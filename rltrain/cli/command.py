@@ -12,8 +12,9 @@ from rltrain.cli.arguments import Parser
 from rltrain.cli.help import help_text
 from rltrain.cli.imports import preload
 from rltrain.config import trees, yaml_files
-from rltrain.config.compose import Composer, resolve
+from rltrain.config.compose import Composer
 from rltrain.config.overrides import unquote
+from rltrain.config.resolving import resolve
 from rltrain.errors import Interrupted, TrainingError, UsageError
 from rltrain.system.paths import absolute
 

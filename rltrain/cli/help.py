@@ -11,9 +11,9 @@ Usage: rltrain [-m] [--config-dir DIR] [KEY=VALUE ...]
        rltrain evaluate PATH | export PATH | report DIR...      each has its own --help
 
 Examples:
+  rltrain env=my_module:MyEnv                      your own env, with settings chosen for it
   rltrain agent=rainbow env=LunarLander-v3         train, with this pair's tuned preset
   rltrain agent=sac env=Pendulum-v1 agent.lr=3e-4  change any setting
-  rltrain agent=ppo env=my_module:MyEnv-v0         an env that your module registers
   rltrain -m agent=dqn,rainbow seed=1,2,3          one run for each combination
   rltrain resume=runs/NAME                         go on from the newest snapshot
   rltrain agent=c51 --cfg job                      print every setting, and do not train
@@ -40,8 +40,10 @@ Exit status: 0 finished, 1 failed while running, 2 a mistake in the input, 128+N
 def help_text(composer: Composer) -> str:
     groups = ("agent", "agent/head", "agent/optimizer", "buffer", "network", "trainer")
     choices = {group: ", ".join(composer.options(group)) for group in groups}
-    tuned = sorted({name.partition("/")[2] for name in composer.presets()})
-    choices["env"] = f"any registered id. There are presets for {', '.join(tuned)}"
+    tuned = sorted(
+        {name.partition("/")[2] for name in composer.presets() if not name.startswith("auto/")} - {"general"}
+    )
+    choices["env"] = f"any registered id, or MODULE:CLASS. There are presets for {', '.join(tuned)}"
     lines = [
         textwrap.fill(text, 100, initial_indent=f"  {group:<17}", subsequent_indent=" " * 19, break_on_hyphens=False)
         for group, text in choices.items()

@@ -5,10 +5,9 @@ import typing
 from typing import Any
 
 from rltrain.config import trees
-from rltrain.config.compose import GROUPS
 from rltrain.config.declarations import Declarations
 from rltrain.config.overrides import suggest_key
-from rltrain.config.signatures import SUPPLIED, TOP_LEVEL, find_target, signature_of
+from rltrain.config.signatures import GROUPS, SUPPLIED, TOP_LEVEL, find_target, signature_of
 from rltrain.config.trees import Config
 from rltrain.config.values import is_plain, validate
 from rltrain.config.yaml_files import dump_inline

@@ -5,9 +5,10 @@ import dataclasses
 from pathlib import Path
 
 from rltrain.config import stored, trees, trust
-from rltrain.config.compose import Composer, resolve
+from rltrain.config.compose import Composer
 from rltrain.config.declarations import Declarations
 from rltrain.config.overrides import Overrides
+from rltrain.config.resolving import resolve
 from rltrain.config.trees import ABSENT, Config
 from rltrain.errors import UsageError
 from rltrain.marks import Inherited, Shapes
@@ -19,7 +20,7 @@ def inheriting(composer: Composer, given: Overrides, source: Config, path: Path)
     The source's values replace those of the presets and defaults, but never one that the user gave.
     """
     given = _with_agent_of(source, composer, given)
-    files = composer.read_files(given)
+    files, _ = composer.read_files(given)
     draft = given.drafted(files)
     declared = Declarations(draft)
     source = declared.complete(source)

@@ -39,6 +39,9 @@ class Overrides:
             trees.put(config, key, ABSENT if override.is_delete() else override.value())
         config.update(self.paths)
 
+    def only(self, section: str) -> "Overrides":
+        return Overrides(values=[o for o in self.values if trees.within(o.key_or_group, section)])
+
     def drafted(self, config: Config) -> Config:
         """A copy of `config` with the values in it, whether or not their keys exist. It shows which classes to ask."""
         draft = copy.deepcopy(config)

@@ -6,9 +6,10 @@ from typing import Any
 
 from rltrain.config import stored, trees, trust
 from rltrain.config.check import check
-from rltrain.config.compose import Composer, resolve
+from rltrain.config.compose import Composer
 from rltrain.config.declarations import Declarations
 from rltrain.config.overrides import PATH_KEYS, Overrides
+from rltrain.config.resolving import resolve
 from rltrain.config.sources import RENAMED
 from rltrain.config.stored import Stored
 from rltrain.config.trees import ABSENT, Config

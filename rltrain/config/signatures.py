@@ -15,6 +15,7 @@ from rltrain.errors import UsageError, describe
 from rltrain.marks import Fixed, IfMissing, Mark, Shapes, split_marks
 from rltrain.ranges import Count
 
+GROUPS = ("agent", "buffer", "network", "env", "trainer")
 SUPPLIED = ("self", "spaces", "network", "seed", "device", "learner", "obs", "action", "frames", "sampling")
 """The arguments that the builder gives to a group's class."""
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rltrain.config import trees, yaml_files
-from rltrain.config.compose import GROUPS
 from rltrain.config.overrides import COMMAND_KEY, INVOCATION
+from rltrain.config.signatures import GROUPS
 from rltrain.config.trees import ABSENT, Config
 from rltrain.errors import UsageError
 

@@ -7,8 +7,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from rltrain.config.compose import GROUPS
 from rltrain.config.overrides import INVOCATION
+from rltrain.config.signatures import GROUPS
 from rltrain.config.trees import Config
 from rltrain.errors import UsageError
 
@@ -39,8 +39,8 @@ def _walk(node: Any) -> Iterator[str]:
     if isinstance(node, dict):
         if "_target_" in node and str(node["_target_"]) not in built_in():
             yield str(node["_target_"])
-        if ":" in str(node.get("id")):  # An env's module.
-            yield str(node["id"]).rpartition(":")[0]
+        if ":" in str(node.get("id")):  # An env in a module.
+            yield str(node["id"])
         if node.get("actor_backend") == "ray":  # Its answers are pickles.
             yield f"a Ray cluster ({node.get('ray_address') or 'no address'})"
         yield from _walk(list(node.values()))

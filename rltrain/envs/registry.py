@@ -13,7 +13,7 @@ def find_spec(env_id: str) -> EnvSpec:
     module, _, name = env_id.rpartition(":")
     if module:
         try:
-            importlib.import_module(module)
+            imported = importlib.import_module(module)
         except Exception as error:
             raise UsageError(
                 f"env={env_id}: importing {module} failed ({describe(error)}). "
@@ -23,10 +23,16 @@ def find_spec(env_id: str) -> EnvSpec:
         _register_family(name)
     if name in gym.registry:
         return gym.registry[name]
+    if module and callable(getattr(imported, name, None)):
+        return EnvSpec(re.sub(r"[^\w.-]", "_", name), entry_point=env_id)
     if newer := replacement(name):
         raise UsageError(f"{name} has been retired. Use env={module}{':' if module else ''}{newer}.")
+    if module:
+        own = [key for key, value in vars(imported).items() if getattr(value, "__module__", None) == imported.__name__]
+        hint = did_you_mean(name, [*own, *gym.registry])
+        raise UsageError(f"{module} has no class or function named {name}, and registers no env with that id.{hint}")
     hint = did_you_mean(name, sorted(gym.registry, key=_version))
-    raise UsageError(f"No env is registered as {name}.{hint or ' For your own, write env=my_module:MyEnv-v0.'}")
+    raise UsageError(f"No env is registered as {name}.{hint or ' For your own, write env=my_module:MyEnv.'}")
 
 
 def replacement(name: str) -> str | None:

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from rltrain.actions import actions_of
 from rltrain.envs import restoring
 from rltrain.envs.factory import EnvFactory
 from rltrain.envs.wrappers import CLIP_REWARD, LIFE_LOST
 from rltrain.errors import UsageError
-from rltrain.spaces import MASK_KEY, Spaces, actions_of, leaves_of
+from rltrain.spaces import MASK_KEY, Spaces, leaves_of
 from rltrain.types import Array, State
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)

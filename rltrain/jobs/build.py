@@ -1,49 +1,29 @@
 """Instantiating the parts that a checked config names."""
 
-import copy
 import inspect
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from typing import Any
 
 import torch
-from hydra.errors import InstantiationException
-from hydra.utils import instantiate
 
 from rltrain import seeds
+from rltrain.actions import Actions
 from rltrain.agents import Agent
 from rltrain.buffers import Buffer
-from rltrain.config import trees
 from rltrain.config.compose import Composer
-from rltrain.config.signatures import find_target, use_working_directory
+from rltrain.config.instantiate import blaming, build_group
+from rltrain.config.signatures import find_target
 from rltrain.config.trees import Config
 from rltrain.envs import EnvFactory, Episodes, make_batch
-from rltrain.errors import UsageError, describe
-from rltrain.spaces import Actions, Spaces
+from rltrain.errors import UsageError
+from rltrain.spaces import Spaces
 from rltrain.training import Settings, Trainer
 from rltrain.training.actors.actor import Recipe
 from rltrain.training.actors.collector import ActorCollector
 from rltrain.training.actors.transports import Processes, RayCluster
 from rltrain.training.collector import Collector, LocalCollector
 from rltrain.training.evaluation import Evaluator
-
-FACTORIES = ("agent", "buffer", "agent.optimizer", "network.encoder")
-"""These, and each of `env.wrappers`, are called later with more arguments, so they need no `_partial_: true`."""
-
-
-def build_group(config: Config, group: str) -> Any:
-    use_working_directory()
-    section = {group: copy.deepcopy(config[group])}
-    wrappers = [f"env.wrappers.{i}" for i in range(len(config["env"]["wrappers"]))] if group == "env" else []
-    for key in (*FACTORIES, *wrappers):
-        node = trees.get(section, key)
-        if isinstance(node, dict) and "_target_" in node:
-            node["_partial_"] = True
-        elif trees.within(key, group) and (node is not None or key != "network.encoder"):
-            raise UsageError(f"{key} needs a _target_, as in {key}={{_target_:my_module.MyClass}}.")
-    with _blaming(group):
-        return instantiate(section[group], _convert_="all")
 
 
 def build_agent(config: Config, spaces: Spaces, device: torch.device, learner: bool = True) -> Agent:
@@ -57,7 +37,7 @@ def build_agent(config: Config, spaces: Spaces, device: torch.device, learner: b
     if "learner" in inspect.signature(make.func).parameters:
         make = partial(make, learner=learner)
     seed = config["seed"]
-    with torch.random.fork_rng(devices=[]), _blaming("agent"):
+    with torch.random.fork_rng(devices=[]), blaming("agent"):
         torch.default_generator.manual_seed(seeds.integer(seed, seeds.Stream.WEIGHTS))
         return make(spaces=spaces, network=network, seed=seeds.sequence(seed, seeds.Stream.AGENT), device=device)
 
@@ -115,26 +95,10 @@ def _build_buffer(config: Config, agent: Agent, lanes: int) -> Buffer:
 
 def _misfit(config: Config, kind: type[Agent], actions: Actions) -> str:
     composer = Composer()
-    targets = {
-        name: composer.compose(composer.parse([f"agent={name}", "preset=none"]))["agent"]["_target_"]
-        for name in composer.options("agent")
-    }
+    names = [name for name in composer.options("agent") if name != "auto"]
+    targets = {name: composer.load({"agent": f"agent={name}"})["agent"]["_target_"] for name in names}
     fitting = [name for name, target in targets.items() if find_target("agent", target).fits(actions)]  # type: ignore[attr-defined]
-    found = actions.kind if actions.sizes else f"continuous ({'' if actions.bounded else 'unbounded '}Box)"
     return (
-        f"agent={config['choices']['agent']} needs {kind.needs}, but {config['env']['id']} has {found} actions. "
-        f"The agents that fit are {', '.join(fitting)}."
+        f"agent={config['choices']['agent']} needs {kind.needs}, but {config['env']['id']} has {actions.describe()}. "
+        f"The agents that fit are auto, {', '.join(fitting)}."
     )
-
-
-@contextmanager
-def _blaming(group: str) -> Iterator[None]:
-    try:
-        yield
-    except UsageError:
-        raise
-    except Exception as error:
-        cause = error.__cause__ if isinstance(error, InstantiationException) and error.__cause__ else error
-        if isinstance(cause, UsageError):
-            raise cause from None
-        raise UsageError(f"Could not build the {group} from its settings ({describe(cause)}).") from error

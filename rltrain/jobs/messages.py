@@ -35,8 +35,15 @@ def facts(plan: Plan, trainer: Trainer, backend: str, threads: int) -> dict[str,
     choices = plan.config["choices"]
     limits = {key.rpartition(".")[2]: trees.get(config, key) for key in plan.declared.keys(Budget)}
     budgets = [f"{name} {value:,}" for name, value in limits.items() if isinstance(value, int | float)]
+    pace = trainer.settings
+    reasons = dict(plan.reasons)
+    if "chose" in reasons and not trainer.agent.on_policy:
+        reasons["pace"] = f"{pace.updates_per_round} update every {pace.update_every} steps"
+    if trainer.agent.return_scale is not None:
+        reasons["rewards"] = "scaled automatically for learning; all that you see is in the env's units"
     return {
         "agent": f"{choices['agent']}, {choices['buffer']} buffer, hidden {config['network']['hidden']}",
+        **reasons,
         "env": f"{config['env']['id']} x {trainer.collector.count}, seed {config['seed']}",
         "preset": config["preset"],
         "budget": ", ".join(budgets),

@@ -10,10 +10,11 @@ from pathlib import Path
 from rltrain.archives import Damaged
 from rltrain.config import resume, stored, yaml_files
 from rltrain.config.check import check
-from rltrain.config.compose import Composer, resolve
+from rltrain.config.compose import Composer
 from rltrain.config.declarations import Declarations
 from rltrain.config.inherit import inheriting
 from rltrain.config.overrides import Overrides
+from rltrain.config.resolving import resolve
 from rltrain.config.stored import Stored
 from rltrain.config.trees import Config
 from rltrain.errors import UsageError
@@ -30,6 +31,7 @@ class Plan:
     directory: RunDirectory  # Locked.
     snapshot: Snapshot | None  # Where training goes on from.
     inherited: list[str] = field(default_factory=list)  # The settings that a new run takes from its init_from.
+    reasons: dict[str, str] = field(default_factory=dict)  # For what rltrain chose for a new run by itself.
     warning: str | None = None
 
     @cached_property
@@ -61,7 +63,7 @@ def read_config(snapshot: Snapshot) -> Stored:
 def _commanded(composer: Composer, given: Overrides, locks: contextlib.ExitStack) -> Plan:
     """A new run, or else the one that is already in the command's `run_dir`."""
     try:
-        config, inherited = _compose(composer, given)
+        config, inherited, reasons = _compose(composer, given)
     except UsageError as mistake:
         # A run does not need the files that it was composed from. They may have changed beyond use, or gone.
         if (path := given.paths.get("run_dir")) and RunDirectory(absolute(path)).config.exists():
@@ -75,18 +77,18 @@ def _commanded(composer: Composer, given: Overrides, locks: contextlib.ExitStack
         return _resumed(absolute(config["resume"]), given, locks)
     directory = _claim(config, locks)
     plan = _repeated(directory, composer, given, config)
-    return plan or Plan(resume.fix_schedules(config), composer.record(given), directory, None, inherited)
+    return plan or Plan(resume.fix_schedules(config), composer.record(given), directory, None, inherited, reasons)
 
 
-def _compose(composer: Composer, given: Overrides) -> tuple[Config, list[str]]:
-    """The checked config that the command would give a new run, and the settings that it takes from `init_from`."""
-    files = composer.read_files(given)
+def _compose(composer: Composer, given: Overrides) -> tuple[Config, list[str], dict[str, str]]:
+    """The checked config that the command would give a new run, what it takes from `init_from`, and the reasons."""
+    files, reasons = composer.read_files(given)
     source = given.paths.get("init_from", files.get("init_from"))
     if source is None:
-        return check(resolve(composer.with_values(files, given))), []
+        return check(resolve(composer.with_values(files, given))), [], reasons
     weights = snapshots.find_weights(absolute(source))
     config, inherited = inheriting(composer, given, read_config(weights).config, weights.path)
-    return check(config) | {"init_from": str(absolute(source))}, inherited
+    return check(config) | {"init_from": str(absolute(source))}, inherited, {}
 
 
 def _repeated(directory: RunDirectory, composer: Composer, given: Overrides, fresh: Config | None) -> Plan | None:

@@ -1,6 +1,7 @@
 """Action distributions. Each reads `size` network outputs, and samples from noise that it is given."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,6 +31,16 @@ class Choices(nn.Module):
 
     def sample(self, outputs: Tensor, mask: Tensor | None, noise: Tensor) -> Tensor:
         return (self._logits(outputs, mask) + noise).argmax(-1)
+
+    def entropy(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
+        log_probs = self._logits(outputs, mask).log_softmax(-1)
+        return -(log_probs.exp() * log_probs).sum((1, 2))
+
+    def greatest_entropy(self, mask: Tensor | None) -> Tensor | float:
+        """That of a uniform choice among the legal options."""
+        if mask is None:
+            return sum(map(math.log, self.sizes))
+        return torch.stack([legal.sum(-1).log() for legal in mask.float().split(list(self.sizes), -1)]).sum(0).mean()
 
     def log_prob_and_entropy(self, outputs: Tensor, mask: Tensor | None, action: Tensor) -> tuple[Tensor, Tensor]:
         log_probs = self._logits(outputs, mask).log_softmax(-1)
@@ -68,6 +79,35 @@ class Gaussian(nn.Module):
         deviation = (action - outputs) * (-self.log_std).exp()
         log_prob = -(0.5 * deviation.square() + self.log_std + LOG_SQRT_2PI).sum(-1)
         return log_prob, (self.log_std + 0.5 + LOG_SQRT_2PI).sum().expand_as(log_prob)
+
+
+class Product(nn.Module):
+    """Choices and amounts that are independent of each other, given the state. The choices come first in a row."""
+
+    def __init__(self, choices: Choices, amounts: Gaussian) -> None:
+        super().__init__()
+        self.choices = choices
+        self.amounts = amounts
+        self.size = choices.size + amounts.size
+
+    def noise(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
+        return self.choices.noise(rng, count), self.amounts.noise(rng, count)
+
+    def mode(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
+        logits, means = outputs.split([self.choices.size, self.amounts.size], -1)
+        return torch.cat([self.choices.mode(logits, mask).float(), self.amounts.mode(means, None)], -1)
+
+    def sample(self, outputs: Tensor, mask: Tensor | None, noise: Any) -> Tensor:
+        logits, means = outputs.split([self.choices.size, self.amounts.size], -1)
+        chosen = self.choices.sample(logits, mask, noise[0])
+        return torch.cat([chosen.float(), self.amounts.sample(means, None, noise[1])], -1)
+
+    def log_prob_and_entropy(self, outputs: Tensor, mask: Tensor | None, action: Tensor) -> tuple[Tensor, Tensor]:
+        logits, means = outputs.split([self.choices.size, self.amounts.size], -1)
+        chosen, amounts = action.split([len(self.choices.sizes), self.amounts.size], -1)
+        choice_log_prob, choice_entropy = self.choices.log_prob_and_entropy(logits, mask, chosen)
+        amount_log_prob, amount_entropy = self.amounts.log_prob_and_entropy(means, None, amounts)
+        return choice_log_prob + amount_log_prob, choice_entropy + amount_entropy
 
 
 class SquashedGaussian(nn.Module):

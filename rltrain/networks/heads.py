@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from rltrain import losses
 from rltrain.errors import UsageError
-from rltrain.marks import Shapes
+from rltrain.marks import RewardUnits, Shapes
 from rltrain.ranges import Finite, Positive, PositiveInt
 
 
@@ -22,6 +22,7 @@ class Fit(NamedTuple):
 
 class Head(nn.Module):
     size: int
+    error_is_a_return = False  # Whether `Fit.error` is a difference of returns, and so has their units.
 
     def value(self, outputs: Tensor) -> Tensor:
         """The expected return: [..., size] to [...]."""
@@ -38,8 +39,9 @@ class Head(nn.Module):
 
 class ScalarHead(Head):
     size = 1
+    error_is_a_return = True
 
-    def __init__(self, *, loss: Literal["huber", "mse"], huber_delta: Positive) -> None:
+    def __init__(self, *, loss: Literal["huber", "mse"], huber_delta: Annotated[Positive, RewardUnits]) -> None:
         super().__init__()
         self.loss = loss
         self.huber_delta = huber_delta
@@ -56,8 +58,8 @@ class CategoricalHead(Head):
         self,
         *,
         atoms: Annotated[int, Ge(2), Shapes],
-        v_min: Annotated[Finite, Shapes],
-        v_max: Annotated[Finite, Shapes],
+        v_min: Annotated[Finite, Shapes, RewardUnits],
+        v_max: Annotated[Finite, Shapes, RewardUnits],
         targets: Literal["projected", "hl_gauss"],
         sigma: Positive,
     ) -> None:
@@ -92,7 +94,7 @@ class CategoricalHead(Head):
 class QuantileHead(Head):
     """The returns at evenly spaced quantile levels."""
 
-    def __init__(self, *, quantiles: Annotated[PositiveInt, Shapes], kappa: Positive) -> None:
+    def __init__(self, *, quantiles: Annotated[PositiveInt, Shapes], kappa: Annotated[Positive, RewardUnits]) -> None:
         super().__init__()
         self.size = quantiles
         self.kappa = kappa

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from rltrain.marks import Shapes
-from rltrain.networks.features import Channels, Features, Featurizer
+from rltrain.networks.features import Features, Featurizer, Normalize
 from rltrain.networks.layers import Memory, NoisyLinear
 from rltrain.ranges import PositiveInt
-from rltrain.spaces import Spaces
+from rltrain.spaces import Channels, Spaces
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "elu": nn.ELU, "gelu": nn.GELU, "silu": nn.SiLU}
 
@@ -29,7 +29,7 @@ class NetworkSettings:
     memory: Annotated[Literal["lstm", "gru"] | None, Shapes]
     memory_size: Annotated[PositiveInt, Shapes.when("memory")]
 
-    def featurizer(self, spaces: Spaces, normalize: bool) -> Featurizer:
+    def featurizer(self, spaces: Spaces, normalize: Normalize) -> Featurizer:
         return Featurizer(spaces, images=self.encoder is not None, channels=self.channels, normalize=normalize)
 
     def initialize(self, layer: nn.Linear | nn.Conv2d, gain: float) -> None:

@@ -36,9 +36,11 @@ def evaluate_policy(
             if video_path is not None:
                 with video.writer(video_path, video.frame_rate(factory)) as add_frame:
                     evaluator.film(policy, add_frame, video_episodes)
-            returns = evaluator(policy) or []
+            played = evaluator(policy)
         except EnvFailure as error:
             raise TrainingError(f"The evaluation stopped: {error}.") from error
+    assert played is not None
+    returns = played.returns
     return {
         "return_mean": float(np.mean(returns)),
         "return_std": float(np.std(returns)),

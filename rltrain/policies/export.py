@@ -15,6 +15,7 @@ import onnxscript  # noqa: F401 (torch's exporter needs it, and would miss it on
 import torch
 from torch import Tensor, nn
 
+from rltrain.actions import Part
 from rltrain.agents import Policy
 from rltrain.archives import write_atomically
 from rltrain.config.trees import Config
@@ -28,28 +29,43 @@ CHECKED_BATCHES = (1, 7, 248)
 LEAST_AGREEMENT = 0.99  # Rounding may tip the choice between two actions of nearly equal value.
 
 
-class Deployed(nn.Module):
-    """The greedy policy, followed by `Actions.to_env` in tensor form."""
+class EnvUnits(nn.Module):
+    """`Actions.to_env` in tensor form, for one part of the action."""
 
-    def __init__(self, policy: Policy, spaces: Spaces) -> None:
+    def __init__(self, part: Part) -> None:
         super().__init__()
-        self.policy = policy
-        self.actions = spaces.actions
-        self.form = spaces.blank(1, policy.memory_size)
-        constants = np.array([self.actions.starts] if self.actions.sizes else self.actions.scaling)
-        self.constants = nn.Buffer(torch.tensor(constants))
+        self.part = part
+        actions = part.actions
+        self.constants = nn.Buffer(torch.tensor(np.array([actions.starts] if actions.sizes else actions.scaling)))
 
-    def forward(self, *parts: Tensor) -> tuple[Tensor, ...]:
-        action, memory = self.policy(self.form.with_parts(parts), None)
-        dtype = getattr(torch, self.actions.dtype)
-        if self.actions.sizes:
-            action = action + self.constants[0]
+    def forward(self, rows: Tensor) -> Tensor:
+        actions = self.part.actions
+        action = rows[:, self.part.columns]
+        dtype = getattr(torch, actions.dtype)
+        if actions.sizes:
+            action = action.long() + self.constants[0]
         else:
             centre, radius, low, high = self.constants
             action = torch.minimum(torch.maximum(centre + radius * action.double(), low), high)
             action = action if dtype.is_floating_point else action.round()
-        action = action.to(dtype).reshape(-1, *self.actions.shape)
-        return (action,) if memory is None else (action, memory)
+        return action.to(dtype).reshape(-1, *actions.shape)
+
+
+class Deployed(nn.Module):
+    """The greedy policy, with an output in the env's units for each part of the action."""
+
+    def __init__(self, policy: Policy, spaces: Spaces) -> None:
+        super().__init__()
+        self.policy = policy
+        self.form = spaces.blank(1, policy.memory_size)
+        self.units = nn.ModuleList(EnvUnits(part) for part in spaces.actions.parts)
+        self.output_names = [".".join(map(str, ("action", *part.path))) for part in spaces.actions.parts]
+        self.output_names += ["next_memory"] * bool(policy.memory_size)
+
+    def forward(self, *parts: Tensor) -> tuple[Tensor, ...]:
+        rows, memory = self.policy(self.form.with_parts(parts), None)
+        action = tuple(units(rows) for units in self.units)
+        return action if memory is None else (*action, memory)
 
 
 def export_policy(path: Path, output: Path, *, best: bool, trust_code: bool) -> str:
@@ -92,7 +108,7 @@ def _to_onnx(module: Deployed, names: list[str], example: Observation[Array]) ->
             module,
             inputs,
             input_names=names,
-            output_names=["action", "next_memory"][: 1 + (example.memory is not None)],
+            output_names=module.output_names,
             dynamic_shapes=(tuple({0: batch} for _ in inputs),),
             dynamo=True,
         )
@@ -110,7 +126,8 @@ def _agreement(session: onnxruntime.InferenceSession, names: list[str], policy: 
         obs = _random_observation(spaces, policy.memory_size, count, rng)
         action, memory = policy.greedy(obs)
         found = session.run(None, dict(zip(names, obs.parts(), strict=True)))
-        expected: list[Any] = [np.array(spaces.actions.to_env(action)), memory]
+        expected: list[Any] = [part.actions.to_env(action[:, part.columns]) for part in spaces.actions.parts]
+        expected.append(memory)
         close = [
             np.isclose(a, b, rtol=1e-4, atol=1e-4).reshape(count, -1).all(1)
             for a, b in zip(found, expected, strict=False)
@@ -134,7 +151,7 @@ def _random_observation(spaces: Spaces, memory_size: int, count: int, rng: np.ra
     if spaces.mask_source:
         mask = rng.random((count, sum(spaces.actions.sizes))) < 0.5
         sizes = spaces.actions.sizes
-        np.put_along_axis(mask, spaces.actions.sample(rng, count) + np.cumsum((0, *sizes[:-1])), True, axis=1)
+        np.put_along_axis(mask, rng.integers(sizes, size=(count, len(sizes))) + spaces.actions.offsets, True, axis=1)
     memory = rng.uniform(-1, 1, (count, memory_size)).astype(np.float32) if memory_size else None
     return Observation(tuple(leaves), mask, memory)
 

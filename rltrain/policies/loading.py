@@ -5,10 +5,11 @@ from pathlib import Path
 from rltrain.agents import Policy
 from rltrain.config import trust
 from rltrain.config.check import check_group
-from rltrain.config.compose import resolve
+from rltrain.config.instantiate import build_group
+from rltrain.config.resolving import resolve
 from rltrain.config.trees import Config
 from rltrain.envs import EnvFactory
-from rltrain.jobs.build import build_agent, build_group
+from rltrain.jobs.build import build_agent
 from rltrain.jobs.plan import read_config
 from rltrain.kernels import choose_device
 from rltrain.runs import snapshots

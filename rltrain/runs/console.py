@@ -16,6 +16,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from rltrain.figures import figure
+
 logger = logging.getLogger("rltrain")
 
 PLAIN_LINE_SECONDS = 10.0
@@ -74,7 +76,7 @@ class Display(logging.Handler):
         if record.levelno >= logging.WARNING:
             self._print(f"Warning: {record.getMessage()}", "yellow")
         elif record.levelno >= logging.INFO:
-            self._print(record.getMessage())
+            self._print(record.getMessage(), getattr(record, "style", ""))
 
     def panel(self, facts: dict[str, str]) -> None:
         logger.debug("Starting: %s", "; ".join(f"{name} {fact}" for name, fact in facts.items()))
@@ -120,7 +122,7 @@ class Display(logging.Handler):
             left = (1 - fraction) * (now - then) / (fraction - fraction_then)
             words.append(f"{timedelta(seconds=round(min(left, 1e9)))} left")
         if self._returns:
-            words.append(f"recent return {statistics.fmean(self._returns):.1f}")
+            words.append(f"recent return {figure(statistics.fmean(self._returns))}")
         return ", ".join(words)
 
     def _print(self, text: str, style: str = "") -> None:

@@ -5,7 +5,7 @@ import json
 import logging
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
@@ -15,6 +15,7 @@ import safetensors.torch
 from torch import Tensor
 
 from rltrain.archives import Archive, ArchiveWriter, discard, write_atomically, write_state
+from rltrain.figures import figure
 from rltrain.runs import snapshots
 from rltrain.runs.console import Display
 from rltrain.runs.directory import RunDirectory
@@ -51,7 +52,7 @@ class Recorder:
         versions = {name: metadata.version(name) for name in ("rltrain", "torch", "gymnasium", "numpy")}
         self.summary: State = {"status": "running", "env_id": about.env_id, **Clock().counters(), "train_seconds": 0.0}
         self.summary |= {"snapshot_seconds": 0.0, "backend": about.backend, "return_mean": None, "return_std": None}
-        self.summary |= {"best_return_mean": None, "threads": about.threads}
+        self.summary |= {"best_return_mean": None, "diagnosis": {}, "threads": about.threads}
         self.summary["versions"] = versions | {"python": platform.python_version()}
         self.latest: Archive | None = None  # The newest snapshot in this directory.
         self._best: State | None = None  # The counters of the best evaluation so far.
@@ -121,7 +122,20 @@ class Recorder:
             self._write_best()
         self._flush()
         self.directory.write_summary(self.summary)
-        logger.info("Step %s: evaluation return %.1f ± %.1f", f"{clock.steps:,}", mean, std)
+        logger.info("Step %s: evaluation return %s ± %s", f"{clock.steps:,}", figure(mean), figure(std))
+
+    def table(self, name: str) -> Array:
+        """The rows of one of the CSV files so far."""
+        self._flush()
+        rows = (self.directory.path / name).read_text().splitlines()[1:]
+        return np.loadtxt(rows, delimiter=",", ndmin=2) if rows else np.zeros((0, HEADERS[name].count(b",") + 1))
+
+    def findings(self, findings: dict[str, str], to_tell: Collection[str]) -> None:
+        """What is wrong with the learning at present, by name."""
+        self.summary["diagnosis"] = findings
+        for name, message in findings.items():
+            if name in to_tell:
+                logger.info("Diagnosis: %s", message, extra={"style": "yellow"})
 
     def snapshot(
         self, clock: Clock, train_seconds: float, agent: dict[str, Tensor], trainer: State, buffer: State | None

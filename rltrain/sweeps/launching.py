@@ -16,7 +16,8 @@ from hydra.core.utils import JobStatus, setup_globals
 from hydra.types import HydraContext, RunMode
 from omegaconf import OmegaConf
 
-from rltrain.config.compose import Composer, readable_errors
+from rltrain.config.compose import Composer
+from rltrain.config.resolving import readable_errors
 from rltrain.config.trees import Config
 from rltrain.errors import Interrupted, UsageError, describe, did_you_mean, install_command
 from rltrain.jobs.job import Job

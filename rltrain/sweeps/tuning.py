@@ -17,10 +17,12 @@ from sqlalchemy import URL
 from rltrain.archives import write_atomically
 from rltrain.config import stored, trees, yaml_files
 from rltrain.config.check import check, check_part
-from rltrain.config.compose import Composer, resolve
+from rltrain.config.compose import Composer
 from rltrain.config.overrides import PATH_KEYS
+from rltrain.config.resolving import resolve
 from rltrain.config.trees import Config
 from rltrain.errors import TrainingError, UsageError
+from rltrain.figures import figure
 from rltrain.jobs.job import Job
 from rltrain.jobs.messages import program
 from rltrain.ranges import Count, PositiveInt
@@ -145,12 +147,12 @@ class Search:
             return True
         score = statistics.fmean(final_returns(jobs))
         if STAGES[stage] == 1:
-            logger.info("%s scored %.1f.", name, score)
+            logger.info("%s scored %s.", name, figure(score))
             study.tell(trial, score)
             return True
         trial.report(score, stage)
         if pruned := trial.should_prune():
-            logger.info("%s was pruned at %.0f%% of its steps, with %.1f.", name, 100 * STAGES[stage], score)
+            logger.info("%s was pruned at %.0f%% of its steps, with %s.", name, 100 * STAGES[stage], figure(score))
             study.tell(trial, state=TrialState.PRUNED)
         return pruned
 
@@ -171,10 +173,10 @@ class Search:
         jobs = self._jobs(best.params, folder, fresh, _budget_words(self._budget(best.params, folder, fresh)))
         failures = [o.problem for o in self._launcher.run(self._launcher.unfinished(jobs)) if o.problem]
         returns = final_returns(jobs)
-        summary = f"Trial {best.number} scored {best.value:.1f} in the search, which flatters it. On fresh seeds: "
-        summary += ", ".join(f"{value:.1f}" for value in returns) + (
-            f"; mean {statistics.fmean(returns):.1f}." if returns else ""
+        summary = (
+            f"Trial {best.number} scored {figure(best.value or 0)} in the search, which flatters it. On fresh seeds: "
         )
+        summary += ", ".join(map(figure, returns)) + (f"; mean {figure(statistics.fmean(returns))}." if returns else "")
         config = self._config(_words(best.params))
         if (confirmed := self._stored_config(folder, fresh)) is not None:  # The presets may have changed since.
             trees.put(confirmed, "trainer.schedule_steps", config["trainer"]["schedule_steps"])

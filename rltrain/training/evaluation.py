@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import KW_ONLY, dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,12 @@ from rltrain.spaces import Spaces
 from rltrain.types import Array
 
 logger = logging.getLogger(__name__)
+
+
+class Played(NamedTuple):
+    returns: list[float]  # Of each episode.
+    reward_range: tuple[float, float]
+    action_range: tuple[Array, Array]  # The least and the greatest of each element that the policy chose.
 
 
 @dataclass
@@ -32,23 +39,34 @@ class Evaluator:
     warned: bool = False
 
     def __call__(
-        self, policy: Policy, abandon: Callable[[], object] = lambda: False, show: Callable[[Array], None] | None = None
-    ) -> list[float] | None:
-        """The return of each episode, or None if `abandon` came true first."""
+        self,
+        policy: Policy | None,
+        abandon: Callable[[], object] = lambda: False,
+        show: Callable[[Array], None] | None = None,
+    ) -> Played | None:
+        """With no policy, the actions are random. Gives None if `abandon` came true first."""
         count = min(self.envs, self.episodes)
         cap = self.max_steps if self.spaces.time_limit is None else None
         episodes = Episodes(self.seed, self.stream, total=self.episodes, max_steps=cap, film=show is not None)
         rng = np.random.default_rng(seeds.sequence(self.seed, seeds.Stream.EVALUATION_ACTIONS))
         returns = [0.0] * self.episodes
-        memory = self.spaces.blank(count, policy.memory_size).memory
+        memory = self.spaces.blank(count, policy.memory_size if policy is not None else 0).memory
+        actions = self.spaces.actions
+        lowest = np.full(1 + actions.dimensions, np.inf)  # The reward, and then each element of the action.
+        highest = -lowest
         with closing(make_batch(self.factory, count, episodes, self.spaces)) as envs:
             envs.start()
             while len(lanes := envs.playing):
                 if abandon():
                     return None
                 obs = envs.obs if memory is None else envs.obs._replace(memory=memory[lanes])
-                action, next_memory = policy.greedy(obs)
-                stepped = envs.step(self.spaces.actions.mix(action, self.epsilon, rng, obs.mask))
+                action, next_memory = (
+                    policy.greedy(obs) if policy is not None else (actions.sample(rng, len(lanes), obs.mask), None)
+                )
+                stepped = envs.step(actions.mix(action, self.epsilon, rng, obs.mask))
+                seen = np.column_stack([stepped.reward, action])
+                lowest = np.minimum(lowest, seen.min(0))
+                highest = np.maximum(highest, seen.max(0))
                 if memory is not None:
                     memory[lanes] = next_memory
                     memory[lanes[stepped.ended]] = 0
@@ -58,7 +76,7 @@ class Evaluator:
                         self._warn_of_cap()
                 if show is not None and stepped.frame is not None:
                     show(stepped.frame)
-        return returns
+        return Played(returns, (lowest[0], highest[0]), (lowest[1:], highest[1:]))
 
     def film(self, policy: Policy, show: Callable[[Array], None], episodes: int = 1) -> None:
         """Play the first episodes again, one after the other, and `show` a frame of each step."""

@@ -1,4 +1,4 @@
-"""What a run records about itself: metrics, histograms and evaluations. None of it changes the training."""
+"""What a run records about itself: metrics, histograms, evaluations and findings. None of it changes training."""
 
 from collections.abc import Callable
 
@@ -6,8 +6,9 @@ from rltrain.agents import Agent
 from rltrain.buffers import Buffer
 from rltrain.envs import video
 from rltrain.runs import Recorder
+from rltrain.training import diagnosis
 from rltrain.training.collector import Collector
-from rltrain.training.evaluation import Evaluator
+from rltrain.training.evaluation import Evaluator, Played
 from rltrain.types import Clock
 
 
@@ -21,6 +22,9 @@ class Monitor:
         self.evaluator = evaluator
         self.clock = clock
         self._frame_rate = video.frame_rate(evaluator.factory) if film else None
+        self._greedy: Played | None = None
+        self._random: Played | None = None
+        self._said: set[str] = set()
 
     def start(self, recorder: Recorder, train_seconds: float) -> None:
         self.recorder = recorder
@@ -45,12 +49,36 @@ class Monitor:
     def evaluate(self, train_seconds: float, abandon: Callable[[], object]) -> list[float] | None:
         """Each episode's return, or None if it was abandoned."""
         with self.agent.evaluating():
-            returns = self.evaluator(self.agent.policy, abandon=abandon)
-            if returns is None:
+            self._greedy = self.evaluator(self.agent.policy, abandon=abandon)
+            if self._greedy is None:
                 return None
             if self._frame_rate:
                 gif = video.Gif(self._frame_rate)
                 self.evaluator.film(self.agent.policy, gif.add)
                 self.recorder.video(gif.encode(), self.clock.steps)
-        self.recorder.evaluation(self.clock, train_seconds, returns, self.agent.weights)
-        return returns
+        self.recorder.evaluation(self.clock, train_seconds, self._greedy.returns, self.agent.weights)
+        return self._greedy.returns
+
+    def diagnose(self, abandon: Callable[[], object], final: bool, out_of_budget: bool = False) -> None:
+        """After an evaluation. A finding is told once during the run, and again at its end if it still holds."""
+        if self._greedy is None or self.clock.steps < diagnosis.LEAST_STEPS:
+            return
+        self._random = self._random or self.evaluator(None, abandon=abandon)
+        if self._random is None:
+            return
+        with self.agent.evaluating():
+            explained = diagnosis.explained_variance(self.agent)
+        evidence = diagnosis.Evidence(
+            greedy=self._greedy,
+            random=self._random,
+            evaluations=self.recorder.table("evaluations.csv")[:, 2],
+            episodes=self.recorder.table("episodes.csv"),
+            steps=self.clock.steps,
+            actions=self.agent.spaces.actions,
+            explained_variance=explained,
+            final=final,
+            out_of_budget=out_of_budget,
+        )
+        findings = diagnosis.diagnose(evidence)
+        self.recorder.findings(findings, to_tell=findings.keys() if final else findings.keys() - self._said)
+        self._said.update(findings)

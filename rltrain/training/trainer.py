@@ -13,6 +13,7 @@ from rltrain.runs import Recorder
 from rltrain.system.signals import Signals
 from rltrain.training.callbacks import Callbacks, Run
 from rltrain.training.collector import Collector, CollectorLost
+from rltrain.training.diagnosis import PATIENCE_STEPS
 from rltrain.training.evaluation import Evaluator
 from rltrain.training.monitor import Monitor
 from rltrain.training.settings import Settings
@@ -156,6 +157,8 @@ class Trainer:
                     self._chores[name]()
             # A signal during the last evaluation leaves it, and so the end of the run, to the resume.
             self.reason = reason if self._done_at["eval"] == self.clock.steps else None
+            if self.reason:
+                self._diagnose(final=True)
         self.recorder.progress(self.clock, self.settings.fraction_spent(self.clock, self._seconds))
         self.save()
 
@@ -176,7 +179,15 @@ class Trainer:
             self.view.returns = returns
             self._evaluation = float(np.mean(returns))
             self.callbacks.call("on_evaluation", self.view)
+            halfway = (self.settings.fraction_spent(self.clock, self._seconds) or 0) >= 0.5
+            if (halfway or self.clock.steps >= PATIENCE_STEPS) and not self._ending():
+                self._diagnose(final=False)
         self._done_at["eval"] = self.clock.steps
+
+    def _diagnose(self, final: bool) -> None:
+        out_of_budget = final and self.settings.fraction_spent(self.clock, self._seconds) == 1
+        self.monitor.diagnose(lambda: self.signals.received, final, out_of_budget)
+        self._count_chore_time()
 
     def save(self) -> None:
         self._done_at["snapshot"] = self.clock.steps

@@ -6,7 +6,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PEERS = {
-    "sb3": ["stable-baselines3==2.9.2", "sb3-contrib==2.9.2", "ale-py==0.12.1", "opencv-python-headless"],
+    "sb3": [
+        "stable-baselines3==2.9.2",
+        "sb3-contrib==2.9.2",
+        "ale-py==0.12.1",
+        "opencv-python-headless",
+        "gymnasium[mujoco]",
+    ],
     "sbx": ["sbx-rl==0.28.0", "jax==0.10.2"],
     "tianshou": ["tianshou==2.1.0"],
     "pfrl": ["pfrl==0.4.0", "gym==0.26.2", "packaging"],

@@ -12,6 +12,7 @@ from rltrain.types import Clock
 from tests.helpers import AGENTS, AVERAGED, HELD_NOISE, compose, make_trainer, same_tensors, tensors, tiny
 from tests.tasks import SPACES, Witness
 
+ORDER = "tests.tasks:Order"
 WITNESS = "trainer.callbacks=[{_target_:tests.tasks.Witness}]"
 
 
@@ -32,8 +33,13 @@ def play(run_dir, episodes=3):
 
 @pytest.mark.parametrize(
     ("agent", "observations", "actions"),
-    [("dqn", name, "discrete") for name in SPACES if name not in ("text", "unbounded")]
-    + [("ppo", "nested", name) for name in ("discrete", "multi_discrete", "multi_binary", "float64", "unbounded")]
+    [("dqn", name, "discrete") for name in SPACES if name not in ("text", "unbounded", "kelvin", "mixed")]
+    + [
+        ("ppo", "nested", name)
+        for name in ("discrete", "multi_discrete", "multi_binary", "float64", "unbounded", "mixed")
+    ]
+    + [("sac", "vector", name) for name in ("discrete", "multi_discrete", "multi_binary", "mixed")]
+    + [("ppo_lstm", "vector", "mixed")]
     + [(agent, "nested", "discrete") for agent in ("rainbow", "drqn", "ppo_lstm")]
     + [("sac", "nested", "float64"), ("td3", "discrete", "scalar"), ("d4pg", "channels_last", "uint16")],
 )
@@ -66,11 +72,12 @@ def test_toy_text_trains_as_it_is(agent, env):
 
 
 @pytest.mark.parametrize("source", ["info", "observation", "method"])
-@pytest.mark.parametrize("agent", ["dqn", "rainbow", "drqn", "ppo", "ppo_lstm"])
+@pytest.mark.parametrize("agent", ["dqn", "rainbow", "drqn", "ppo", "ppo_lstm", "sac"])
 def test_no_action_is_ever_illegal(agent, source):
     """The env raises on one, in warm-up, training, evaluation or play."""
     words = f"env.kwargs.source={source}", "agent.eval_epsilon=0.5", f"env.frame_stack={1 + (agent == 'rainbow')}"
-    result = rltrain.train(*tiny(agent, "tests.tasks:Masked-v0"), *words)
+    held = ["agent.random_hold=4"] * (agent in ("rainbow", "sac"))
+    result = rltrain.train(*tiny(agent, "tests.tasks:Masked-v0"), *words, *held)
     assert result.summary["status"] == "finished"
     assert -5 <= play(result.run_dir) <= 10
 
@@ -119,10 +126,11 @@ def test_rewards_are_clipped_then_scaled_for_learning_only():
         assert step.reward.tolist() == [-9, 1]
 
 
-@pytest.mark.parametrize("agent", AGENTS)
-def test_every_tensor_is_on_the_chosen_device(agent):
+@pytest.mark.parametrize(("agent", "env"), [*((agent, None) for agent in AGENTS), ("sac", ORDER), ("ppo", ORDER)])
+def test_every_tensor_is_on_the_chosen_device(agent, env):
     """The meta device refuses a stray CPU tensor as a GPU does, and also any `.item()` or branch on data."""
-    words = [*tiny(agent, "Taxi-v4" if agent in ("rainbow", "drqn", "ppo_lstm") else None)]
+    words = [*tiny(agent, "Taxi-v4" if agent in ("rainbow", "drqn", "ppo_lstm") else env)]
+    words += ["env.kwargs.masked=true"] * (env == ORDER)
     words += [HELD_NOISE, AVERAGED] * (agent == "rainbow")
     with make_trainer(*words) as real, make_trainer(*words, device="meta") as meta:
         example = real.agent.spaces.blank(real.collector.count, real.agent.policy.memory_size)
@@ -143,7 +151,8 @@ OPTIONS = {
         agent.head.loss=mse agent.head.huber_delta=0.1 agent.head=quantile agent.optimizer=adamw agent.optimizer=sgd
         agent.optimizer=rmsprop agent.optimizer.eps=0.1 agent.optimizer.betas=[0.5,0.5] network.layer_norm=true
         network.activation=elu network.init=he network.init=xavier network.init=orthogonal network.memory=gru
-        buffer=prioritized buffer.capacity=30 env.frame_stack=2 env.num_envs=2 trainer.updates_per_round=2 seed=1""",
+        buffer=prioritized buffer.capacity=30 env.frame_stack=2 env.num_envs=2 trainer.updates_per_round=2 seed=1
+        agent.scale_rewards=true agent.normalize_observations=auto agent.random_hold=5""",
     "rainbow": """agent.noisy_sigma=0.1 agent.head.atoms=5 agent.head.v_min=-1 agent.head.v_max=1 buffer=uniform
         agent.head.targets=hl_gauss buffer.alpha=1 buffer.beta=1 buffer.beta.steps=5 buffer.epsilon=1
         buffer.normalize=buffer agent.noise_hold=5""",
@@ -151,7 +160,7 @@ OPTIONS = {
     "sac": """agent.state_dependent_std=false agent.initial_std=0.1 agent.min_std=0.5 agent.max_std=0.9
         agent.temperature=2 agent.learn_temperature=false agent.target_entropy=5 agent.temperature_lr=0.1
         agent.actor_lr=0.1 agent.critic_lr=0.1 agent.actor_hidden=[4] agent.critic_hidden=[4] agent.twin_critics=false
-        agent.n_step=3 agent.tau=0.5 agent.lr_schedule=linear buffer=prioritized""",
+        agent.random_hold=5 agent.n_step=3 agent.tau=0.5 agent.lr_schedule=linear buffer=prioritized""",
     "td3": "agent.noise=0 agent.epsilon=0.5 agent.target_noise=0 agent.target_noise_clip=0.01 agent.actor_period=3",
     "ppo": """agent.epochs=3 agent.gae_lambda=0.1 agent.advantages=each_epoch agent.normalize_advantages=false
         agent.clip_range=1e-4 agent.value_clip=1e-4 agent.value_coef=2 agent.entropy_coef=1 agent.shared_torso=true

@@ -8,8 +8,8 @@ import pytest
 
 import rltrain
 from rltrain import seeds
+from rltrain.config.instantiate import build_group
 from rltrain.envs import Episodes, make_batch
-from rltrain.jobs.build import build_group
 from tests.helpers import assert_same_run, compose, make_trainer, table, tiny, workers
 from tests.tasks import Walk
 

@@ -13,6 +13,7 @@ from tests.helpers import (
     assert_same_run,
     compose,
     events,
+    general,
     interrupt,
     kind_of,
     table,
@@ -86,6 +87,20 @@ def test_minatar(monkeypatch):
 )
 def test_other_state(words, monkeypatch):
     check_exact(monkeypatch, [*tiny(), *words], stops=[38, 100])
+
+
+@pytest.mark.parametrize(
+    ("agent", "words"),
+    [
+        ("auto", []),
+        ("auto", ["env=tests.tasks:Order", "env.kwargs.masked=true"]),
+        ("drqn", ["agent.random_hold=6"]),
+        ("td3", ["agent.random_hold=6", "agent.epsilon=0.5"]),
+        ("ppo", ["env=tests.tasks:Spaced-v0", "env.kwargs={observations:kelvin,actions:mixed}"]),
+    ],
+)
+def test_scaled_units_held_actions_and_nested_actions(agent, words, monkeypatch):
+    check_exact(monkeypatch, [*general(agent), *words, "env.num_envs=3"], stops=[9, 39, 48, 102])
 
 
 @pytest.mark.parametrize("memory", ["null", "gru"])

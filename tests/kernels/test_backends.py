@@ -67,6 +67,13 @@ def test_compiled_held_noise_and_averaging_agree_with_eager():
     assert_close(train_with("compiled", words), train_with("eager", words), rtol=1e-3, atol=1e-5)
 
 
+@needs_compiler
+@pytest.mark.parametrize("agent", ["sac", "ppo"])
+def test_compiled_nested_actions_agree_with_eager(agent):
+    words = [*tiny(agent, "tests.tasks:Order"), "env.kwargs.masked=true"]
+    assert_close(train_with("compiled", words), train_with("eager", words), rtol=1e-3, atol=1e-5)
+
+
 @needs_gpu
 @pytest.mark.parametrize("agent", AGENTS)
 def test_cuda_graphs_agree_with_eager(agent):

@@ -8,7 +8,7 @@ import pytest
 
 import rltrain
 from rltrain.cli import main
-from tests.helpers import AGENTS, AVERAGED, ROOT, kind_of, tiny
+from tests.helpers import AGENTS, AVERAGED, ROOT, general, kind_of, tiny
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
@@ -54,6 +54,19 @@ def test_nested_inputs_and_images_in_a_batch(agent, actions, capsys):
         policy.reset()
         assert env.action_space.contains(action)
         assert action == pytest.approx(policy.act(observation), abs=1e-4)
+
+
+@pytest.mark.parametrize("agent", ["sac", "ppo"])
+def test_a_nested_action_has_an_output_for_each_part(agent):
+    rltrain.train(*general(agent), "env=tests.tasks:Order", "env.kwargs.masked=true", "agent.lr=0.02", "run_dir=run")
+    assert main(["export", "run", "--output", "policy.onnx"]) == 0
+    mask = np.array([0, 1, 0, 1, 1, 1, 1], bool)
+    feed = {"observation": np.float32([[1]]), "action_mask": mask[None]}
+    names = ["action.litres", "action.more.0", "action.more.1"]
+    litres, mode, switches = (x[0] for x in onnxruntime.InferenceSession("policy.onnx").run(names, feed))
+    action = rltrain.load_policy("run").act([1], mask)
+    assert (mode, switches.tolist()) == (1, action["more"][1].tolist())
+    assert litres == pytest.approx(action["litres"], rel=1e-4)
 
 
 def test_a_graph_that_acts_differently_is_not_written(monkeypatch, capsys):

@@ -48,7 +48,7 @@ def test_a_killed_sweep_finishes_like_six_undisturbed_runs():
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("agent=dqn,sac", "In the job agent=sac: agent=sac needs Box actions"),
+        ("agent=dqn,td3", "In the job agent=td3: agent=td3 needs Box actions"),
         ("agent.gamma=0.9,1.1", "agent.gamma=1.1 must be"),
         ("seed=1,-1", "seed=-1 must be"),
         ("agent.lr=interval(0.1,0.2)", "Add hydra/sweeper=optuna"),

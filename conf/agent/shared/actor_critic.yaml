@@ -9,6 +9,7 @@ agent:
   clip_norm: null
   twin_critics: true # Train two critics, and use the lower value in the target.
   n_step: 1 # The target sums this many rewards before it bootstraps.
+  random_hold: 1 # A random action is repeated for up to this many steps, which explores further.
   tau: 0.005 # Each target network moves this fraction of the way to its online network.
   actor_hidden: null # null is network.hidden.
   critic_hidden: null # null is network.hidden.

@@ -13,5 +13,6 @@ agent:
   batch_size: 64 # Samples in a gradient step.
   reward_clip: null # Learn from rewards clipped to this size, or null.
   reward_scale: 1.0 # Multiplies the rewards that are learned from, after clipping.
+  scale_rewards: false # Scale rewards automatically, so that returns lie within about -4 to 4 in any env.
   normalize_observations: false # Standardize by running mean and standard deviation, except images and categories.
   eval_epsilon: 0.0 # The probability of a random action in the evaluations during training.

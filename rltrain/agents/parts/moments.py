@@ -7,21 +7,30 @@ from torch import Tensor, nn
 
 from rltrain.types import Array
 
+LEAST_STD = 2.0**-100  # Less would not survive as a float32.
+IGNORING_STD = 2.0**126  # For a column that has never varied. It reads as 0 until it has, whatever its units.
+
 
 class RunningMoments(nn.Module):
     """The mean and standard deviation of each column of all rows seen (Chan et al., 1979), in float64 on the host."""
 
-    def __init__(self, columns: int) -> None:
+    def __init__(self, columns: int, unit_free: bool = False) -> None:
+        """Unless it is `unit_free`, a standard deviation is never less than 1e-4."""
         super().__init__()
+        self._unit_free = unit_free
         self._table = np.zeros((3, columns))
         self._count, self.mean, self._squares = self._table
 
-    def add(self, rows: Array) -> None:
-        _add(self._count, self.mean, self._squares, rows.astype(np.float64, order="C"))
+    def add(self, rows: Array, first_column: int = 0) -> None:
+        _add(self._table, rows.astype(np.float64, order="C"), first_column)
 
     @property
     def std(self) -> Array:
-        return np.sqrt(self._squares / np.maximum(self._count, 1) + 1e-8)
+        variance = self._squares / np.maximum(self._count, 1)
+        if not self._unit_free:
+            return np.sqrt(variance + 1e-8)
+        std = np.sqrt(variance)
+        return np.where(std > LEAST_STD, std, IGNORING_STD)
 
     def get_extra_state(self) -> Tensor:
         return torch.tensor(self._table)
@@ -31,8 +40,11 @@ class RunningMoments(nn.Module):
 
 
 @njit(cache=True)
-def _add(count: Array, mean: Array, squares: Array, rows: Array) -> None:
-    for column in range(len(mean)):
+def _add(table: Array, rows: Array, first_column: int) -> None:
+    count = table[0, first_column:]
+    mean = table[1, first_column:]
+    squares = table[2, first_column:]
+    for column in range(rows.shape[1]):
         before = mean[column]
         shift = 0.0
         gain = 0.0

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from rltrain.agents.policy import Policy
 from rltrain.networks import Net, NetworkSettings
-from rltrain.networks.distributions import Choices, Gaussian
+from rltrain.networks.distributions import Choices, Gaussian, Product
 from rltrain.networks.features import Featurizer
 from rltrain.types import Observation
 
@@ -19,7 +19,7 @@ class StochasticPolicy(Policy):
         self,
         featurizer: Featurizer,
         network: NetworkSettings,
-        distribution: Choices | Gaussian,
+        distribution: Choices | Gaussian | Product,
         shared: bool,
         critic: bool,
     ) -> None:

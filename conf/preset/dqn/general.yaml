@@ -1,0 +1,7 @@
+# For an env with no preset of its own, in whatever units it comes.
+agent:
+  scale_rewards: true
+  normalize_observations: auto
+  lr_schedule: linear
+  tau: 0.05
+network: {layer_norm: true}

@@ -1,0 +1,7 @@
+# The settings in reward units, for a run with agent.scale_rewards=true. Its returns then lie within about -4 to 4.
+# Each applies if the agent has that key, and the user has not set it.
+agent:
+  head: {v_min: -5.0, v_max: 5.0}
+  temperature: 0.01
+  reward_scale: 1.0
+  normalize_rewards: false

@@ -1,0 +1,83 @@
+"""Units for returns that make one value support, temperature and learning rate fit any env."""
+
+import numpy as np
+import torch
+from numba import njit
+from torch import Tensor, nn
+
+from rltrain.types import Array
+
+REACH = 4.0  # The size of the greatest return so far, once scaled. A support of ±5 leaves it room to grow.
+OUTLIER = 2.0  # An episode counts as at most this many times the size of the second greatest.
+HORIZONS = 5.0  # An episode that lasts longer than this many times 1 / (1 - gamma) counts as several.
+LONGEST_STRETCH = 10_000
+
+
+class ReturnScale(nn.Module):
+    """Rewards are multiplied by a `factor`, which follows the greatest discounted sum of rewards in any episode.
+
+    They are never shifted. A critic that knows nothing then predicts what the end of an episode is worth, and agents
+    that must stay alive learn far better from that start than from the middle of the range.
+
+    Buffers store raw rewards and each sample is scaled afresh, so old and new steps always share one scale. There is
+    no constant in the env's units here: multiplying rewards by a power of two changes no scaled reward.
+    """
+
+    training_only = True
+
+    def __init__(self, gamma: float) -> None:
+        super().__init__()
+        self._gamma = gamma
+        self._stretch = min(HORIZONS / max(1 - gamma, 1e-9), LONGEST_STRETCH)
+        self._sizes = np.zeros(2)  # The two greatest among finished episodes.
+        self._lanes = np.zeros((3, 0))  # Each env's discounted sum, its greatest size, and the steps in it.
+        self.factor = 1.0
+
+    def see(self, reward: Array, terminated: Array, ended: Array) -> None:
+        """With actors, the lanes are those of whichever actor sent the step. Their sums still have the right size."""
+        if self._lanes.shape[1] != len(reward):
+            self._lanes = np.zeros((3, len(reward)))
+        _add(self._sizes, self._lanes, reward, terminated, ended, self._gamma, self._stretch)
+        self.factor = _factor(self._sizes, self._lanes[1])
+
+    def rewards(self, reward: Array) -> Array:
+        scaled = reward.astype(np.float64) * self.factor
+        return np.minimum(np.maximum(scaled, -4 * REACH), 4 * REACH).astype(np.float32)  # Only outliers reach this.
+
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(np.append(self._sizes, self._lanes))
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self._sizes = state[:2].numpy().copy()
+        self._lanes = state[2:].numpy().copy().reshape(3, (len(state) - 2) // 3)
+        self.factor = _factor(self._sizes, self._lanes[1])
+
+
+@njit(cache=True)
+def _add(
+    sizes: Array, lanes: Array, reward: Array, terminated: Array, ended: Array, gamma: float, stretch: float
+) -> None:
+    for lane in range(len(reward)):
+        total = gamma * lanes[0, lane] + reward[lane]
+        steps = lanes[2, lane] + 1
+        if ended[lane] and not terminated[lane] and gamma < 1:  # Values look past a time limit, at more of the same.
+            total /= 1 - gamma**steps
+        size = max(lanes[1, lane], abs(total))
+        if ended[lane] or steps >= stretch:
+            sizes[1] = max(sizes[1], min(sizes[0], size))
+            sizes[0] = max(sizes[0], size)
+            total = size = steps = 0.0
+        lanes[0, lane] = total
+        lanes[1, lane] = size
+        lanes[2, lane] = steps
+
+
+@njit(cache=True)
+def _factor(finished: Array, in_progress: Array) -> float:
+    greatest = finished[0]
+    second = finished[1]
+    for size in in_progress:
+        second = max(second, min(greatest, size))
+        greatest = max(greatest, size)
+    size = min(greatest, OUTLIER * second) if second > 0 else greatest
+    return REACH / size if size > 0 else 1.0

@@ -1,0 +1,128 @@
+"""What `agent=auto` chooses, from an env's spaces and the length of its episodes. It never looks at the env's id.
+
+The settings that are the same for every env of a kind are in conf/preset/auto/.
+"""
+
+import math
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from rltrain.config.check import check_group
+from rltrain.config.instantiate import build_group
+from rltrain.config.resolving import resolve_group
+from rltrain.config.trees import ABSENT, Config
+from rltrain.errors import UsageError
+
+if TYPE_CHECKING:
+    from rltrain.envs import EnvBatch
+    from rltrain.spaces import Spaces
+
+PROBED_EPISODES = 3
+PROBED_STEPS = 400  # Longer episodes all get the same settings.
+LONGEST_HOLD = 50
+WARMUP_STEPS = 4000
+WARMUP_HOLDS = 200  # The warm-up is also at least this many times as long as the longest hold.
+BUFFER_BYTES = 2e9
+
+
+class Task(NamedTuple):
+    spaces: "Spaces"
+    episode_length: int | None  # The time limit, or the step at which the env always ends an episode by itself.
+    hardware: bool  # It must not repeat actions, so there may be only one of it.
+
+    @property
+    def fits_dqn(self) -> bool:
+        return self.spaces.actions.kind == "Discrete"
+
+
+class Choice(NamedTuple):
+    agent: str
+    preset: str
+    values: dict[str, Any]  # By dotted key, on top of the preset.
+    reasons: dict[str, str]
+
+
+def probe(config: Config) -> Task:
+    """Make one copy of the env. If it has no time limit, random play shows whether it keeps a calendar of its own."""
+    from rltrain.envs import EnvFailure, Episodes, make_batch
+    from rltrain.seeds import Stream
+
+    factory = build_group({"env": check_group(resolve_group(config, "env"), "env")}, "env")
+    hardware = factory.restore == "reset"
+    episodes = Episodes(0, Stream.PROBE, total=PROBED_EPISODES, max_steps=PROBED_STEPS)
+    try:
+        with closing(make_batch(factory, 1, episodes)) as envs:
+            length = envs.spaces.time_limit or (None if hardware else _fixed_length(envs))
+            return Task(envs.spaces, length, hardware)
+    except EnvFailure as error:
+        raise UsageError(f"agent=auto tried the env with random actions, and {error}.") from error
+
+
+def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
+    """`given` has the values that the user set. With `raw_rewards`, one of them is in the env's reward units."""
+    from rltrain.spaces import image_layout
+
+    actions = task.spaces.actions
+    if len(actions.sizes) == 1 and not actions.low:
+        agent, kind, why = "rainbow", "discrete", "it can compare all options of a single choice"
+    elif actions.bounded and not given.get("network.memory"):
+        agent, kind, why = "sac", "continuous", "it takes any mix of choices and bounded amounts, and reuses its steps"
+    else:
+        agent, kind, why = "ppo", "unbounded", "SAC takes neither unbounded amounts nor memory"
+    reasons = {"chose": f"{agent}, because the env has {actions.describe()} and {why}"}
+    values: dict[str, Any] = {}
+
+    # Looking further ahead than needed only adds noise to the values. The horizon is a quarter of an episode.
+    length = task.episode_length
+    values["agent.gamma"] = 0.99 if length is None else round(min(max(1 - 4 / length, 0.95), 0.99), 3)
+    episodes = "episodes have no fixed length" if length is None else f"episodes last at most {length:,} steps"
+    if "agent.gamma" not in given:
+        reasons["discount"] = f"{values['agent.gamma']}, because {episodes}"
+
+    if task.hardware:
+        values["env.num_envs"] = 1
+    if agent == "ppo":
+        return Choice(agent, f"auto/{kind}", values, reasons)
+
+    leaves = task.spaces.leaves
+    if any(image_layout(leaf, task.spaces.frames, "auto") for leaf in leaves):
+        kind += "_images"
+        reasons["network"] = "a convolutional encoder, with smaller batches and fewer updates, because it sees images"
+    if actions.low and agent == "sac":
+        values["agent.target_entropy"] = round(-len(actions.low) / 3, 2)
+    if (raw_rewards or given.get("agent.scale_rewards") is False) and not any("head." in key for key in given):
+        values["agent.head"] = ABSENT
+        values["choices"] = {"agent/head": "squared"}  # No support is known to fit unscaled returns.
+
+    step_bytes = sum(part.nbytes for part in task.spaces.blank(1).parts()) / task.spaces.frames
+    values["buffer.capacity"] = min(300_000, max(int(BUFFER_BYTES / step_bytes), 1000))
+    steps = _number(given, "trainer.total_steps", math.inf)
+    capacity = _number(given, "buffer.capacity", values["buffer.capacity"])
+    # Holding an action carries the agent somewhere. With many joints it only holds a pose, such as lying on its back.
+    hold = max(min((length or PROBED_STEPS) // 4, LONGEST_HOLD) // actions.dimensions**2, 1)
+    values["agent.random_hold"] = hold
+    values["trainer.warmup_steps"] = int(min(max(WARMUP_HOLDS * hold, WARMUP_STEPS), steps / 10, capacity / 2))
+    if not given.keys() & {"trainer.warmup_steps", "agent.random_hold"}:
+        held = f", each action held for up to {hold} to reach rewards that are far away" if hold > 1 else ""
+        reasons["explores"] = f"first with {values['trainer.warmup_steps']:,} random steps{held}"
+    return Choice(agent, f"auto/{kind}", values, reasons)
+
+
+def _fixed_length(envs: "EnvBatch") -> int | None:
+    import numpy as np
+
+    rng = np.random.default_rng(0)
+    lengths = set()
+    envs.start()
+    while len(envs.playing):
+        for episode in envs.step(envs.spaces.actions.sample(rng, 1, envs.obs.mask)).finished:
+            lengths.add(episode.length)
+            if episode.capped or len(lengths) > 1:
+                return None
+    return lengths.pop()
+
+
+def _number(given: dict[str, Any], key: str, default: float) -> float:
+    """A value of the wrong kind is reported later, by the config check."""
+    value = given.get(key)
+    return value if isinstance(value, int | float) and value > 0 else default

@@ -1,0 +1,90 @@
+"""Presets: which one a command gets, and how it yields to what the user set."""
+
+from rltrain.config import overrides, trees
+from rltrain.config.declarations import Declarations
+from rltrain.config.files import ConfigFiles
+from rltrain.config.overrides import Overrides
+from rltrain.config.sources import RENAMED, family
+from rltrain.config.trees import ABSENT, Config
+from rltrain.errors import UsageError, did_you_mean
+from rltrain.marks import RewardUnits
+
+GENERAL = "general"  # The preset, under each agent, for an env that has none of its own.
+
+
+def name_for(files: ConfigFiles, config: Config, given: Overrides, choices: dict[str, str]) -> str:
+    name = given.choice("preset") or config["preset"]
+    if name == "auto":
+        env_id = str(trees.get(given.drafted(config), "env.id"))
+        used = config["choices"]
+        own_file = [used["env"]] if env_id == trees.get(config, "env.id") else []
+        names = [f"{used['agent']}/{env}" for env in (*own_file, RENAMED.get(env_id, env_id), family(env_id)) if env]
+        if "agent._target_" not in set_by_user(files, given, choices):  # A user's class may count on raw rewards.
+            names.append(f"{used['agent']}/{GENERAL}")
+        return next((name for name in names if files.exists(f"preset/{name}")), "none")
+    if name != "none" and not files.exists(f"preset/{name}"):
+        hint = did_you_mean(str(name), ["auto", "none", *files.presets()])
+        raise UsageError(f"There is no preset={name}.{hint} Use auto, none, or AGENT/ENV.")
+    return name
+
+
+def read(files: ConfigFiles, name: str) -> Config:
+    own = files.read(f"preset/{name}")
+    preset = read(files, own.pop("extends")) if "extends" in own else {}
+    for key, value in trees.leaves(own):
+        trees.put(preset, key, value)
+    return preset
+
+
+def apply(files: ConfigFiles, name: str, preset: Config, config: Config, choices: dict[str, str]) -> Config:
+    """A preset gives way to every file that the command line chose, beyond the agent's and a bare env id's."""
+    own = {group: f"{group}={option}" for group, option in preset.pop("choices", {}).items()}
+    base = own | {group: word for group, word in choices.items() if group == "agent"}
+    config = files.load(own | choices) if own else config
+    baseline = files.packages(base)
+    chosen = [
+        key
+        for path, package in files.packages(own | choices).items()
+        if path not in baseline
+        for key, _ in trees.leaves(files.read(path), package)
+    ]
+    if name.endswith(f"/{GENERAL}") or name.startswith("auto/"):  # These know less than the user's files do.
+        chosen += files.keys_in_user_files(choices)
+    for key, value in trees.leaves(preset):
+        if trees.get(config, key) is ABSENT and not trees.within(key, *overrides.OPEN_KEYS):
+            if trees.get(files.load(base), key) is ABSENT:  # Not a key of a part that was swapped out.
+                raise UsageError(
+                    f"The preset {name} sets {key}, which is no setting.{overrides.suggest_key(config, key)}"
+                )
+        elif not trees.within(key, *chosen):
+            trees.put(config, key, value)
+    return config
+
+
+def choose_units(files: ConfigFiles, config: Config, given: Overrides, choices: dict[str, str]) -> dict[str, str]:
+    """Scaled rewards need their own support and temperature. A value in the env's units needs unscaled ones.
+
+    This changes `config`, and gives the reason if it turned the scaling off.
+    """
+    draft = given.drafted(config)
+    if trees.get(draft, "agent.scale_rewards") is not True:
+        return {}
+    users = set_by_user(files, given, choices)
+    if "agent.scale_rewards" not in users and (keys := keys_in_reward_units(draft, users)):
+        config["agent"]["scale_rewards"] = False
+        return {"rewards": f"automatic reward scaling is off, because you set {keys[0]} in the env's units"}
+    for key, value in trees.leaves(files.read("preset/scaled")):
+        if trees.get(config, key) is not ABSENT and key not in users:
+            trees.put(config, key, value)
+    return {}
+
+
+def set_by_user(files: ConfigFiles, given: Overrides, choices: dict[str, str]) -> list[str]:
+    return [key for key in given.named() if not trees.within(key, "choices")] + files.keys_in_user_files(choices)
+
+
+def keys_in_reward_units(draft: Config, keys: list[str]) -> list[str]:
+    if not any(trees.within(key, "agent") for key in keys):  # Then torch need not be imported.
+        return []
+    declared = Declarations({"agent": draft["agent"]}).keys(RewardUnits)
+    return [key for key in keys if key in declared]

@@ -1,0 +1,137 @@
+"""`agent=auto`, and the general presets."""
+
+import gymnasium as gym
+import pytest
+
+import rltrain
+from rltrain import UsageError
+from rltrain.config import trees
+from rltrain.config.compose import Composer
+from tests.helpers import AGENTS, assert_same_run, compose, config_of, write
+
+SPACED = "env=tests.tasks:Spaced-v0"
+
+
+@pytest.mark.parametrize(
+    ("words", "kind", "preset"),
+    [
+        ("env=Taxi-v4", "DQN", "discrete"),
+        ("env=Pendulum-v1", "SAC", "continuous"),
+        ("env=tests.tasks:Order env.kwargs.masked=true", "SAC", "continuous"),
+        (f"{SPACED} env.kwargs.actions=multi_binary", "SAC", "continuous"),
+        (f"{SPACED} env.kwargs.actions=unbounded", "PPO", "unbounded"),
+        (f"{SPACED} env.kwargs.observations=nested", "DQN", "discrete_images"),
+        (f"{SPACED} env.kwargs={{observations:channels_first,actions:mixed}}", "SAC", "continuous_images"),
+        ("env=Pendulum-v1 network.memory=gru", "PPO", "unbounded"),
+    ],
+)
+def test_it_is_the_default_and_trains_on_any_spaces(words, kind, preset, capsys):
+    assert compose(*words.split())["trainer"]["total_steps"] <= 300_000
+    short = "trainer.total_steps=96", "trainer.eval_episodes=1", "env.max_episode_steps=20"
+    result = rltrain.train(*words.split(), *short, *["buffer.rollout_steps=8"] * (kind == "PPO"))
+    config = config_of(result.run_dir)
+    assert (config["agent"]["_target_"], config["preset"]) == (f"rltrain.agents.{kind}", f"auto/{preset}")
+    assert result.summary["updates"] > 0
+    output = capsys.readouterr().out
+    assert all(text in output for text in ("agent: auto", ", because the env has", "discount: 0.95, because"))
+
+
+def test_it_never_reads_the_id():
+    gym.register("Anonymous-v0", "gymnasium.envs.classic_control:MountainCarEnv", max_episode_steps=200)
+    known, anonymous = compose("env=MountainCar-v0"), compose("env=Anonymous-v0")
+    assert set(trees.differences(known, anonymous)) == {"env.id", "choices.env"}
+
+
+@pytest.mark.parametrize(
+    ("words", "gamma"),
+    [
+        ("env=CartPole-v1", 0.99),
+        ("env=CartPole-v1 env.max_episode_steps=100", 0.96),
+        ("env=tests.tasks:Recall", 0.95),  # It ends every episode at its third step.
+        ("env=tests.tasks:Recall env.restore=reset", 0.99),  # Hardware is not probed.
+        ("env=tests.tasks:Treadmill", 0.99),
+        ("env=tests.tasks:Recall agent.gamma=0.5", 0.5),
+    ],
+)
+def test_the_discount_follows_the_length_of_an_episode(words, gamma):
+    assert compose(*words.split())["agent"]["gamma"] == gamma
+
+
+def test_its_config_is_plain_settings():
+    first = rltrain.train("env=Acrobot-v1", "trainer.total_steps=96", "trainer.eval_episodes=1").run_dir
+    assert_same_run(first, rltrain.train(config_dir=first).run_dir)
+
+
+@pytest.mark.parametrize(
+    ("words", "agent"),
+    [
+        ("agent.double=false agent.n_step=2 buffer=uniform", "auto"),
+        ("agent.head=quantile", "auto"),
+        ("agent.reward_scale=0.1", "auto"),
+        ("env=Pendulum-v1 agent.tau=0.1", "auto"),
+        ("agent.head.loss=mse", "dqn"),
+        ("preset=none", "dqn"),
+        ("preset=dqn/LunarLander-v3", "dqn"),
+        ("agent._target_=rltrain.agents.dqn.DQN", "dqn"),
+    ],
+)
+def test_a_command_that_only_dqn_can_take_gets_dqn(words, agent):
+    config = compose(*words.split())
+    assert config["choices"]["agent"] == agent
+    assert agent == "auto" or config == compose("agent=dqn", *words.split())
+
+
+def test_a_users_preset_for_dqn_still_applies_without_an_agent(tmp_path):
+    write("conf/preset/dqn/Acrobot-v1.yaml", "agent: {gamma: 0.5}")
+    assert compose("env=Acrobot-v1", config_dir=tmp_path / "conf")["agent"]["gamma"] == 0.5
+
+
+def test_auto_takes_no_other_preset():
+    with pytest.raises(UsageError, match="chooses its own preset"):
+        compose("agent=auto", "preset=none")
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_each_agent_has_a_general_preset_that_leaves_its_algorithm_alone(agent):
+    general, plain = (compose(f"agent={agent}", "env=Blackjack-v1", word) for word in ("seed=0", "preset=none"))
+    assert (general["preset"], general["agent"]["scale_rewards"]) == (f"{agent}/general", True)
+    tuning = "scale_rewards normalize_observations lr lr_schedule tau temperature head.v_min head.v_max"
+    assert set(trees.differences(general["agent"], plain["agent"])) <= set(tuning.split())
+
+
+@pytest.mark.parametrize(
+    ("agent", "word"),
+    [
+        ("rainbow", "agent.head.v_max=50"),
+        ("rainbow", "agent.reward_scale=0.5"),
+        ("dqn", "agent.head.huber_delta=5"),
+        ("sac", "agent.temperature=1"),
+        ("d3pg", "agent.reward_clip=1"),
+        ("ppo", "agent.normalize_rewards=true"),
+        ("auto", "agent.head.v_min=-50"),
+    ],
+)
+def test_a_key_in_reward_units_keeps_its_meaning(agent, word, capsys):
+    words = f"env={SPACED[4:]}", f"env.kwargs.actions={'vector' if agent == 'd3pg' else 'discrete'}", word
+    config = config_of(rltrain.train(f"agent={agent}", *words, "trainer.total_steps=8").run_dir)
+    assert f"automatic reward scaling is off, because you set {word.partition('=')[0]}" in capsys.readouterr().out
+    released = compose(f"agent={'rainbow' if agent == 'auto' else agent}", *words, "preset=none")
+    for key in ("scale_rewards", "head.v_min", "head.v_max", "temperature", "reward_scale"):
+        assert trees.get(config["agent"], key) == trees.get(released["agent"], key)
+
+
+def test_scaled_rewards_bring_their_support_to_any_head_or_preset():
+    for words in (
+        ["agent=dqn", "env=Acrobot-v1", "agent.head=categorical"],
+        ["agent=rainbow", "agent.scale_rewards=true"],
+    ):
+        assert compose(*words)["agent"]["head"]["v_max"] == 5
+    assert compose("agent=rainbow", "agent.scale_rewards=true", "agent.head.v_max=6")["agent"]["head"]["v_max"] == 6
+
+
+def test_a_users_own_file_beats_what_is_chosen_for_any_env(tmp_path):
+    write("conf/mine.yaml", "defaults: [config, _self_]\nagent: {lr_schedule: cosine, reward_scale: 2}")
+    for words in (["agent=dqn"], []):
+        composer = Composer(tmp_path / "conf", "mine")
+        agent = composer.compose(composer.parse(["env=Acrobot-v1", *words]))["agent"]
+        assert (agent["lr_schedule"], agent["reward_scale"], agent["scale_rewards"]) == ("cosine", 2, False)
