@@ -20,10 +20,12 @@ from rltrain.marks import Fixed, IfMissing, Inherited, RewardUnits, Shapes
 from rltrain.networks import NetworkSettings
 from rltrain.networks.features import Featurizer, Normalize
 from rltrain.optimizers import Optimizer, RuleFactory, Target, TorchRule
-from rltrain.ranges import Fraction, Positive, PositiveInt
+from rltrain.ranges import Fraction, NonNegative, Positive, PositiveInt
 from rltrain.schedules import Schedule
 from rltrain.spaces import Spaces
 from rltrain.types import Array, Clock, Observation, Sampling, Step, Update
+
+REMEMBERED_STEPS = 1000  # With forgetting, the statistics always cover about this many steps or more.
 
 
 class AgentArguments(TypedDict):
@@ -45,6 +47,7 @@ class AgentArguments(TypedDict):
     reward_scale: Annotated[Positive, Inherited, RewardUnits]
     scale_rewards: Annotated[bool, Shapes, IfMissing(False)]
     normalize_observations: Annotated[Normalize, Shapes]
+    forgetting: Annotated[NonNegative, IfMissing(0.0)]
     eval_epsilon: Fraction
 
 
@@ -80,6 +83,7 @@ class Agent(nn.Module):
         self.exploration_scale = 1.0  # Multiplies epsilon and action noise, so that each actor can have its own.
         self.unrolled_steps = 1  # How many time steps one gradient step runs through.
         self.held_actions: HeldActions | None = None
+        self._forgetting = common.get("forgetting", 0.0)
         self._rule = common["optimizer"]
         self._clip_norm = common["clip_norm"]
         self._clip_value = common["clip_value"]
@@ -143,6 +147,12 @@ class Agent(nn.Module):
 
     def observe(self, step: Step, clock: Clock) -> Step:
         """See a fresh step, and give it back as it should be stored."""
+        if self._forgetting:
+            age = clock.steps + REMEMBERED_STEPS
+            kept = (age / (age + len(step.reward))) ** self._forgetting
+            for statistics in (self.moments, self.return_scale):
+                if statistics is not None:
+                    statistics.fade(kept)
         if self.moments is not None:
             for rows, first_column in self.policy.featurizer.raw_columns(step.obs.leaves):
                 self.moments.add(rows, first_column)

@@ -22,12 +22,15 @@ PROBED_STEPS = 400  # Longer episodes all get the same settings.
 LONGEST_HOLD = 50
 WARMUP_STEPS = 4000
 WARMUP_HOLDS = 200  # The warm-up is also at least this many times as long as the longest hold.
+CAPACITY = 300_000
+RECENT_STEPS = 50_000
 BUFFER_BYTES = 2e9
 
 
 class Task(NamedTuple):
     spaces: "Spaces"
     episode_length: int | None  # The time limit, or the step at which the env always ends an episode by itself.
+    has_calendar: bool  # It has no time limit, but ends every episode at the same step.
     hardware: bool  # It must not repeat actions, so there may be only one of it.
 
     @property
@@ -52,8 +55,8 @@ def probe(config: Config) -> Task:
     episodes = Episodes(0, Stream.PROBE, total=PROBED_EPISODES, max_steps=PROBED_STEPS)
     try:
         with closing(make_batch(factory, 1, episodes)) as envs:
-            length = envs.spaces.time_limit or (None if hardware else _fixed_length(envs))
-            return Task(envs.spaces, length, hardware)
+            calendar = None if hardware or envs.spaces.time_limit else _fixed_length(envs)
+            return Task(envs.spaces, envs.spaces.time_limit or calendar, calendar is not None, hardware)
     except EnvFailure as error:
         raise UsageError(f"agent=auto tried the env with random actions, and {error}.") from error
 
@@ -95,11 +98,20 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
         values["choices"] = {"agent/head": "squared"}  # No support is known to fit unscaled returns.
 
     step_bytes = sum(part.nbytes for part in task.spaces.blank(1).parts()) / task.spaces.frames
-    values["buffer.capacity"] = min(300_000, max(int(BUFFER_BYTES / step_bytes), 1000))
+    values["buffer.capacity"] = min(
+        RECENT_STEPS if task.has_calendar else CAPACITY, max(int(BUFFER_BYTES / step_bytes), 1000)
+    )
     steps = _number(given, "trainer.total_steps", math.inf)
     capacity = _number(given, "buffer.capacity", values["buffer.capacity"])
     # Holding an action carries the agent somewhere. With many joints it only holds a pose, such as lying on its back.
     hold = max(min((length or PROBED_STEPS) // 4, LONGEST_HOLD) // actions.dimensions**2, 1)
+    if task.has_calendar:
+        # There is no exit to find and no fall to avoid. What is hard is to see small gains beside the costs of bad play.
+        hold = 1
+        values["agent.forgetting"] = 2.0
+        if agent == "rainbow":
+            values |= {"agent.noise_hold": 0, "agent.epsilon.start": 0.05}
+        reasons["precision"] = "it explores gently and forgets early steps, because every episode has the same length"
     values["agent.random_hold"] = hold
     values["trainer.warmup_steps"] = int(min(max(WARMUP_HOLDS * hold, WARMUP_STEPS), steps / 10, capacity / 2))
     if not given.keys() & {"trainer.warmup_steps", "agent.random_hold"}:

@@ -72,6 +72,19 @@ def test_an_element_that_is_constant_at_first_reads_as_zero_until_it_varies():
     assert agent.policy.featurizer((torch.tensor([[0, 303.0]]),))[0][0, 1].item() == pytest.approx(2)
 
 
+def test_forgetting_weighs_each_step_by_a_power_of_its_number():
+    agent = make_agent("agent.normalize_observations=auto", "agent.scale_rewards=true", "agent.forgetting=2")
+    rows, ended = np.random.default_rng(0).normal(size=(3000, 1, 2)).cumsum(0), np.ones(1, bool)
+    for steps, row in enumerate(rows):
+        obs = Observation((row,))
+        agent.observe(Step(obs, None, np.array([100.0 if steps < 2 else 0]), ended, ended, obs), Clock(steps=steps))
+    weights = (np.arange(3000) + 1001.0) ** 2
+    mean = np.average(rows[:, 0], 0, weights)
+    assert agent.moments.mean == pytest.approx(mean)
+    assert agent.moments.std == pytest.approx(np.average((rows[:, 0] - mean) ** 2, 0, weights) ** 0.5)
+    assert agent.return_scale.factor == pytest.approx(4 / (100 * weights[1] / weights[-1]))
+
+
 def test_each_channel_of_an_image_in_units_is_normalized():
     words = "env=tests.tasks:Spaced-v0", "env.kwargs.observations=kelvin", WITNESS
     featurizer = rltrain.load_policy(rltrain.train(*general("dqn"), *words).run_dir)._policy.featurizer

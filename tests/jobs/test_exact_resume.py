@@ -94,7 +94,7 @@ def test_other_state(words, monkeypatch):
     [
         ("auto", []),
         ("auto", ["env=tests.tasks:Order", "env.kwargs.masked=true"]),
-        ("drqn", ["agent.random_hold=6"]),
+        ("drqn", ["agent.random_hold=6", "agent.forgetting=2"]),
         ("td3", ["agent.random_hold=6", "agent.epsilon=0.5"]),
         ("ppo", ["env=tests.tasks:Spaced-v0", "env.kwargs={observations:kelvin,actions:mixed}"]),
     ],

@@ -15,4 +15,5 @@ agent:
   reward_scale: 1.0 # Multiplies the rewards that are learned from, after clipping.
   scale_rewards: false # Scale rewards automatically, so that returns lie within about -4 to 4 in any env.
   normalize_observations: false # Standardize by running mean and standard deviation, except images and categories.
+  forgetting: 0.0 # Above 0, the observation statistics and the reward scale favour recent steps. Try 2.
   eval_epsilon: 0.0 # The probability of a random action in the evaluations during training.

@@ -15,4 +15,4 @@ agent:
 network: {hidden: [64, 64], layer_norm: true, init: orthogonal}
 env: {num_envs: 16} # They share the cost of choosing actions.
 buffer: {alpha: 0.25, beta: {start: 0.85}}
-trainer: {total_steps: 200_000, update_every: 4}
+trainer: {total_steps: 200_000, update_every: 4, eval_every: 20_000}

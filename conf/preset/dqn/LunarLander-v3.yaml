@@ -3,6 +3,7 @@ agent:
   n_step: 4
   batch_size: 128
   lr_schedule: linear
+  average_rate: 0.002
   reward_scale: 0.1
   normalize_observations: true
   head: {loss: mse}

@@ -24,6 +24,11 @@ class RunningMoments(nn.Module):
     def add(self, rows: Array, first_column: int = 0) -> None:
         _add(self._table, rows.astype(np.float64, order="C"), first_column)
 
+    def fade(self, kept: float) -> None:
+        """Multiply the weight of all rows so far by `kept`."""
+        self._count *= kept
+        self._squares *= kept
+
     @property
     def std(self) -> Array:
         variance = self._squares / np.maximum(self._count, 1)

@@ -40,6 +40,10 @@ class ReturnScale(nn.Module):
         _add(self._sizes, self._lanes, reward, terminated, ended, self._gamma, self._stretch)
         self.factor = _factor(self._sizes, self._lanes[1])
 
+    def fade(self, kept: float) -> None:
+        """Shrink the sizes of finished episodes, so that smaller returns can take over the scale."""
+        self._sizes *= kept
+
     def rewards(self, reward: Array) -> Array:
         scaled = reward.astype(np.float64) * self.factor
         return np.minimum(np.maximum(scaled, -4 * REACH), 4 * REACH).astype(np.float32)  # Only outliers reach this.
