@@ -106,7 +106,7 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
     # Holding an action carries the agent somewhere. With many joints it only holds a pose, such as lying on its back.
     hold = max(min((length or PROBED_STEPS) // 4, LONGEST_HOLD) // actions.dimensions**2, 1)
     if task.has_calendar:
-        # There is no exit to find and no fall to avoid. What is hard is to see small gains beside the costs of bad play.
+        # There is no exit to find and no fall to avoid. The hard part is to see small gains beside large costs.
         hold = 1
         values["agent.forgetting"] = 2.0
         if agent == "rainbow":
