@@ -88,7 +88,7 @@ class Agent(nn.Module):
         self._clip_norm = common["clip_norm"]
         self._clip_value = common["clip_value"]
         self._normalize = common["normalize_observations"]
-        self.latest: tuple[Any, Update] | None = None  # The latest batch, as it was learned from, and its update.
+        self.latest_update: tuple[Any, Update] | None = None  # With its batch, as that was learned from.
 
     @staticmethod
     def fits(actions: Actions) -> bool:
@@ -173,7 +173,7 @@ class Agent(nn.Module):
         if scale is not None:
             for name in update.metrics.keys() & self.value_metrics:
                 update.metrics[name] /= scale.factor
-        self.latest = batch, update
+        self.latest_update = batch, update
         self._publish_moments()  # Only now, so that the policy stays the same through a whole rollout.
         return update
 
@@ -210,8 +210,8 @@ class Agent(nn.Module):
     def histograms(self) -> dict[str, Array]:
         """The weights, and the errors and predicted returns of the latest batch."""
         found = {f"weights/{name}": to_array(p) for name, p in self.named_parameters() if p.requires_grad}
-        if self.latest is not None:
-            batch, update = self.latest
+        if self.latest_update is not None:
+            batch, update = self.latest_update
             with torch.no_grad():
                 returns = self.predicted_returns(batch)
             factor = 1.0 if self.return_scale is None else self.return_scale.factor

@@ -36,7 +36,7 @@ def check_group(config: Config, group: str) -> Config:
 
 
 def check_part(key: str, node: Config) -> Config:
-    settings, open_ended = signature_of(find_target(key, node["_target_"]))
+    settings, open_ended, newer = signature_of(find_target(key, node["_target_"]))
     if key in GROUPS:
         settings = {name: setting for name, setting in settings.items() if name not in SUPPLIED}
     checked = {}
@@ -47,7 +47,7 @@ def check_part(key: str, node: Config) -> Config:
             checked[name] = None if is_default else _value(child, value, settings[name].annotation)
         elif open_ended or name in ("_target_", "_partial_", "_args_"):
             checked[name] = _value(child, value, Any)
-        else:
+        elif name not in newer or value != newer[name]:  # Otherwise it is off, and the class need not know of it.
             hint = did_you_mean(child, [trees.join(key, known) for known in settings], cutoff=0.8)
             raise UsageError(f"{node['_target_']} has no setting {child}.{hint or f' Remove it, or add ~{child}.'}")
     for name, setting in settings.items():

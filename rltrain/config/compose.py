@@ -36,8 +36,10 @@ class Composer(ConfigFiles):
         return overrides.parse(words, self.is_group)
 
     def record(self, given: Overrides) -> list[str]:
-        """What a run keeps of its command."""
-        return given.words if self.config_name == "config" else [NAME_FLAG + self.config_name, *given.words]
+        """What a run keeps of its command. A retired env is recorded under the id that ran."""
+        renamed = {f"{key}={old}": f"{key}={new}" for old, new in RENAMED.items() for key in ("env", "env.id")}
+        words = [renamed.get(word, word) for word in given.words]
+        return words if self.config_name == "config" else [NAME_FLAG + self.config_name, *words]
 
     def parse_record(self, words: Sequence[str]) -> tuple[str, Overrides]:
         """The config name and the overrides of a recorded command. A record can grant no trust."""

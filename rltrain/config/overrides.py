@@ -60,6 +60,8 @@ class Overrides:
                 found["preset"] = choice
         for override in self.values:
             value = ABSENT if override.is_delete() else override.value()
+            if override.key_or_group == "env.id":
+                value = RENAMED.get(str(value), value)
             if not isinstance(value, dict):
                 found = {key: old for key, old in found.items() if not trees.within(key, override.key_or_group)}
             found.update(trees.leaves(value, override.key_or_group))

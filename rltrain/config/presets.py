@@ -28,9 +28,12 @@ def name_for(files: ConfigFiles, config: Config, given: Overrides, choices: dict
     return name
 
 
-def read(files: ConfigFiles, name: str) -> Config:
+def read(files: ConfigFiles, name: str, extended_by: tuple[str, ...] = ()) -> Config:
+    if name in extended_by or not files.exists(f"preset/{name}"):
+        problem = "leads back to itself" if name in extended_by else "is no preset"
+        raise UsageError(f"The preset {extended_by[-1]} extends {name}, which {problem}. Name another one.")
     own = files.read(f"preset/{name}")
-    preset = read(files, own.pop("extends")) if "extends" in own else {}
+    preset = read(files, str(own.pop("extends")), (*extended_by, name)) if "extends" in own else {}
     for key, value in trees.leaves(own):
         trees.put(preset, key, value)
     return preset

@@ -24,7 +24,7 @@ def with_overrides(before: Config, given: Overrides, path: Path) -> Config:
     for group in given.choices:
         old = before["preset"] if group == "preset" else before["choices"].get(group)
         new = given.choice(group)
-        if RENAMED.get(str(new), new) not in (old, "auto"):
+        if RENAMED.get(str(new), new) != old and (group, new) != ("preset", "auto"):
             raise UsageError(f"This run has {group}={old}, which a resume cannot change to {new}. Start a new run.")
     start = before | dict.fromkeys(PATH_KEYS) | {"trust_code": False}
     draft = given.drafted(start)

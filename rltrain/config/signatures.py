@@ -30,6 +30,7 @@ class Setting(NamedTuple):
 class Signature(NamedTuple):
     settings: dict[str, Setting]
     open_ended: bool  # It takes any other keyword too.
+    newer: dict[str, Any]  # The `IfMissing` value of each setting of a base that this class cannot take.
 
 
 TOP_LEVEL = {
@@ -78,6 +79,7 @@ def signature_of(target: Callable[..., Any]) -> Signature:
     if isinstance(target, type):
         functions = [vars(kind)["__init__"] for kind in target.__mro__[:-1] if "__init__" in vars(kind)]
     settings: dict[str, Setting] = {}
+    newer: dict[str, Any] = {}
     open_ended = True
     for own in map(_own_signature, functions):
         for name, setting in own.settings.items():
@@ -85,15 +87,17 @@ def signature_of(target: Callable[..., Any]) -> Signature:
                 settings[name] = settings[name]._replace(marks=settings[name].marks + setting.marks)
             elif open_ended:
                 settings[name] = setting
+            else:
+                newer |= {name: mark.value for mark in setting.marks if isinstance(mark, IfMissing)}
         open_ended = open_ended and own.open_ended
-    return Signature(settings, open_ended)
+    return Signature(settings, open_ended, newer)
 
 
 def _own_signature(function: Callable[..., Any]) -> Signature:
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
-        return Signature({}, open_ended=True)
+        return Signature({}, open_ended=True, newer={})
     settings: dict[str, Setting] = {}
     open_ended = False
     for parameter in parameters:
@@ -105,7 +109,7 @@ def _own_signature(function: Callable[..., Any]) -> Signature:
         elif parameter.kind is not parameter.VAR_POSITIONAL:
             required = parameter.kind is parameter.KEYWORD_ONLY and parameter.default is parameter.empty
             settings[parameter.name] = Setting(*split_marks(annotation), parameter.default, required)
-    return Signature(settings, open_ended)
+    return Signature(settings, open_ended, newer={})
 
 
 def _typed_keywords(keywords: Any) -> Iterator[tuple[str, Setting]]:

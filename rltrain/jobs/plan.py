@@ -88,7 +88,8 @@ def _compose(composer: Composer, given: Overrides) -> tuple[Config, list[str], d
         return check(resolve(composer.with_values(files, given))), [], reasons
     weights = snapshots.find_weights(absolute(source))
     config, inherited = inheriting(composer, given, read_config(weights).config, weights.path)
-    return check(config) | {"init_from": str(absolute(source))}, inherited, {}
+    same_agent = config["choices"]["agent"] == files["choices"]["agent"]
+    return check(config) | {"init_from": str(absolute(source))}, inherited, reasons if same_agent else {}
 
 
 def _repeated(directory: RunDirectory, composer: Composer, given: Overrides, fresh: Config | None) -> Plan | None:

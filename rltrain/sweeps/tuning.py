@@ -220,7 +220,8 @@ class Search:
         ends = {key: getattr(d, "choices", None) or (d.low, d.high) for key, d in self._space.items()}  # type: ignore[attr-defined]
         first = {key: values[0] for key, values in ends.items()}
         for params in [first] + [first | {key: value} for key, values in ends.items() for value in values[1:]]:
-            self._launcher.unfinished(self._jobs(params, "unused", self._seeds[:1], budget=()))
+            budget = _budget_words(self._budget(params, "unused", self._seeds))
+            self._launcher.unfinished(self._jobs(params, "unused", self._seeds[:1], budget))
 
 
 def _words(params: dict[str, object]) -> tuple[str, ...]:

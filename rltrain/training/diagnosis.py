@@ -157,9 +157,9 @@ def still_improving(evidence: Evidence) -> str | None:
 @torch.no_grad()
 def explained_variance(agent: Agent) -> float | None:
     """The share of the variance of the latest batch's value targets that the critic accounts for, if that is known."""
-    if agent.latest is None:
+    if agent.latest_update is None:
         return None
-    batch, update = agent.latest
+    batch, update = agent.latest_update
     if not isinstance(batch, Batch):
         return update.metrics.get("explained_variance")
     values = agent.predicted_returns(batch)

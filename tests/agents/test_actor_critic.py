@@ -152,6 +152,6 @@ SUPPORT = ("agent.head.v_min=-10", "agent.head.v_max=1", "agent.head.targets=hl_
 def test_learns_where_to_aim(words):
     quick = "agent.lr=0.01", "agent.actor_lr=0.002", "agent.lr_schedule=linear", "agent.batch_size=64"
     small = "network.hidden=[32]", "network.activation=silu", "trainer.warmup_steps=300", "trainer.total_steps=1100"
-    policy = rltrain.load_policy(rltrain.train(*words, *quick, *small, "env=tests.tasks:Aim-v0").run_dir)
+    policy = rltrain.load_policy(rltrain.train(*words, *quick, *small, "env=tests.tasks:Aim-v0", "preset=none").run_dir)
     for side, best in Aim.BEST.items():
         assert (policy.act([side]) - best) / [2, 0.5] == pytest.approx([0, 0], abs=0.15)

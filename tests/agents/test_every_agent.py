@@ -105,7 +105,7 @@ def test_memory_recalls_a_cue(words):
         "trainer.eval_episodes=30",
         "trainer.eval_envs=4",
     )
-    result = rltrain.train(*words, *small, "env=tests.tasks:Recall-v0", "env.max_episode_steps=3")
+    result = rltrain.train(*words, *small, "env=tests.tasks:Recall-v0", "env.max_episode_steps=3", "preset=none")
     assert result.summary["return_mean"] == 1
     assert play(result.run_dir, episodes=20) == 1
 

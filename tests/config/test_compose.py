@@ -65,6 +65,13 @@ def test_a_users_preset_applies_and_a_typo_in_it_is_caught():
         compose(*words, config_dir=Path("conf"))
 
 
+@pytest.mark.parametrize(("name", "problem"), [("dqn/general", "leads back to itself"), ("dqn/nope", "is no preset")])
+def test_a_preset_that_extends_a_bad_one(name, problem):
+    write("conf/preset/dqn/general.yaml", f"extends: {name}")
+    with pytest.raises(UsageError, match=problem):
+        compose("agent=dqn", "env=Acrobot-v1", config_dir=Path("conf"))
+
+
 @pytest.mark.parametrize("text", ["1e6", "1_000_000", "1000000.0"])
 def test_whole_numbers(text):
     write("conf/trainer/mine.yaml", f"defaults: [default, _self_]\ntotal_steps: {text}\n")

@@ -9,7 +9,7 @@ import torch
 import rltrain
 from rltrain import UsageError
 from rltrain.config import trees
-from tests.helpers import config_of, tensors, tiny, write
+from tests.helpers import config_of, general, tensors, tiny, write
 
 UNTRAINED = ("trainer.total_steps=8", "trainer.eval_episodes=0")
 
@@ -82,6 +82,14 @@ def test_the_source_beats_the_preset_and_gives_its_agent():
         new = rltrain.train("env=LunarLander-v3", "init_from=run", "seed=1", *UNTRAINED, "run_dir=new").run_dir
     assert config_of(new)["preset"] == "rainbow/LunarLander-v3"
     assert torch.equal(tensors(new)["policy.net.output.weight"], tensors("run")["policy.average.network.output.weight"])
+
+
+def test_scaled_values_go_on_scaled_and_refuse_a_value_in_the_envs_units():
+    rltrain.train(*general("c51"), "run_dir=run")
+    agent = config_of(rltrain.train(*tiny("c51"), "init_from=run", *UNTRAINED).run_dir)["agent"]
+    assert (agent["scale_rewards"], agent["head"]["v_max"]) == (True, 5)
+    with pytest.raises(UsageError, match=r"agent\.scale_rewards is true there and false here"):
+        rltrain.train(*general("c51"), "init_from=run", "agent.reward_scale=2")
 
 
 def test_a_users_encoder_is_inherited_with_trust():

@@ -65,6 +65,7 @@ def test_a_finished_run_says_so_and_stays_as_it_is(run, words, capsys):
         (["resume=run", "agent.head.atoms=3"], "agent.head.atoms"),
         (["resume=run", "env.num_envs=2"], "env.num_envs"),
         (["resume=run", "agent=dqn"], "agent=rainbow, which a resume cannot change"),
+        (["resume=run", "agent=auto"], "agent=rainbow, which a resume cannot change"),
         (["resume=run", "agent.lrr=1"], "Did you mean agent.lr"),
         (["resume=run", "init_from=run"], "only one"),
         (["resume=run/best"], "weights only"),

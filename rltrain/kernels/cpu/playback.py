@@ -27,8 +27,8 @@ class Playback:
         """`arguments` must have the shapes that were planned for, and keep their memory."""
         self._library = ctypes.CDLL(str(path))
         plan_text = self._function("plan")()
-        self._memory = [*arguments, torch.zeros(json.loads(plan_text)["arena_bytes"], dtype=torch.uint8)]
-        addresses = [*(tensor.untyped_storage().data_ptr() for tensor in self._memory), sgemm_address()]
+        self._tensors = [*arguments, torch.zeros(json.loads(plan_text)["arena_bytes"], dtype=torch.uint8)]
+        addresses = [*(tensor.untyped_storage().data_ptr() for tensor in self._tensors), sgemm_address()]
         self._table = (ctypes.c_void_p * len(addresses))(*addresses)
         plan = json.loads(plan_text, object_hook=self._decode)
         for tensor, values in plan["constants"]:
@@ -55,7 +55,7 @@ class Playback:
             return getattr(torch, value["torch"])
         if list(value) == ["tensor"]:
             index, offset, dtype, shape, strides = value["tensor"]
-            storage = self._memory[index].untyped_storage()
+            storage = self._tensors[index].untyped_storage()
             return torch.empty(0, dtype=dtype).set_(storage, offset // dtype.itemsize, shape, strides)
         return value
 
