@@ -67,9 +67,9 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
 
     actions = task.spaces.actions
     if len(actions.sizes) == 1 and not actions.low:
-        agent, kind, why = "rainbow", "discrete", "it can compare all options of a single choice"
+        agent, kind, why = "rainbow", "discrete", "Q-learning suits a single choice"
     elif actions.bounded and not given.get("network.memory"):
-        agent, kind, why = "sac", "continuous", "it takes any mix of choices and bounded amounts, and reuses its steps"
+        agent, kind, why = "sac", "continuous", "SAC takes any mix of those"
     else:
         agent, kind, why = "ppo", "unbounded", "SAC takes neither unbounded amounts nor memory"
     reasons = {"chose": f"{agent}, because the env has {actions.describe()} and {why}"}

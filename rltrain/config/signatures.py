@@ -88,7 +88,7 @@ def signature_of(target: Callable[..., Any]) -> Signature:
             elif open_ended:
                 settings[name] = setting
             else:
-                newer |= {name: mark.value for mark in setting.marks if isinstance(mark, IfMissing)}
+                newer.update((name, mark.value) for mark in setting.marks if isinstance(mark, IfMissing))
         open_ended = open_ended and own.open_ended
     return Signature(settings, open_ended, newer)
 

@@ -38,7 +38,7 @@ def facts(plan: Plan, trainer: Trainer, backend: str, threads: int) -> dict[str,
     pace = trainer.settings
     reasons = dict(plan.reasons)
     if "chose" in reasons and not trainer.agent.on_policy:
-        reasons["pace"] = f"{pace.updates_per_round} update every {pace.update_every} steps"
+        reasons["pace"] = f"update_every {pace.update_every}, updates_per_round {pace.updates_per_round}"
     if trainer.agent.return_scale is not None:
         reasons["rewards"] = "scaled automatically for learning; all that you see is in the env's units"
     return {

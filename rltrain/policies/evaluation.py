@@ -1,6 +1,7 @@
 """`rltrain evaluate`: a policy's returns on episodes that neither training nor its evaluations have seen."""
 
 import contextlib
+import statistics
 import sys
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,7 @@ def evaluate_policy(
     returns = played.returns
     return {
         "return_mean": float(np.mean(returns)),
-        "return_std": float(np.std(returns)),
+        "return_std": statistics.pstdev(returns),
         "confidence_interval": mean_interval(returns),
         "returns": returns,
         "env_id": trained.config["env"]["id"],

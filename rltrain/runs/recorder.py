@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import platform
+import statistics
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -111,7 +112,7 @@ class Recorder:
         self, clock: Clock, train_seconds: float, returns: list[float], weights: Callable[[], dict[str, Tensor]]
     ) -> None:
         mean = float(np.mean(returns))
-        std = float(np.std(returns))
+        std = statistics.pstdev(returns)  # Unlike NumPy's, it is exactly 0 for equal returns.
         self._tables["evaluations.csv"].write(f"{clock.steps},{train_seconds:.3f},{mean!r},{std!r}\n".encode())
         self._events.scalars({"eval/return_mean": mean, "eval/return_std": std}, clock.steps)
         self.summary |= {**clock.counters(), "train_seconds": train_seconds, "return_mean": mean, "return_std": std}

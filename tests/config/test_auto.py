@@ -95,7 +95,7 @@ def test_auto_takes_no_other_preset():
 def test_each_agent_has_a_general_preset_that_leaves_its_algorithm_alone(agent):
     general, plain = (compose(f"agent={agent}", "env=Blackjack-v1", word) for word in ("seed=0", "preset=none"))
     assert (general["preset"], general["agent"]["scale_rewards"]) == (f"{agent}/general", True)
-    tuning = "scale_rewards normalize_observations lr lr_schedule tau temperature head.v_min head.v_max"
+    tuning = "scale_rewards normalize_observations lr lr_schedule tau average_rate temperature head.v_min head.v_max"
     assert set(trees.differences(general["agent"], plain["agent"])) <= set(tuning.split())
 
 
