@@ -2,17 +2,18 @@
 agent:
   scale_rewards: true
   normalize_observations: auto
-  lr: 4.0e-3
+  forgetting: 0.5 # Otherwise the worst episodes of the warm-up would set the scale for good.
+  lr: 7.0e-3
   lr_schedule: linear
   average_rate: 0.002 # The latest weights jitter at this learning rate.
-  n_step: 4
-  tau: 0.1
+  n_step: 5
+  tau: 0.2
   noisy_sigma: 0.35
   noise_hold: 80
   head: {targets: hl_gauss, atoms: 64}
   optimizer: {eps: 1.5e-4}
-  epsilon: {start: 0.1, end: 0.0, steps: null}
+  epsilon: {start: 0.02, end: 0.0, steps: null}
 network: {hidden: [64, 64], layer_norm: true, init: orthogonal}
 env: {num_envs: 16} # They share the cost of choosing actions.
 buffer: {alpha: 0.25, beta: {start: 0.85}}
-trainer: {total_steps: 200_000, update_every: 4, eval_every: 20_000}
+trainer: {total_steps: 300_000, update_every: 4, eval_every: 25_000}
