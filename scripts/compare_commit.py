@@ -25,6 +25,7 @@ from benchmarks.workloads import WORKLOADS
 from safetensors.numpy import load_file
 
 ROOT = Path(__file__).absolute().parents[1]
+ENVS = ("CartPole-v1", "Pendulum-v1")
 SHORT = ["preset=none", "compile=false", "device=cpu", "trainer.total_steps=2200", "trainer.eval_every=1100"]
 SHORT += ["trainer.threads=1", "trainer.actors=0"]  # With actors, no two runs are alike.
 TRAIN_ALL = """
@@ -32,9 +33,10 @@ import json, sys, rltrain
 assert rltrain.__file__.startswith(sys.argv[1]), rltrain.__file__
 for words in json.loads(sys.argv[2]):
     try:
-        rltrain.train(*words, "env=CartPole-v1")
-    except rltrain.UsageError:  # The agent needs Box actions.
-        rltrain.train(*words, "env=Pendulum-v1")
+        rltrain.train(*words)
+    except rltrain.UsageError as error:
+        if "agents that fit" not in str(error):
+            raise
 """
 
 
@@ -59,18 +61,22 @@ def outcome(run_dir: Path) -> dict[str, bytes]:
     return found | {"episodes": (run_dir / "episodes.csv").read_bytes(), "evaluations": returns.tobytes()}
 
 
-def compare_tensors(other: Path, scratch: Path) -> bool:
-    agents = sorted(path.stem for path in other.glob("rltrain/conf/agent/*.yaml"))
+def compare_tensors(other: Path, agents: list[str], scratch: Path) -> bool:
+    """On each env that the other commit's agent takes."""
+    agents = agents or sorted(path.stem for path in other.glob("rltrain/conf/agent/*.yaml") if path.stem != "auto")
+    pairs = [(agent, env) for agent in agents for env in ENVS]
     for side, checkout in {"there": other, "here": ROOT}.items():
-        commands = [[f"agent={agent}", *SHORT, f"run_dir={scratch / side / agent}"] for agent in agents]
+        commands = [[f"agent={a}", f"env={env}", *SHORT, f"run_dir={scratch / side / a / env}"] for a, env in pairs]
         line = [sys.executable, "-c", TRAIN_ALL, str(checkout), json.dumps(commands)]
         subprocess.run(line, env=os.environ | python_path(checkout), stdout=subprocess.DEVNULL, check=True)
+        pairs = [(agent, env) for agent, env in pairs if side == "here" or (scratch / side / agent / env).exists()]
     all_same = True
-    for agent in agents:
-        there = outcome(scratch / "there" / agent)
-        here = outcome(scratch / "here" / agent)
+    for agent, env in pairs:
+        there = outcome(scratch / "there" / agent / env)
+        here = outcome(scratch / "here" / agent / env)
         different = sorted(name for name in there.keys() | here.keys() if there.get(name) != here.get(name))
-        print(f"{agent}: " + (f"differs in {', '.join(different)}" if different else f"{len(here) - 2} equal tensors"))
+        verdict = f"differs in {', '.join(different)}" if different else f"{len(here) - 2} equal tensors"
+        print(f"{agent} on {env}: {verdict}")
         all_same = all_same and not different
     return all_same
 
@@ -93,6 +99,7 @@ def compare_speed(other: Path, names: list[str], repeats: int, scratch: Path) ->
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("commit")
+    parser.add_argument("--agents", nargs="+", default=[], help="by default all")
     parser.add_argument("--speed", nargs="*", choices=WORKLOADS, help="these workloads; by default dqn-small and ppo")
     parser.add_argument("--repeats", type=int, default=5, help="for --speed")
     options = parser.parse_args()
@@ -101,7 +108,7 @@ def main() -> int:
         os.chdir(scratch)  # Python would import the package from a working directory that has one.
         other = unpack(options.commit, scratch / "checkout")
         if options.speed is None:
-            return 0 if compare_tensors(other, scratch) else 1
+            return 0 if compare_tensors(other, options.agents, scratch) else 1
         compare_speed(other, options.speed or ["dqn-small", "ppo"], options.repeats, scratch)
     return 0
 
