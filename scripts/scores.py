@@ -41,7 +41,7 @@ class Case(NamedTuple):
 
 CASES = [
     Case("rainbow", "LunarLander-v3", 250, 150_000, seeds=5, every_seed=200),
-    Case("dqn", "LunarLander-v3", 200, 200_000),
+    Case("dqn", "LunarLander-v3", 200, 200_000, seeds=5, every_seed=200),
     *(Case(agent, "CartPole-v1", 475, 50_000) for agent in ("dqn", "rainbow")),
     Case("rainbow", "Acrobot-v1", -85, 100_000),
     Case("dqn", "MountainCar-v0", -115, 150_000),
