@@ -31,6 +31,8 @@ def auto(scratch: Path) -> None:
         raise SystemExit(str(error)) from error
     print("| preset | start-up, auto | start-up, false | whole run, auto against false |\n" + "| --- " * 4 + "|")
     for path in sorted(PRESETS.glob("*/*.yaml")):
+        if path.stem == "general" or path.parent.name == "auto":  # These belong to no env.
+            continue
         words = [f"agent={path.parent.name}", f"env={GAMES.get(path.stem, path.stem)}", "device=cpu"]
         with jobs.cold_cache(scratch):
             (cold, whole), (plain, eager) = (_seconds([*words, f"compile={x}"], scratch) for x in ("auto", "false"))

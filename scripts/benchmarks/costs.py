@@ -11,7 +11,8 @@ from benchmarks import jobs
 
 def snapshots(scratch: Path) -> None:
     """Peak memory with a 5 GB buffer, the bytes of a second snapshot, and the main job's time in snapshots."""
-    words = ["env=benchmarks.probes:BigFrames-v0", "buffer.capacity=60000", "trainer.warmup_steps=60000"]
+    words = ["agent=dqn", "preset=none", "env=benchmarks.probes:BigFrames-v0"]
+    words += ["buffer.capacity=60000", "trainer.warmup_steps=60000"]
     words += ["network.hidden=[1]", "agent.batch_size=1", "compile=false", "trainer.snapshot_every=0"]
     words += ["trainer.eval_episodes=0", "trainer.total_steps=50000"]
     without = jobs.run(*words, "trainer.snapshot_buffer=false", f"run_dir={scratch / 'without'}")
