@@ -50,6 +50,10 @@ class Actions:
     def bounded(self) -> bool:
         return all(map(math.isfinite, self.low + self.high))
 
+    @property
+    def is_one_choice(self) -> bool:
+        return len(self.sizes) == 1 and not self.low
+
     @cached_property
     def parts(self) -> tuple[Part, ...]:
         found = []

@@ -87,7 +87,7 @@ class DQN(Agent):
 
     @staticmethod
     def fits(actions: Actions) -> bool:
-        return len(actions.sizes) == 1 and not actions.low
+        return actions.is_one_choice
 
     def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, Array | None]:
         count = len(obs.leaves[0])

@@ -66,7 +66,7 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
     from rltrain.spaces import image_layout
 
     actions = task.spaces.actions
-    if len(actions.sizes) == 1 and not actions.low:
+    if actions.is_one_choice:
         agent, kind, why = "rainbow", "discrete", "Q-learning suits a single choice"
     elif actions.bounded and not given.get("network.memory"):
         agent, kind, why = "sac", "continuous", "SAC takes any mix of those"

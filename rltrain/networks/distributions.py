@@ -33,8 +33,7 @@ class Choices(nn.Module):
         return (self._logits(outputs, mask) + noise).argmax(-1)
 
     def entropy(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
-        log_probs = self._logits(outputs, mask).log_softmax(-1)
-        return -(log_probs.exp() * log_probs).sum((1, 2))
+        return _entropy(self._logits(outputs, mask).log_softmax(-1))
 
     def greatest_entropy(self, mask: Tensor | None) -> Tensor | float:
         """That of a uniform choice among the legal options."""
@@ -45,7 +44,7 @@ class Choices(nn.Module):
     def log_prob_and_entropy(self, outputs: Tensor, mask: Tensor | None, action: Tensor) -> tuple[Tensor, Tensor]:
         log_probs = self._logits(outputs, mask).log_softmax(-1)
         taken = action[..., None] == torch.arange(max(self.sizes), device=action.device)
-        return (log_probs * taken).sum((1, 2)), -(log_probs.exp() * log_probs).sum((1, 2))
+        return (log_probs * taken).sum((1, 2)), _entropy(log_probs)
 
     def _logits(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
         """[B, elements, choices], padded with illegal choices."""
@@ -56,6 +55,11 @@ class Choices(nn.Module):
             return outputs.unflatten(-1, (len(self.sizes), widest))
         parts = outputs.split(list(self.sizes), -1)
         return torch.stack([nn.functional.pad(x, (0, widest - x.shape[-1]), value=ILLEGAL) for x in parts], 1)
+
+
+def _entropy(log_probs: Tensor) -> Tensor:
+    """Of all choices together: [B, elements, options] to [B]."""
+    return -(log_probs.exp() * log_probs).sum((1, 2))
 
 
 class Gaussian(nn.Module):
