@@ -162,7 +162,7 @@ class Agent(nn.Module):
             limit = self.reward_clip or np.inf
             step = step._replace(reward=np.minimum(np.maximum(step.reward, -limit), limit) * self.reward_scale)
         if self.return_scale is not None:
-            self.return_scale.see(step.reward, step.terminated, step.ended)
+            self.return_scale.see(step.reward, step.terminated, step.ended, self.lr_factor(clock))
         return step
 
     def update(self, batch: Any, clock: Clock) -> Update:

@@ -11,6 +11,7 @@ REACH = 4.0  # The size of the greatest return so far, once scaled. A support of
 OUTLIER = 2.0  # An episode counts as at most this many times the size of the second greatest.
 HORIZONS = 5.0  # An episode that lasts longer than this many times 1 / (1 - gamma) counts as several.
 LONGEST_STRETCH = 10_000
+SETTLING = 7  # Each step moves the factor this power of the learning rate's remaining share of the way to its aim.
 
 
 class ReturnScale(nn.Module):
@@ -21,6 +22,9 @@ class ReturnScale(nn.Module):
 
     Buffers store raw rewards and each sample is scaled afresh, so old and new steps always share one scale. There is
     no constant in the env's units here: multiplying rewards by a power of two changes no scaled reward.
+
+    A new factor makes all the critic's values wrong until it has learned them again. So as the learning rate decays
+    the factor follows ever more slowly, and in the last fifth of a linear decay it all but stands still.
     """
 
     training_only = True
@@ -31,14 +35,20 @@ class ReturnScale(nn.Module):
         self._stretch = min(HORIZONS / max(1 - gamma, 1e-9), LONGEST_STRETCH)
         self._sizes = np.zeros(2)  # The two greatest among finished episodes.
         self._lanes = np.zeros((3, 0))  # Each env's discounted sum, its greatest size, and the steps in it.
-        self.factor = 1.0
+        self._factor = 0.0  # Until a reward is not 0.
 
-    def see(self, reward: Array, terminated: Array, ended: Array) -> None:
+    @property
+    def factor(self) -> float:
+        return self._factor or 1.0
+
+    def see(self, reward: Array, terminated: Array, ended: Array, lr_share: float = 1.0) -> None:
         """With actors, the lanes are those of whichever actor sent the step. Their sums still have the right size."""
         if self._lanes.shape[1] != len(reward):
             self._lanes = np.zeros((3, len(reward)))
         _add(self._sizes, self._lanes, reward, terminated, ended, self._gamma, self._stretch)
-        self.factor = _factor(self._sizes, self._lanes[1])
+        if aim := _factor(self._sizes, self._lanes[1]):
+            rate = len(reward) * lr_share**SETTLING
+            self._factor = self._factor * (aim / self._factor) ** rate if self._factor and rate < 1 else aim
 
     def fade(self, kept: float) -> None:
         """Shrink the sizes of finished episodes, so that smaller returns can take over the scale."""
@@ -49,12 +59,12 @@ class ReturnScale(nn.Module):
         return np.minimum(np.maximum(scaled, -4 * REACH), 4 * REACH).astype(np.float32)  # Only outliers reach this.
 
     def get_extra_state(self) -> Tensor:
-        return torch.tensor(np.append(self._sizes, self._lanes))
+        return torch.tensor(np.concatenate([[self._factor], self._sizes, self._lanes.ravel()]))
 
     def set_extra_state(self, state: Tensor) -> None:
-        self._sizes = state[:2].numpy().copy()
-        self._lanes = state[2:].numpy().copy().reshape(3, (len(state) - 2) // 3)
-        self.factor = _factor(self._sizes, self._lanes[1])
+        self._factor = float(state[0])
+        self._sizes = state[1:3].numpy().copy()
+        self._lanes = state[3:].numpy().copy().reshape(3, len(state) // 3 - 1)
 
 
 @njit(cache=True)
@@ -84,4 +94,4 @@ def _factor(finished: Array, in_progress: Array) -> float:
         second = max(second, min(greatest, size))
         greatest = max(greatest, size)
     size = min(greatest, OUTLIER * second) if second > 0 else greatest
-    return REACH / size if size > 0 else 1.0
+    return REACH / size if size > 0 else 0.0
