@@ -17,6 +17,8 @@ from rltrain.errors import UsageError
 from rltrain.figures import figure
 from rltrain.types import Array, State
 
+MOST_CATEGORIES = 1_000_000
+
 Path = tuple[str | int, ...]
 """The keys that lead to a part of nested Dict and Tuple spaces."""
 
@@ -199,7 +201,7 @@ class Actions:
 def actions_of(space: Space[Any]) -> Actions:
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         kind: Any = "Discrete" if isinstance(space, spaces.Discrete) else "MultiDiscrete"
-        return Actions(kind, shape_of(space), str(space.dtype), *categories_of(space))
+        return Actions(kind, shape_of(space), str(space.dtype), *categories_of(space, "the action"))
     if isinstance(space, spaces.MultiBinary):
         count = math.prod(space.shape)
         return Actions("MultiBinary", shape_of(space), str(space.dtype), (2,) * count, (0,) * count)
@@ -228,10 +230,17 @@ def shape_of(space: Space[Any]) -> tuple[int, ...]:
     return tuple(int(size) for size in space.shape or ())
 
 
-def categories_of(space: spaces.Discrete[Any] | spaces.MultiDiscrete[Any]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+def categories_of(
+    space: spaces.Discrete[Any] | spaces.MultiDiscrete[Any], name: str
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """How many each element has, and its first."""
-    sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
-    return tuple(np.ravel(sizes).tolist()), tuple(np.ravel(space.start).tolist())
+    sizes = tuple(np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist())
+    if sum(sizes) > MOST_CATEGORIES:
+        raise UsageError(
+            f"The space of {name}, {space!s:.80}, has {sum(sizes):,} categories. A network needs a column for each, "
+            f"so the limit is {MOST_CATEGORIES:,}. Split it into a MultiDiscrete of small parts, or use a Box."
+        )
+    return sizes, tuple(np.ravel(space.start).tolist())
 
 
 def _bounds(bound: Array) -> tuple[float, ...]:

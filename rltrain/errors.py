@@ -2,11 +2,15 @@
 
 import contextlib
 import difflib
+import linecache
 import shlex
 import signal
 import sys
+import traceback
 from collections.abc import Iterable, Iterator
 from importlib import metadata
+
+NOT_THE_USERS = {"rltrain", "gymnasium", "hydra", "omegaconf", *sys.stdlib_module_names}
 
 
 class UsageError(ValueError):
@@ -39,6 +43,23 @@ def describe(error: BaseException) -> str:
     """One line that says what a foreign exception was."""
     lines = str(error).strip().splitlines()
     return f"{type(error).__name__}: {lines[0]}" if lines else type(error).__name__
+
+
+def describe_with_place(error: BaseException) -> str:
+    """The same, and the line of the user's code that it came from, if it did."""
+    frames: list[tuple[bool, str, int]] = []
+    cause: BaseException | None = error
+    while cause is not None and not frames:  # Libraries often raise an exception of their own in place of the first.
+        for frame, line in traceback.walk_tb(cause.__traceback__):
+            if str(frame.f_globals.get("__name__")).partition(".")[0] not in NOT_THE_USERS:
+                frames.append(("site-packages" not in frame.f_code.co_filename, frame.f_code.co_filename, line))
+        cause = cause.__cause__ or cause.__context__
+    text = describe(error).partition(" was raised from the environment creator")[0]
+    if not frames:
+        return text
+    _, path, line = max(reversed(frames), key=lambda frame: frame[0])
+    source = linecache.getline(path, line).strip()
+    return f"{text}, at {path}, line {line}" + (f": {source}" if source else "")
 
 
 def install_command(extra: str) -> str:

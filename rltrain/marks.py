@@ -41,6 +41,9 @@ Inherited = Mark("Inherited")
 RewardUnits = Mark("RewardUnits")
 """This setting is measured in the env's reward units. Giving it a value turns a preset's `scale_rewards` off."""
 
+Scores = Mark("Scores")
+"""Evaluations with another value of this setting cannot be compared, so changing it on resume starts `best/` anew."""
+
 Budget = Mark("Budget")
 """This setting ends the run. A repeated command may raise it."""
 

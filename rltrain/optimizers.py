@@ -23,6 +23,15 @@ def flatten_parameters(network: nn.Module) -> Tensor:
     return flat
 
 
+def _frozen_places(network: nn.Module) -> Tensor | None:
+    """Where the flat vector holds weights that are not trained, if it does."""
+    parameters = list(network.parameters())
+    if all(parameter.requires_grad for parameter in parameters):
+        return None
+    places = [torch.full((p.numel(),), not p.requires_grad, device=p.device) for p in parameters]
+    return nn.Buffer(torch.cat(places), persistent=False)
+
+
 def _once(scalar: Tensor) -> Tensor:
     """The same value. The compiler would redo a scalar's arithmetic for every weight, but stores a reduction."""
     return scalar.expand(8).amax()
@@ -164,6 +173,7 @@ class Optimizer(nn.Module):
         self.clip_value = clip_value
         self.weights = nn.Buffer(flatten_parameters(network), persistent=False)
         self._networks = [network]  # In a list, so that the network is not saved a second time under this module.
+        self.frozen = _frozen_places(network)
         kind = getattr(rule, "func", rule)
         if isinstance(kind, type) and issubclass(kind, Rule):
             self.rule: Rule = rule(self.weights)  # type: ignore[assignment]
@@ -188,7 +198,10 @@ class Optimizer(nn.Module):
                 gradient = gradient * _once((self.clip_norm / (norm + 1e-6)).clamp(max=1))
             if self.clip_value is not None:
                 gradient = gradient.clamp(-self.clip_value, self.clip_value)
+            before = None if self.frozen is None else self.weights.clone()
             self.rule.step(self.weights, gradient, lr)
+            if self.frozen is not None and before is not None:  # Weight decay needs no gradient.
+                self.weights.copy_(torch.where(self.frozen, before, self.weights))
         return norm
 
 
@@ -202,6 +215,7 @@ class Target(nn.Module):
         network = leader.network if isinstance(leader, Optimizer) else leader
         self.network: Any = copy.deepcopy(network).requires_grad_(False)
         self.weights = nn.Buffer(flatten_parameters(self.network), persistent=False)
+        self._statistics = [name for name, _ in network.named_buffers()]  # Such as BatchNorm's.
         self._leaders: list[Any] = [leader]  # In a list, so that it is not saved a second time under this module.
 
     def forward(self, *inputs: Any) -> Tensor:
@@ -209,7 +223,15 @@ class Target(nn.Module):
 
     def follow(self, rate: Tensor) -> None:
         """Move toward the network: not at all at rate 0, to an exact copy at rate 1."""
-        self.weights.mul_(1 - rate).add_(rate * self._leaders[0].weights)
+        leader = self._leaders[0]
+        self.weights.mul_(1 - rate).add_(rate * leader.weights)
+        if leader.frozen is not None:  # Rounding would make them drift.
+            self.weights.copy_(torch.where(leader.frozen, leader.weights, self.weights))
+        for name in self._statistics:
+            own = self.network.get_buffer(name)
+            leading = leader.network.get_buffer(name)
+            moved = own * (1 - rate) + rate * leading if own.is_floating_point() else leading
+            own.copy_(torch.where((own == leading) | (rate == 0), own, moved))
 
     def restart(self) -> None:
         self.network.load_state_dict(self._leaders[0].network.state_dict())

@@ -1,8 +1,8 @@
 """Returns and advantages over stored steps. These are loops over time, so Numba compiles them."""
 
 import numpy as np
-from numba import njit
 
+from rltrain.jit import jit
 from rltrain.types import Array
 
 NO_STEP = 0
@@ -11,7 +11,7 @@ TERMINAL = 2
 """What a replay row holds: an observation alone, a step, or a step that terminated."""
 
 
-@njit(cache=True)
+@jit
 def n_step_windows(
     slots: Array, stride: int, kinds: Array, rewards: Array, n_step: int, gamma: float
 ) -> tuple[Array, Array, Array]:
@@ -41,7 +41,7 @@ def n_step_windows(
     return totals, discounts, lengths
 
 
-@njit(cache=True)
+@jit
 def generalized_advantages(
     rewards: Array, values: Array, next_values: Array, terminated: Array, ended: Array, gamma: float, gae_lambda: float
 ) -> Array:

@@ -18,6 +18,7 @@ class Stream(enum.IntEnum):
     ACTORS = 7
     FRESH_EPISODES = 8
     PROBE = 9
+    WORKERS = 10
 
 
 def sequence(seed: int, stream: Stream, *index: int) -> np.random.SeedSequence:

@@ -6,6 +6,8 @@ Agents and buffers see an observation as a tuple of leaves. This module alone re
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import cached_property
+from numbers import Number
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +19,13 @@ from rltrain.types import Array, Observation, State
 
 MASK_KEY = "action_mask"
 SMALLEST_IMAGE_SIDE = 5
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+ROUNDING = 1e-6  # A float this near to a whole number, for its size, is that number.
 Channels = Literal["auto", "first", "last"]
+
+
+class Misfit(ValueError):
+    """An observation that its space cannot hold."""
 
 
 @dataclass(frozen=True)
@@ -31,14 +39,84 @@ class Leaf:
     starts: tuple[int, ...] = ()  # The first category of each element.
     scale: float = 1.0  # Brings bytes into [0, 1].
 
-    def pick(self, observation: Any) -> Any:
-        for key in self.path:
-            observation = observation[key]
-        return observation
-
     @property
     def name(self) -> str:
         return "observation" + "".join(f"[{key!r}]" for key in self.path)
+
+    def pick(self, observation: Any) -> Any:
+        try:
+            for key in self.path:
+                observation = observation[key]
+        except (LookupError, TypeError) as error:
+            raise Misfit(f"there is no {self.name}, though the observation space has one") from error
+        return observation
+
+    def read(self, value: Any) -> Array:
+        """A copy in this leaf's shape and dtype. Raises `ValueError` unless networks would see what the env meant."""
+        array = np.array(value)
+        if array.shape != self.shape:
+            if array.size != 1 or math.prod(self.shape) != 1:
+                raise Misfit(f"{self.name} has shape {array.shape}, but its space has shape {self.shape}")
+            array = array.reshape(self.shape)
+        if array.dtype is not self._dtype:
+            array = self._cast(array)
+        elif self._needs_range_check and np.count_nonzero(self._in_range(array)) != array.size:
+            self._require_range(array)
+        if self.sizes:
+            for item, start, size in zip(array.ravel().tolist(), self.starts, self.sizes, strict=True):
+                if not start <= item < start + size:
+                    raise Misfit(f"{self.name} holds {item}, outside its space's {start} to {start + size - 1}")
+        return array
+
+    @cached_property
+    def _dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.dtype)
+
+    @cached_property
+    def _needs_range_check(self) -> bool:
+        return self._dtype.kind == "f" or self.dtype == "uint64"
+
+    def _in_range(self, array: Array) -> Array:
+        """Networks compute in float32, and take whole numbers as int64."""
+        if array.itemsize <= 4:
+            return np.isfinite(array)
+        return np.abs(array) <= (FLOAT32_MAX if array.dtype.kind == "f" else 2**63 - 1)
+
+    def _require_range(self, array: Array) -> None:
+        if not (fine := self._in_range(array)).all():
+            element, value = self._first(array, ~fine)
+            if math.isfinite(value):
+                raise Misfit(f"{element} is {value:g}, which is too large for a network to take. Scale it down")
+            raise ValueError(
+                f"{self.name} contains NaN or infinity: {element} is {value}. Return a finite number there"
+            )
+
+    def _cast(self, array: Array) -> Array:
+        if array.dtype.kind == "O" and all(isinstance(item, Number) for item in array.flat):
+            array = array.astype(np.float64)
+        if array.dtype.kind not in "biuf":
+            raise Misfit(f"{self.name} holds {array.ravel().tolist()[0]!r:.40}, but it must hold real numbers")
+        self._require_range(array)
+        if self.dtype in ("float32", "float64"):
+            return array.astype(self._dtype)
+        rounded = array.round() if array.dtype.kind == "f" and self._dtype.kind != "f" else array
+        with np.errstate(all="ignore"):
+            cast = np.asarray(rounded.astype(self._dtype))
+            kept = np.isfinite(cast) if self._dtype.kind == "f" else cast == rounded
+        if rounded is not array:
+            kept &= np.abs(rounded - array) <= ROUNDING * np.maximum(np.abs(array), 1)
+        if not kept.all():
+            element, value = self._first(array, ~kept)
+            raise Misfit(
+                f"{element} is {value:.7g}, which its space's dtype, {self.dtype}, cannot hold. Declare the space as a "
+                f"Box with dtype=np.float32, or return values that fit {self.dtype}"
+            )
+        return cast
+
+    def _first(self, array: Array, chosen: Array) -> tuple[str, Any]:
+        """The name and the value of the first chosen element."""
+        index = tuple(np.argwhere(chosen)[0].tolist())
+        return self.name + (str(list(index)) if index else ""), array[index].item()
 
 
 @dataclass(frozen=True)
@@ -57,23 +135,7 @@ class Spaces:
 
     def read(self, observation: Any) -> list[Array]:
         """Copies of the leaves of one of the env's observations, which may reuse its arrays."""
-        arrays = []
-        for leaf in self.leaves:
-            array = np.array(leaf.pick(observation), leaf.dtype)
-            if array.shape != leaf.shape:
-                if array.size != 1 or math.prod(leaf.shape) != 1:
-                    raise ValueError(f"{leaf.name} has shape {array.shape}, but its space has shape {leaf.shape}")
-                array = array.reshape(leaf.shape)
-            if array.dtype.kind == "f" and np.count_nonzero(np.isfinite(array)) != array.size:
-                raise ValueError(f"{leaf.name} contains NaN or infinity")
-            if leaf.sizes:
-                for value, start, size in zip(array.ravel().tolist(), leaf.starts, leaf.sizes, strict=True):
-                    if not start <= value < start + size:
-                        raise ValueError(
-                            f"{leaf.name} holds {value}, outside its space's {start} to {start + size - 1}"
-                        )
-            arrays.append(array)
-        return arrays
+        return [leaf.read(leaf.pick(observation)) for leaf in self.leaves]
 
     def mask_in(self, observation: Any) -> Any:
         """The mask of a Dict observation; in a frame stack, the newest frame's."""
@@ -104,7 +166,7 @@ def leaves_of(space: Space[Any], path: Path = ()) -> Iterator[Leaf]:
         for key, child in children:
             yield from leaves_of(child, (*path, key))
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        yield Leaf(path, shape_of(space), str(space.dtype), *categories_of(space))
+        yield Leaf(path, shape_of(space), str(space.dtype), *categories_of(space, Leaf(path, (), "").name))
     elif isinstance(space, spaces.Box | spaces.MultiBinary):
         is_bytes = isinstance(space, spaces.Box) and space.dtype == np.uint8
         scale = 1 / max(int(space.high.max()), 1) if is_bytes else 1.0  # type: ignore[union-attr]

@@ -64,6 +64,14 @@ def tiny(agent="dqn", env=None, steps=120):
     return [*words, "buffer.capacity=64", "trainer.warmup_steps=24", "trainer.update_every=4"]
 
 
+def quirk(name, agent="dqn", steps=120, **kwargs):
+    """`tiny` on one of `tests.quirks`."""
+    return [
+        *tiny(agent, f"tests.quirks:{name}", steps),
+        *(f"env.kwargs.{key}={value}" for key, value in kwargs.items()),
+    ]
+
+
 def general(agent):
     """`tiny`, with the agent's general preset or what `auto` chooses."""
     if agent == "auto":
@@ -145,6 +153,17 @@ def assert_same_run(first, second):
     a, b = ([row | {"train_seconds": 0} for row in table(run, "evaluations.csv")] for run in (first, second))
     assert a == b
     assert a
+
+
+def check_exact(monkeypatch, words, stops):
+    whole = rltrain.train(*words, SIGNAL_AT)
+    interrupt(monkeypatch, stops[0], *words, SIGNAL_AT, "run_dir=cut")
+    for step in stops[1:]:
+        interrupt(monkeypatch, step, "resume=cut", "trust_code=true")
+    rltrain.train(*words, SIGNAL_AT, "run_dir=cut")
+    assert_same_run(whole.run_dir, "cut")
+    first, second = events(whole.run_dir), events("cut")
+    assert {tag: first[tag] for tag in first if not tag.startswith(("time/", "config"))}.items() <= second.items()
 
 
 def wait_for(condition, seconds=180):

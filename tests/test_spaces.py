@@ -5,7 +5,7 @@ import pytest
 from gymnasium import spaces
 
 from rltrain.actions import actions_of
-from rltrain.spaces import Spaces, leaves_of
+from rltrain.spaces import Leaf, Spaces, leaves_of
 from tests.tasks import SPACES
 
 
@@ -49,3 +49,35 @@ def test_spaces_survive_strict_json():
 def test_an_observation_that_breaks_its_space_is_refused(space, value, message):
     with pytest.raises(ValueError, match=message):
         Spaces(tuple(leaves_of(SPACES[space])), actions_of(spaces.Discrete(2))).read(value)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "message"),
+    [
+        ("uint8", 0.9, r"observation\[1\] is 0.9, which its space's dtype, uint8"),
+        ("uint8", -1, r"observation\[1\] is -1,"),
+        ("int32", 2**31, "int32, cannot hold"),
+        ("int64", 1e19, "int64, cannot hold"),
+        ("bool", 2, "bool, cannot hold"),
+        ("float16", 1e5, "float16, cannot hold"),
+        ("float32", 1e39, r"observation\[1\] is 1e\+39, which is too large"),
+        ("float64", -1e39, "too large"),
+        ("uint64", np.uint64(2**63), "too large"),
+        ("float32", np.float32("inf"), r"observation\[1\] is inf"),
+        ("int64", np.nan, r"observation\[1\] is nan"),
+        ("float32", None, "real numbers"),
+        ("float32", 1j, "real numbers"),
+    ],
+)
+def test_a_cast_may_not_change_a_value(dtype, value, message):
+    with pytest.raises(ValueError, match=message):
+        Leaf((), (2,), dtype).read([np.uint8(0), value])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "expected"),
+    [("int64", 2.9999999, 3), ("uint8", 255, 255), ("bool", 1.0, 1), ("float32", 0.1, 0.1)],
+)
+def test_a_cast_may_round_a_float(dtype, value, expected):
+    found = Leaf((), (), dtype).read(value)
+    assert (found.dtype, found.shape, found) == (dtype, (), np.array(expected, dtype))

@@ -8,4 +8,8 @@ frame_stack: 1 # The agent sees this many recent observations at once.
 action_mask: true # Use the env's action masks if it has any.
 subprocess: false # Step each copy in a process of its own, for slow simulators.
 restore: replay # On resume, replay repeats the actions of unfinished episodes, and reset starts new episodes.
+on_error: null # stop or skip, for an env that raises or dies. null stops, unless the env only passed step_timeout.
+step_timeout: null # With subprocess, the seconds after which a step or reset counts as hung. null waits forever.
+max_errors: 100 # The most failures that are skipped. One more stops the run.
+metrics: {} # Names in info to sum or average over each episode's steps, as in {stockout: sum, speed: mean}.
 atari: null # Preprocessing, set for ALE/ ids.

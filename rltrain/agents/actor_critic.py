@@ -14,7 +14,7 @@ from rltrain.marks import Fixed, IfMissing, Shapes
 from rltrain.networks import Head, Net
 from rltrain.networks.features import Features
 from rltrain.optimizers import Target
-from rltrain.ranges import Positive, PositiveFraction, PositiveInt
+from rltrain.ranges import Hold, Positive, PositiveFraction, PositiveInt
 from rltrain.types import Array, Batch, Clock, Update
 
 
@@ -29,7 +29,7 @@ class ActorCriticArguments(AgentArguments):
     critic_lr: Positive | None
     actor_clip_norm: Positive | None
     critic_clip_norm: Positive | None
-    random_hold: Annotated[PositiveInt, Fixed, IfMissing(1)]
+    random_hold: Annotated[Hold, Fixed, IfMissing(1)]
 
 
 class Critics(nn.ModuleList):

@@ -1,8 +1,8 @@
 """What all agents share: their settings, random numbers, reward shaping and saved state."""
 
-import contextlib
 import json
-from collections.abc import Iterator
+import math
+from contextlib import AbstractContextManager
 from typing import Annotated, Any, ClassVar, Literal, TypedDict, Unpack
 
 import numpy as np
@@ -17,7 +17,7 @@ from rltrain.agents.policy import Policy
 from rltrain.errors import UsageError
 from rltrain.kernels import Kernel, assign, to_array
 from rltrain.marks import Fixed, IfMissing, Inherited, RewardUnits, Shapes
-from rltrain.networks import NetworkSettings
+from rltrain.networks import Head, Net, NetworkSettings, custom
 from rltrain.networks.features import Featurizer, Normalize
 from rltrain.optimizers import Optimizer, RuleFactory, Target, TorchRule
 from rltrain.ranges import Fraction, NonNegative, Positive, PositiveInt
@@ -194,18 +194,27 @@ class Agent(nn.Module):
         self.act(obs, Clock())
         self.improve(batch, Clock())
 
-    @contextlib.contextmanager
-    def evaluating(self) -> Iterator[None]:
-        """Turns off any dropout or batch statistics in a user's encoder."""
-        self.eval()
-        try:
-            yield
-        finally:
-            self.train()
+    def evaluating(self) -> AbstractContextManager[None]:
+        """Turns off any dropout or batch statistics."""
+        return custom.evaluating(self)
+
+    @property
+    def side_effect(self) -> str | None:
+        """What a user's encoder does outside torch, if anything."""
+        return next((net.side_effect for net in self.modules() if isinstance(net, Net) and net.side_effect), None)
 
     @property
     def traceable(self) -> bool:
-        return not any(isinstance(module, TorchRule) for module in self.modules())
+        return not self.side_effect and not any(isinstance(module, TorchRule) for module in self.modules())
+
+    @property
+    def bytes_per_sample(self) -> int:
+        """The least that a gradient step takes for each sample in its batch."""
+        floats = sum(layer.out_features for layer in self.modules() if isinstance(layer, nn.Linear))
+        floats += sum(2 * head.size**2 for head in self.modules() if isinstance(head, Head) and head.compares_all_pairs)
+        floats += sum(math.prod(shape) for shape in self.policy.featurizer.shapes)
+        rows = 1 if self.on_policy else self.unrolled_steps
+        return rows * (4 * floats + 4 * sum(part.nbytes for part in self.spaces.blank(1).parts()))
 
     def histograms(self) -> dict[str, Array]:
         """The weights, and the errors and predicted returns of the latest batch."""

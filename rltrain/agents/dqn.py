@@ -17,7 +17,7 @@ from rltrain.networks import Head, Net
 from rltrain.networks.heads import Fit
 from rltrain.networks.layers import NoisyLinear
 from rltrain.optimizers import Target
-from rltrain.ranges import Count, Fraction, Positive, PositiveFraction, PositiveInt
+from rltrain.ranges import Count, Fraction, Hold, Positive, PositiveFraction, PositiveInt
 from rltrain.schedules import Schedule, as_schedule
 from rltrain.types import Array, Batch, Clock, Observation, Sequences, T, Update
 
@@ -55,7 +55,7 @@ class DQN(Agent):
         epsilon: Fraction | Schedule,
         sequence_length: PositiveInt | Literal["episode"],
         burn_in: Count,
-        random_hold: Annotated[PositiveInt, Fixed, IfMissing(1)] = 1,
+        random_hold: Annotated[Hold, Fixed, IfMissing(1)] = 1,
         learner: bool = True,
         **common: Unpack[AgentArguments],
     ) -> None:

@@ -1,6 +1,7 @@
 """An archive is a directory with a manifest. It is written beside its place, synced, and renamed into it."""
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
@@ -145,19 +146,20 @@ def discard(path: Path) -> None:
 
 def recover(parent: Path) -> None:
     """Tidy up after a killed writer: put back an archive that was being replaced, and delete the unfinished."""
-    for path in parent.glob(REPLACED + "*"):
+    for path in parent.glob(REPLACED + "[a-z]*"):
         original = path.with_name(path.name.removeprefix(REPLACED))
         if original.exists():
             discard(path)
         else:
             path.rename(original)
     for path in (*parent.glob(PARTIAL + "*"), *parent.glob(DISCARDED + "*")):
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
 
 
 def write_atomically(path: Path, data: bytes) -> None:
     partial = path.with_name(PARTIAL + path.name)
     try:
+        partial.unlink(missing_ok=True)  # It could be a link.
         _write_synced(partial, [data])
         partial.replace(path)
     finally:
@@ -176,6 +178,9 @@ def _sync_directory(path: Path) -> None:
         descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network file systems cannot sync a directory.
+                raise
         finally:
             os.close(descriptor)
 

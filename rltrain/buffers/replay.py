@@ -7,12 +7,12 @@ observation keeps a row that never gets one. Windows stop at such rows, so none 
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from numba import njit
 
 from rltrain.buffers.base import Buffer
 from rltrain.buffers.ring import Ring, row_bytes
 from rltrain.buffers.samplers import PrioritizedSampler, UniformSampler
 from rltrain.errors import UsageError
+from rltrain.jit import jit
 from rltrain.marks import Fixed
 from rltrain.ranges import Fraction, NonNegative, PositiveInt
 from rltrain.returns import NO_STEP, STEP, TERMINAL, n_step_windows
@@ -195,7 +195,7 @@ class PrioritizedReplay(UniformReplay):
         return {"beta": self.beta(clock)}
 
 
-@njit(cache=True)
+@jit
 def _advance(
     written: Array,
     live: Array,
@@ -237,7 +237,7 @@ def _advance(
     return slots, following, changed[:count]
 
 
-@njit(cache=True)
+@jit
 def _tiles(
     anchors: Array, lanes: int, live: Array, age: Array, burn_in: int, length: int, n_step: int
 ) -> tuple[Array, Array, Array]:

@@ -3,10 +3,10 @@
 from typing import Literal
 
 import numpy as np
-from numba import njit
 
 from rltrain.buffers.ring import Ring
 from rltrain.buffers.sum_tree import SumTree
+from rltrain.jit import jit
 from rltrain.types import Array, State, fill
 
 LEAST_PRIORITY = 1e-12  # Keeps a zero error sampleable even with no epsilon.
@@ -100,7 +100,7 @@ class PrioritizedSampler(UniformSampler):
         self.tree.set(slots, self.priorities[slots], self.alpha)  # Read back: a slot may be named twice.
 
 
-@njit(cache=True)
+@jit
 def _keep_live(fractions: Array, live: Array, filled: int, slots: Array, found: int) -> int:
     for fraction in fractions:
         slot = int(fraction * filled)

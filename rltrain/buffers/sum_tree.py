@@ -8,6 +8,7 @@ level before the next, so that its cache misses overlap.
 import numpy as np
 from numba import njit
 
+from rltrain.jit import jit
 from rltrain.types import Array
 
 GROUP = 8
@@ -58,7 +59,7 @@ def _sum(sums: Array, first: int, count: int) -> float:
     return sums[first] + sums[first + 1] if count == 2 else sums[first]
 
 
-@njit(cache=True)
+@jit
 def _set_sums(sums: Array, starts: Array, slots: Array, priorities: Array, alpha: float) -> None:
     paths = slots.copy()
     for i, slot in enumerate(slots):
@@ -70,7 +71,7 @@ def _set_sums(sums: Array, starts: Array, slots: Array, priorities: Array, alpha
             sums[starts[level + 1] + paths[i]] = _sum(sums, first, 4) + _sum(sums, first + 4, 4)
 
 
-@njit(cache=True)
+@jit
 def _set_least(least: Array, starts: Array, slots: Array, masses: Array) -> None:
     paths = slots.copy()
     least[slots] = masses
@@ -84,7 +85,7 @@ def _set_least(least: Array, starts: Array, slots: Array, masses: Array) -> None
             least[starts[level + 1] + paths[i]] = lowest
 
 
-@njit(cache=True)
+@jit
 def _find(sums: Array, starts: Array, fractions: Array) -> tuple[Array, Array]:
     paths = np.zeros(len(fractions), np.int64)
     remaining = fractions * sums[-GROUP]

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -9,12 +10,14 @@ from rltrain.cli.arguments import Parser
 from rltrain.cli.imports import preload
 from rltrain.errors import needing_extra
 from rltrain.figures import figure
+from rltrain.ranges import MOST_EPISODES
 from rltrain.system.paths import absolute
+from rltrain.text import printable
 
 
 def evaluate(arguments: Sequence[str]) -> None:
     parser = _policy_parser("evaluate", "Play fresh episodes with the greedy policy.")
-    parser.add_argument("--episodes", type=_at_least(1), default=100, metavar="N", help="default: 100")
+    parser.add_argument("--episodes", type=_at_least(1, MOST_EPISODES), default=100, metavar="N", help="default: 100")
     parser.add_argument("--seed", type=_at_least(0), default=0, metavar="S", help="picks the episodes; default: 0")
     parser.add_argument("--video", type=absolute, metavar="FILE", help="an .mp4 or .gif of the first episodes")
     parser.add_argument("--video-episodes", type=_at_least(1), default=1, metavar="N", help="default: 1")
@@ -36,7 +39,11 @@ def evaluate(arguments: Sequence[str]) -> None:
         print(json.dumps(found))
         return
     which = "best" if options.best else "last"
-    print(f"The {which} policy, from step {found['step']:,}, on {options.episodes} episodes of {found['env_id']}:")
+    print(
+        printable(
+            f"The {which} policy, from step {found['step']:,}, on {options.episodes} episodes of {found['env_id']}:"
+        )
+    )
     returns = found["returns"]
     interval = found["confidence_interval"]
     print(f"  mean {figure(found['return_mean'])}, standard deviation {figure(found['return_std'])}")
@@ -80,10 +87,11 @@ def _policy_parser(name: str, description: str) -> Parser:
     return parser
 
 
-def _at_least(least: int) -> Callable[[str], int]:
+def _at_least(least: int, most: float = math.inf) -> Callable[[str], int]:
     def convert(text: str) -> int:
-        if not text.isdecimal() or int(text) < least:
-            raise argparse.ArgumentTypeError(f"must be a whole number of at least {least}, not {text}")
+        if not text.isdecimal() or not least <= int(text) <= most:
+            limit = f" and at most {most:,}" if most < math.inf else ""
+            raise argparse.ArgumentTypeError(f"must be a whole number of at least {least}{limit}, not {text}")
         return int(text)
 
     return convert

@@ -2,8 +2,10 @@
 
 import argparse
 import io
+import re
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import metadata
 
@@ -17,25 +19,35 @@ from rltrain.config.overrides import unquote
 from rltrain.config.resolving import resolve
 from rltrain.errors import Interrupted, TrainingError, UsageError
 from rltrain.system.paths import absolute
+from rltrain.text import printable, printable_lines
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For accents on a terminal that has none.
+    warnings.formatwarning = _format_warning
     try:
         _run(sys.argv[1:] if arguments is None else arguments)
     except (UsageError, TrainingError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(printable_lines(f"Error: {error}"), file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt as stop:
         return 128 + (stop.number if isinstance(stop, Interrupted) else signal.SIGINT)
     except OSError as error:  # Such as an output that cannot be written.
-        print(f"Error: {error}", file=sys.stderr)
+        print(printable_lines(f"Error: {error}"), file=sys.stderr)
         return 1
     return 0
 
 
+def _format_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> str:
+    """A library's warning may quote a saved setting. Gymnasium's also come in colour."""
+    text = re.sub(r"\x1b\[\d+m", "", str(message)).removeprefix("WARN: ")
+    return printable_lines(f"{category.__name__}: {text}") + "\n"
+
+
 def _run(arguments: Sequence[str]) -> None:
+    if arguments and arguments[0] == "check":
+        return _check(arguments[1:])
     if arguments and arguments[0] in SUBCOMMANDS:
         return SUBCOMMANDS[arguments[0]](arguments[1:])
     parser = Parser(prog="rltrain", add_help=False, allow_abbrev=False)
@@ -73,6 +85,20 @@ def _train(composer: Composer, words: Sequence[str], multirun: bool) -> None:
         resume_sweep(paths[-1], words)
     else:
         run_job(composer, composer.parse(words))
+
+
+def _check(arguments: Sequence[str]) -> None:
+    parser = Parser(prog="rltrain check", description="Try an env for a few seconds, and say what is wrong with it.")
+    parser.add_argument("words", nargs="+", metavar="KEY=VALUE", help="env=ID, and any other settings")
+    parser.add_argument("-cd", "--config-dir", type=absolute, metavar="DIR")
+    parser.add_argument("-cn", "--config-name", default="config", metavar="NAME")
+    options = parser.parse_intermixed_args(arguments)
+    preload("rltrain.jobs.checkup")
+    from rltrain.jobs.checkup import check_env
+
+    composer = Composer(options.config_dir, options.config_name)
+    for name, finding in check_env(composer, composer.parse(options.words)):
+        print(printable(f"{name}: {finding}"), flush=True)
 
 
 def _show_config(composer: Composer, options: argparse.Namespace) -> None:

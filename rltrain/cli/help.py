@@ -8,7 +8,7 @@ TEXT = """\
 rltrain trains a reinforcement-learning agent on a Gymnasium environment.
 
 Usage: rltrain [-m] [--config-dir DIR] [KEY=VALUE ...]
-       rltrain evaluate PATH | export PATH | report DIR...      each has its own --help
+       rltrain check env=ID | evaluate PATH | export PATH | report DIR...      each has its own --help
 
 Examples:
   rltrain env=my_module:MyEnv                      your own env, with settings chosen for it

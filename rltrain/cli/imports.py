@@ -1,8 +1,26 @@
-"""Loading torch quickly."""
+"""Loading the large libraries."""
 
+import contextlib
 import gc
 import importlib
+import os
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def quitting_on_ctrl_c() -> Iterator[None]:
+    """A library that is interrupted as it loads may raise anything, or abort. There is nothing to save yet."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGINT, lambda number, _: os._exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def preload(module: str) -> None:
@@ -15,7 +33,8 @@ def preload(module: str) -> None:
         return
     gc.disable()
     try:
-        importlib.import_module(module)
+        with quitting_on_ctrl_c():
+            importlib.import_module(module)
         gc.freeze()
     finally:
         gc.enable()

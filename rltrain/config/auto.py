@@ -4,7 +4,6 @@ The settings that are the same for every env of a kind are in conf/preset/auto/.
 """
 
 import math
-from contextlib import closing
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rltrain.config.check import check_group
@@ -31,7 +30,7 @@ class Task(NamedTuple):
     spaces: "Spaces"
     episode_length: int | None  # The time limit, or the step at which the env always ends an episode by itself.
     has_calendar: bool  # It has no time limit, but ends every episode at the same step.
-    hardware: bool  # It must not repeat actions, so there may be only one of it.
+    alone: bool  # It must not repeat actions, or its copies cannot run side by side.
 
     @property
     def fits_dqn(self) -> bool:
@@ -47,18 +46,19 @@ class Choice(NamedTuple):
 
 def probe(config: Config) -> Task:
     """Make one copy of the env. If it has no time limit, random play shows whether it keeps a calendar of its own."""
-    from rltrain.envs import EnvFailure, Episodes, make_batch
+    from rltrain.envs import EnvFailure, Episodes, probe
     from rltrain.seeds import Stream
 
     factory = build_group({"env": check_group(resolve_group(config, "env"), "env")}, "env")
     hardware = factory.restore == "reset"
     episodes = Episodes(0, Stream.PROBE, total=PROBED_EPISODES, max_steps=PROBED_STEPS)
     try:
-        with closing(make_batch(factory, 1, episodes)) as envs:
+        alone = hardware or probe.probe(factory).alone is not None
+        with probe.trying(), probe.one_copy(factory, episodes) as envs:
             calendar = None if hardware or envs.spaces.time_limit else _fixed_length(envs)
-            return Task(envs.spaces, envs.spaces.time_limit or calendar, calendar is not None, hardware)
+            return Task(envs.spaces, envs.spaces.time_limit or calendar, calendar is not None, alone)
     except EnvFailure as error:
-        raise UsageError(f"agent=auto tried the env with random actions, and {error}.") from error
+        raise UsageError(f"agent=auto tried the env, and {error}.") from error
 
 
 def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
@@ -82,7 +82,7 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
     if "agent.gamma" not in given:
         reasons["discount"] = f"{values['agent.gamma']}, because {episodes}"
 
-    if task.hardware:
+    if task.alone:
         values["env.num_envs"] = 1
     if agent == "ppo":
         return Choice(agent, f"auto/{kind}", values, reasons)
@@ -123,15 +123,21 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
 def _fixed_length(envs: "EnvBatch") -> int | None:
     import numpy as np
 
+    from rltrain.envs import EnvFailure
+
     rng = np.random.default_rng(0)
     lengths = set()
-    envs.start()
-    while len(envs.playing):
-        for episode in envs.step(envs.spaces.actions.sample(rng, 1, envs.obs.mask)).finished:
-            lengths.add(episode.length)
-            if episode.capped or len(lengths) > 1:
-                return None
-    return lengths.pop()
+    try:
+        envs.start()
+        while len(envs.playing):
+            for episode in envs.step(envs.spaces.actions.sample(rng, 1, envs.obs.mask)).finished:
+                lengths.add(episode.length)
+                if episode.capped or len(lengths) > 1:
+                    return None
+    except EnvFailure as error:  # The run will meet it too, and can save itself or skip it.
+        if not error.skippable:
+            raise
+    return lengths.pop() if lengths else None
 
 
 def _number(given: dict[str, Any], key: str, default: float) -> float:

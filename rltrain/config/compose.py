@@ -3,9 +3,10 @@
 import copy
 import logging
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from rltrain.config import auto, overrides, presets, trees
+from rltrain.config import atari, auto, overrides, presets, trees
 from rltrain.config.check import check_group
 from rltrain.config.declarations import Declarations
 from rltrain.config.files import ConfigFiles
@@ -57,8 +58,9 @@ class Composer(ConfigFiles):
         for group in choices:
             self._check_choice(group, given)
         with readable_errors():
-            config = self.load(choices)
+            config = self._load_for(given, choices)
             if "choices" in self.read(self.config_name):  # As a run or a study wrote it, with its preset's values.
+                config = self.load(choices)
                 config |= dict.fromkeys(overrides.PATH_KEYS) | {"preset": "none"}
                 config.pop(overrides.COMMAND_KEY, None)
             elif config["choices"].get("agent") == "auto":
@@ -80,18 +82,24 @@ class Composer(ConfigFiles):
             hint = did_you_mean(str(name), options)
             raise UsageError(f"There is no {group}={name}.{hint} The choices are {', '.join(options)}.")
 
+    def _load_for(self, given: Overrides, choices: dict[str, str]) -> Config:
+        config = self.load(choices)
+        if isinstance(env := given.drafted({"env": config.get("env")}).get("env"), dict):
+            atari.fit_to_game(self, config, env, presets.set_by_user(self, given, choices))
+        return config
+
     def _with_preset(self, config: Config, given: Overrides, choices: dict[str, str]) -> Explained:
         name = presets.name_for(self, config, given, choices)
         if name != "none":
-            config = presets.apply(self, name, presets.read(self, name), config, choices)
+            config = presets.apply(self, name, presets.read(self, name), partial(self._load_for, given), choices)
         reasons = presets.choose_units(self, config, given, choices)
         return config | {"preset": name}, reasons
 
     def _default(self, given: Overrides, choices: dict[str, str]) -> Explained:
         """`agent=auto`, unless only `dqn` can take the command. That was the first release's default."""
         dqn_choices = choices | {"agent": "agent=dqn"}
-        dqn = self._with_preset(self.load(dqn_choices), given, dqn_choices)
-        config = self.load(choices)
+        dqn = self._with_preset(self._load_for(given, dqn_choices), given, dqn_choices)
+        config = self._load_for(given, choices)
         keys = presets.set_by_user(self, given, choices)
         if _names_a_preset(config, given) or "agent._target_" in keys or self.is_users(f"preset/{dqn[0]['preset']}"):
             return dqn
@@ -111,7 +119,7 @@ class Composer(ConfigFiles):
         for key, value in choice.values.items():
             trees.put(settings, key, value)
         choices = choices | {"agent": f"agent={choice.agent}"}
-        config = presets.apply(self, choice.preset, settings, self.load(choices), choices)
+        config = presets.apply(self, choice.preset, settings, partial(self._load_for, given), choices)
         config["choices"]["agent"] = "auto"
         reasons = choice.reasons | presets.choose_units(self, config, given, choices)
         return config | {"preset": choice.preset}, reasons

@@ -56,12 +56,12 @@ class ConfigFiles:
         ignored = ("defaults", "preset", overrides.COMMAND_KEY, *overrides.INVOCATION)
         return [key for key in keys if not trees.within(key, *ignored)]
 
-    def keys_in_user_files(self, choices: dict[str, str]) -> list[str]:
-        """The keys that files in the config directory set, presets apart."""
+    def keys_in_user_files(self, choices: dict[str, str], but: str | None = None) -> list[str]:
+        """The keys that files in the config directory set, apart from presets and from paths that begin with `but`."""
         if self.config_dir is None:
             return []
         packages = self.packages(choices)
-        own = [path for path in packages if self.is_users(path)]
+        own = [path for path in packages if self.is_users(path) and not (but and path.startswith(but))]
         return [key for path in own for key in self.keys_in(path, packages[path])]
 
     def presets(self) -> list[str]:
@@ -81,8 +81,10 @@ class ConfigFiles:
         return self._loaded[key]
 
     def read(self, path: str) -> Config:
-        result: Any = self._files.load_config(path)
-        return OmegaConf.to_container(result.config)  # type: ignore[return-value]
+        if (key := ("file", path)) not in self._loaded:
+            result: Any = self._files.load_config(path)
+            self._loaded[key] = OmegaConf.to_container(result.config)  # type: ignore[assignment]
+        return copy.deepcopy(self._loaded[key])
 
     def _load_files(self, words: list[str]) -> Config:
         loaded = self.loader.load_configuration(self.config_name, words, RunMode.RUN)

@@ -9,17 +9,18 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
 from rltrain.config import trees
-from rltrain.config.signatures import use_working_directory
 from rltrain.config.trees import Config
-from rltrain.errors import UsageError, describe
+from rltrain.errors import UsageError, describe_with_place
+from rltrain.system.imports import look_here_for
 
 FACTORIES = ("agent", "buffer", "agent.optimizer", "network.encoder")
 """These, and each of `env.wrappers`, are called later with more arguments, so they need no `_partial_: true`."""
 
 
 def build_group(config: Config, group: str) -> Any:
-    use_working_directory()
     section = {group: copy.deepcopy(config[group])}
+    for _, part in trees.parts(section):
+        look_here_for(str(part["_target_"]))
     wrappers = [f"env.wrappers.{i}" for i in range(len(config["env"]["wrappers"]))] if group == "env" else []
     for key in (*FACTORIES, *wrappers):
         node = trees.get(section, key)
@@ -37,8 +38,8 @@ def blaming(group: str) -> Iterator[None]:
         yield
     except UsageError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         cause = error.__cause__ if isinstance(error, InstantiationException) and error.__cause__ else error
         if isinstance(cause, UsageError):
             raise cause from None
-        raise UsageError(f"Could not build the {group} from its settings ({describe(cause)}).") from error
+        raise UsageError(f"Could not build the {group} from its settings ({describe_with_place(cause)}).") from error

@@ -1,6 +1,7 @@
 """The words of a command line: choices of config files, and values for keys."""
 
 import copy
+import functools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from rltrain.errors import UsageError, did_you_mean
 PATH_KEYS = ("run_dir", "resume", "init_from")
 INVOCATION = (*PATH_KEYS, "trust_code")  # These say how a command was run. Their stored values are never acted on.
 COMMAND_KEY = "command"  # Where a stored config records the words that chose it.
-OPEN_KEYS = ("env.kwargs",)  # Any key may be set under these without a plus sign.
+OPEN_KEYS = ("env.kwargs", "env.metrics")  # Any key may be set under these without a plus sign.
 
 
 @dataclass
@@ -92,6 +93,7 @@ def parse(words: Sequence[str], is_group: Callable[[str], bool]) -> Overrides:
     return overrides
 
 
+@functools.lru_cache(maxsize=1000)
 def parse_word(word: str) -> Override:
     try:
         return OverridesParser.create().parse_overrides([word])[0]

@@ -1,5 +1,7 @@
 """Presets: which one a command gets, and how it yields to what the user set."""
 
+from collections.abc import Callable
+
 from rltrain.config import overrides, trees
 from rltrain.config.declarations import Declarations
 from rltrain.config.files import ConfigFiles
@@ -17,7 +19,7 @@ def name_for(files: ConfigFiles, config: Config, given: Overrides, choices: dict
     if name == "auto":
         env_id = str(trees.get(given.drafted(config), "env.id"))
         used = config["choices"]
-        own_file = [used["env"]] if env_id == trees.get(config, "env.id") else []
+        own_file = [used["env"]] if _stands_for(files, choices, used, env_id) else []
         names = [f"{used['agent']}/{env}" for env in (*own_file, RENAMED.get(env_id, env_id), family(env_id)) if env]
         if "agent._target_" not in set_by_user(files, given, choices):  # A user's class may count on raw rewards.
             names.append(f"{used['agent']}/{GENERAL}")
@@ -39,27 +41,45 @@ def read(files: ConfigFiles, name: str, extended_by: tuple[str, ...] = ()) -> Co
     return preset
 
 
-def apply(files: ConfigFiles, name: str, preset: Config, config: Config, choices: dict[str, str]) -> Config:
-    """A preset gives way to every file that the command line chose, beyond the agent's and a bare env id's."""
-    own = {group: f"{group}={option}" for group, option in preset.pop("choices", {}).items()}
-    base = own | {group: word for group, word in choices.items() if group == "agent"}
-    config = files.load(own | choices) if own else config
-    baseline = files.packages(base)
+def _stands_for(files: ConfigFiles, choices: dict[str, str], used: dict[str, str], env_id: str) -> bool:
+    """Whether a preset that is named after the env's file is meant for the env that will run."""
+    name = used.get("env")
+    ids = [files.read(path).get("id") for path in files.packages(choices) if path.startswith("env/")]
+    ours_for_theirs = files.is_users(f"env/{name}") and not files.is_users(f"preset/{used['agent']}/{name}")
+    return [found for found in ids if found][-1:] == [env_id] and not ours_for_theirs
+
+
+def apply(
+    files: ConfigFiles, name: str, preset: Config, load: Callable[[dict[str, str]], Config], choices: dict[str, str]
+) -> Config:
+    """A preset gives way to all that the user wrote, and to every file that the user chose, but for the agent's."""
+    used = files.load(choices)["choices"]
+    agent = {"agent": choices.get("agent", f"agent={used['agent']}")}
+    stock = ConfigFiles() if files.config_dir and not files.is_users(f"agent/{used['agent']}") else files
+    usual = stock.load(agent)["choices"]
+    wanted = {group: f"{group}={option}" for group, option in preset.pop("choices", {}).items()}
+    own = {group: word for group, word in wanted.items() if used.get(group) == usual.get(group)}
+    config = load(own | choices)
+    baseline = [*stock.packages(own | agent), "env/atari"]
     chosen = [
         key
         for path, package in files.packages(own | choices).items()
         if path not in baseline
-        for key, _ in trees.leaves(files.read(path), package)
+        for key in files.keys_in(path, package)
     ]
-    if name.endswith(f"/{GENERAL}") or name.startswith("auto/"):  # These know less than the user's files do.
-        chosen += files.keys_in_user_files(choices)
+    # A preset of the user's own is there to refine the agent's file, even if that is the user's too.
+    chosen += files.keys_in_user_files(choices, but="agent/" if files.is_users(f"preset/{name}") else None)
+    if trees.get(config, "env.atari") is None:
+        chosen.append("env.atari")
     for key, value in trees.leaves(preset):
+        if trees.within(key, *chosen):
+            continue
         if trees.get(config, key) is ABSENT and not trees.within(key, *overrides.OPEN_KEYS):
-            if trees.get(files.load(base), key) is ABSENT:  # Not a key of a part that was swapped out.
+            if trees.get(stock.load(wanted | agent), key) is ABSENT:  # Not a key of a part that was swapped out.
                 raise UsageError(
                     f"The preset {name} sets {key}, which is no setting.{overrides.suggest_key(config, key)}"
                 )
-        elif not trees.within(key, *chosen):
+        else:
             trees.put(config, key, value)
     return config
 

@@ -1,6 +1,7 @@
 """Filling in a config's interpolations."""
 
 import contextlib
+import copy
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +17,8 @@ from rltrain.errors import UsageError
 def resolve(config: Config) -> Config:
     """Fill in the interpolations. The paths to resume and start from stay as they were typed."""
     kept = {key: config.get(key) for key in ("resume", "init_from")}
+    if "${" not in (text := repr(config)) and "???" not in text:  # OmegaConf is slow, which adds up over a sweep.
+        return copy.deepcopy(config)
     with readable_errors():
         resolved: Any = OmegaConf.to_container(
             OmegaConf.create(config | dict.fromkeys(kept)), resolve=True, throw_on_missing=True

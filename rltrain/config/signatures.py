@@ -2,18 +2,17 @@
 
 import functools
 import inspect
-import sys
 import types
 import typing
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 from hydra._internal.utils import _locate
 
-from rltrain.errors import UsageError, describe
+from rltrain.errors import UsageError, describe_with_place
 from rltrain.marks import Fixed, IfMissing, Mark, Shapes, split_marks
 from rltrain.ranges import Count
+from rltrain.system.imports import look_here_for
 
 GROUPS = ("agent", "buffer", "network", "env", "trainer")
 SUPPLIED = ("self", "spaces", "network", "seed", "device", "learner", "obs", "action", "frames", "sampling")
@@ -56,20 +55,13 @@ TOP_LEVEL = {
 
 
 def find_target(key: str, name: Any) -> Callable[..., Any]:
-    use_working_directory()
+    look_here_for(str(name))
     try:
         return _locate(str(name))
-    except Exception as error:
-        raise UsageError(
-            f"{key}._target_={name} cannot be imported ({describe(error.__cause__ or error)}). "
-            "Write module.Name, for a module that is in the working directory or installed."
-        ) from error
-
-
-def use_working_directory() -> None:
-    """Users' modules may be there. It goes last, so that a stray file cannot shadow a library."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    except (Exception, SystemExit) as error:
+        cause = describe_with_place(error.__cause__ or error)
+        fix = "" if ", line " in cause else " Write module.Name, for a module in the working directory or installed."
+        raise UsageError(f"{key}._target_={name} cannot be imported ({cause}).{fix}") from error
 
 
 @functools.cache

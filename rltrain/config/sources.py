@@ -18,13 +18,19 @@ from rltrain.errors import UsageError
 
 RENAMED = {"LunarLander-v2": "LunarLander-v3", "LunarLanderContinuous-v2": "LunarLanderContinuous-v3"}
 """Retired ids whose successors are close enough to run in their place."""
+ATARI_ID = r"ALE/|\w+NoFrameskip-v"
 
 
 def family(env_id: str) -> str | None:
-    """The file under env/, and the name under preset/AGENT/, that serves a whole suite of games."""
-    if re.match(r"ALE/|\w+NoFrameskip-v", env_id):
+    """The name under preset/AGENT/ that serves a whole suite of games."""
+    name = env_id.rpartition(":")[2]
+    if re.match(ATARI_ID, name):
         return "atari"
-    return "minatar" if env_id.startswith("MinAtar/") else None
+    if re.search(r"-v[04]$", name):  # Only the registry can tell Breakout-v4 from Hopper-v4.
+        from rltrain.envs.registry import is_atari
+
+        return "atari" if is_atari(env_id) else None
+    return "minatar" if name.startswith("MinAtar/") else None
 
 
 def search_path(config_dir: Path | None) -> ConfigSearchPathImpl:
@@ -49,6 +55,7 @@ class UserFiles(FileConfigSource):
     def load_config(self, config_path: str) -> ConfigResult:
         path = Path(self.path, self._normalize_file_name(config_path))
         text = yaml_files.read_text(path)
+        yaml_files.refuse_no_break_spaces(text, path)
         try:
             config = OmegaConf.create(yaml_files.parse(text, path))
         except OmegaConfBaseException as error:
@@ -69,7 +76,8 @@ class EnvIds(ConfigSource):
 
     def load_config(self, config_path: str) -> ConfigResult:
         env_id = config_path.removeprefix("env/").removesuffix(".yaml")
-        config = {"defaults": [f"/env/{family(env_id) or 'default'}@_here_", "_self_"], "id": env_id}
+        base = "atari" if re.match(ATARI_ID, env_id) else "default"
+        config = {"defaults": [f"/env/{base}@_here_", "_self_"], "id": env_id}
         return ConfigResult(self.provider, self.full_path(), OmegaConf.create(config), {"package": "env"})
 
     def available(self) -> bool:

@@ -39,7 +39,7 @@ def _walk(node: Any) -> Iterator[str]:
     if isinstance(node, dict):
         if "_target_" in node and str(node["_target_"]) not in built_in():
             yield str(node["_target_"])
-        if ":" in str(node.get("id")):  # An env in a module.
+        if re.search(r":|^GymV\d", str(node.get("id"))):  # An env in a module, or Shimmy's, whose arguments name one.
             yield str(node["id"])
         if node.get("actor_backend") == "ray":  # Its answers are pickles.
             yield f"a Ray cluster ({node.get('ray_address') or 'no address'})"

@@ -1,5 +1,6 @@
 """Checking one value against a type annotation, and saying what it should have been."""
 
+import functools
 import math
 import typing
 from typing import Annotated, Any, Literal
@@ -26,7 +27,8 @@ def validate(key: str, value: Any, options: list[Any]) -> Any:
     wanted = []
     for option in options:
         try:
-            result = pydantic.TypeAdapter(option).validate_python(value)
+            make = _adapter if _is_hashable(option) else pydantic.TypeAdapter
+            result = make(option).validate_python(value)
         except pydantic.ValidationError as error:
             wanted.append(_wanted(error))
             continue
@@ -39,6 +41,19 @@ def validate(key: str, value: Any, options: list[Any]) -> Any:
     literals = [option for option in options if typing.get_origin(option) is Literal]
     words = [str(word) for literal in literals for word in typing.get_args(literal)]
     raise UsageError(f"{key}={dump_inline(value)} must be {', or '.join(wanted)}.{did_you_mean(str(value), words)}")
+
+
+@functools.cache
+def _adapter(annotation: Any) -> "pydantic.TypeAdapter[Any]":
+    return pydantic.TypeAdapter(annotation)
+
+
+def _is_hashable(annotation: Any) -> bool:
+    try:
+        hash(annotation)
+    except TypeError:
+        return False
+    return True
 
 
 def _wanted(error: pydantic.ValidationError) -> str:

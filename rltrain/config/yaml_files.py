@@ -1,5 +1,6 @@
 """Reading and writing YAML as people save it, within limits."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,8 @@ def parse(text: str, path: Path) -> dict[str, Any]:
         problem = f"not valid YAML ({error.problem})"
         if "nesting depth" in problem:  # The scanner reads ahead, and can meet its own limit first.
             problem = f"a config may have at most {MAX_DEPTH} levels"
+        for number in {place.line for place in (error.problem_mark, error.context_mark) if place}:
+            _refuse_odd_spaces(text, number, "\t\xa0", path)
         raise UsageError(f"{path}, line {mark.line + 1 if mark else 1}: {problem}.") from error
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
@@ -52,6 +55,24 @@ def parse(text: str, path: Path) -> dict[str, Any]:
     if not isinstance(content, dict | None):
         raise UsageError(f"{path}, line 1: a config file must hold `key: value` lines.")
     return content or {}
+
+
+def refuse_no_break_spaces(text: str, path: Path) -> None:
+    """One that was pasted in place of a space is valid YAML, but becomes part of a key or a value."""
+    for number, line in enumerate(text.split("\n")):
+        if re.match(r"[ -]*\xa0|[^#'\"]*(:\xa0|[ ,\[{]\xa0|\xa0[ ]*(#|$))", line):
+            _refuse_odd_spaces(text, number, "\xa0", path)
+
+
+def _refuse_odd_spaces(text: str, number: int, characters: str, path: Path) -> None:
+    line = "".join(text.split("\n")[number : number + 1])
+    for character in characters:
+        if character in line.partition("#")[0]:
+            name = "a tab" if character == "\t" else "a no-break space"
+            raise UsageError(
+                f"{path}, line {number + 1}: column {line.index(character) + 1} has {name}, which YAML does not take "
+                "for a space. Type plain spaces there."
+            )
 
 
 def dump(config: Any) -> str:

@@ -1,7 +1,8 @@
 """Many copies of an env that step as one. Each copy has a lane, which is its row in every array."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rltrain import seeds
 from rltrain.spaces import Spaces
@@ -10,6 +11,41 @@ from rltrain.types import Array, Observation, State
 
 class EnvFailure(Exception):
     """An env raised, or returned something unusable. The message completes "Training stopped at step N: ..."."""
+
+    skippable = True  # Another episode, in a new copy of the env, may well go right.
+
+
+class BrokenContract(EnvFailure):
+    """The env does not do what Gymnasium asks of it, so trying again is of no use."""
+
+    skippable = False
+
+
+class Hung(EnvFailure):
+    """A call took longer than `env.step_timeout`."""
+
+
+class TooManyFailures(EnvFailure):
+    skippable = False
+
+
+class EpisodesLost(Exception):
+    """Some lanes failed in a step, and have begun new episodes in new envs, which `obs` shows.
+
+    Call `step` again, with new actions for those rows and the same ones for the others, which do not step twice.
+    """
+
+    def __init__(self, rows: list[int]) -> None:
+        super().__init__(rows)
+        self.rows = rows
+
+
+class Traits(NamedTuple):
+    """What can be seen of an env without stepping it."""
+
+    normalizers: tuple[str, ...]  # Its wrappers that keep running statistics.
+    restores_itself: bool
+    renders: bool
 
 
 @dataclass(frozen=True)
@@ -21,6 +57,7 @@ class Episodes:
     total: int | None = None  # With a total, the lanes share these episodes, and then stop. Otherwise none ever stops.
     max_steps: int | None = None  # Cuts an episode that the env has not ended.
     film: bool = False  # Render the first lane after each step.
+    keep_info: bool = False  # Pass on each step's `info`.
 
 
 class Finished(NamedTuple):
@@ -31,6 +68,7 @@ class Finished(NamedTuple):
     total_reward: float  # As the env paid it, before any clipping for learning.
     length: int
     capped: bool  # It was cut at `max_steps`.
+    metrics: dict[str, float]  # From its `info`.
 
 
 class Stepped(NamedTuple):
@@ -42,24 +80,34 @@ class Stepped(NamedTuple):
     next_obs: Observation[Array]  # Where an episode ended, its true last observation.
     finished: list[Finished]
     frame: Array | None
+    infos: Sequence[dict[str, Any] | None]  # With `keep_info`.
 
 
 class EnvBatch:
     """It seeds, resets, checks and restores its envs, so that callers deal in whole arrays alone."""
 
     spaces: Spaces
+    traits: Traits
     count: int
+    errors = 0  # The failures that it has skipped.
     playing: Array
     """The lanes that `obs` and the next actions are for. Without a `total` these are always all lanes, in order."""
     obs: Observation[Array]
     """What to act on next. A lane whose episode has ended already shows the start of its next one."""
+
+    def open(self) -> None:
+        """Make the envs. After `close`, this and `load_state_dict` go on from an earlier `state_dict`."""
+        raise NotImplementedError
 
     def start(self) -> None:
         """Begin the first episodes."""
         raise NotImplementedError
 
     def step(self, actions: Array) -> Stepped:
-        """`actions` has a row for each playing lane, in the units of `rltrain.spaces`."""
+        """`actions` has a row for each playing lane, in the units of `rltrain.spaces`.
+
+        After an `EnvFailure`, `state_dict` still gives the state from before this step.
+        """
         raise NotImplementedError
 
     def state_dict(self) -> State:

@@ -1,59 +1,98 @@
 """The env settings, and the wrapped Gymnasium env that they make."""
 
-from collections.abc import Callable
+import contextlib
+import copy
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import gymnasium as gym
+import numpy as np
+from annotated_types import Le
 from gymnasium.envs.registration import EnvSpec
 
-from rltrain.envs.registry import find_spec, replacement
-from rltrain.envs.wrappers import Atari, Env
-from rltrain.errors import UsageError, describe, install_command
-from rltrain.marks import Fixed, Shapes
-from rltrain.ranges import PositiveInt
+from rltrain import generators
+from rltrain.envs import registry
+from rltrain.envs.metrics import Reduction
+from rltrain.envs.randomness import forget_space_generators
+from rltrain.envs.wrappers import Atari, CheckedFrames, Env
+from rltrain.errors import UsageError
+from rltrain.marks import Fixed, IfMissing, Scores, Shapes
+from rltrain.ranges import Count, Positive, PositiveInt
+from rltrain.spaces import leaves_of
+from rltrain.system.ram import require_ram
+
+STACK_COPIES = 8  # A stack's space holds its bounds, and each step copies it, all at the stack's size.
 
 
 @dataclass(kw_only=True)
 class EnvFactory:
-    id: Annotated[str, Fixed]
-    num_envs: Annotated[PositiveInt, Fixed]
-    kwargs: dict[str, Any]
-    wrappers: Annotated[list[Callable[[Env], Env]], Fixed]
-    max_episode_steps: PositiveInt | None
-    frame_stack: Annotated[PositiveInt, Shapes]
+    id: Annotated[str, Fixed, Scores]
+    num_envs: Annotated[PositiveInt, Le(1_000_000), Fixed]
+    kwargs: Annotated[dict[str, Any], Scores]
+    wrappers: Annotated[list[Callable[[Env], Env]], Fixed, Scores]
+    max_episode_steps: Annotated[PositiveInt | None, Scores]
+    frame_stack: Annotated[PositiveInt, Le(10_000), Shapes]
     action_mask: Annotated[bool, Fixed]
     subprocess: bool
     restore: Literal["replay", "reset"]
-    atari: Annotated[Atari | None, Fixed]
+    atari: Annotated[Atari | None, Fixed, Scores]
+    on_error: Annotated[Literal["stop", "skip"] | None, IfMissing(None)] = None
+    step_timeout: Annotated[Positive | None, IfMissing(None)] = None
+    max_errors: Annotated[Count, IfMissing(100)] = 100
+    metrics: Annotated[dict[str, Reduction], IfMissing({})] = field(default_factory=dict)
     # Looked up once and sent to workers, which therefore need not have registered the env themselves.
     spec: EnvSpec = field(init=False)
 
     def __post_init__(self) -> None:
-        self.spec = find_spec(self.id)
+        if self.step_timeout is not None and not self.subprocess:
+            raise UsageError("env.step_timeout can only stop an env in a process of its own. Add env.subprocess=true.")
+        self.spec = registry.find_spec(self.id)
+
+    @property
+    def is_stock(self) -> bool:
+        """It is all Gymnasium's or the Atari emulator's own code, which needs no checking."""
+        return not self.wrappers and str(self.spec.entry_point).startswith(("gymnasium.envs.", "ale_py."))
+
+    def changed(self, **settings: Any) -> Self:
+        other = copy.copy(self)
+        vars(other).update(settings)
+        return other
 
     def make(self, **kwargs: Any) -> Env:
+        """Every copy's constructor draws the same random numbers, so a random layout is the same in all of them."""
+        self.import_code()
+        with self._explaining(), generators.seeded(0):
+            env = self._make(self.kwargs | kwargs)
+        if not self.is_stock:
+            forget_space_generators(env)
+        return env
+
+    def import_code(self) -> None:
+        with self._explaining():
+            registry.import_entry_point(self.spec)
+
+    @contextlib.contextmanager
+    def _explaining(self) -> Iterator[None]:
         try:
-            return self._make(self.kwargs | kwargs)
-        except Exception as error:
-            raise UsageError(self._explain(error)) from error
+            yield
+        except UsageError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise UsageError(registry.explain(self.spec, self.id, error)) from error
 
     def _make(self, kwargs: dict[str, Any]) -> Env:
         if self.atari is None:
             env = gym.make(self.spec, **{"max_episode_steps": self.max_episode_steps, **kwargs})
         else:
-            env = self.atari.wrap(gym.make(self.spec, **self.atari.kwargs() | kwargs))
+            env = self.atari.make(self.spec, kwargs)
             if self.max_episode_steps:  # Outside the frame skip, so that it counts the agent's steps.
                 env = gym.wrappers.TimeLimit(env, self.max_episode_steps)
         for wrapper in self.wrappers:
             env = wrapper(env)
-        return gym.wrappers.FrameStackObservation(env, self.frame_stack) if self.frame_stack > 1 else env
-
-    def _explain(self, error: Exception) -> str:
-        if isinstance(error, ImportError) and (newer := replacement(self.spec.id)):
-            return f"{self.spec.id} has been retired. Use env={newer}."
-        extra = "atari" if self.atari else "mujoco" if "mujoco" in str(self.spec.entry_point) else None
-        if isinstance(error, gym.error.DependencyNotInstalled) and extra:
-            return f"env={self.id} needs the {extra} extra. Run: {install_command(extra)}"
-        cause = describe(error).partition(" was raised from the environment creator")[0]
-        return f"Could not make {self.id} ({cause}). Check env.kwargs and env.wrappers."
+        if self.frame_stack == 1:
+            return env
+        frame_bytes = sum(math.prod(x.shape) * np.dtype(x.dtype).itemsize for x in leaves_of(env.observation_space))
+        require_ram(STACK_COPIES * frame_bytes or 1, self.frame_stack, "env.frame_stack")
+        return gym.wrappers.FrameStackObservation(env if self.is_stock else CheckedFrames(env), self.frame_stack)

@@ -5,13 +5,14 @@ from typing import Any
 
 import gymnasium as gym
 
-from rltrain.envs.wrappers import Env
+from rltrain.envs.wrappers import CheckedFrames, Env
 from rltrain.types import State, Stateful
 
 
 def layers(env: Env) -> Iterator[Any]:
     """The wrappers from the outside in, then the env itself."""
-    yield env
+    if not isinstance(env, CheckedFrames):  # Older snapshots, whose states go by position, do not have it.
+        yield env
     if isinstance(env, gym.Wrapper):
         yield from layers(env.env)
 

@@ -1,7 +1,6 @@
 """Rendering without a display, and turning frames into a GIF or an MP4."""
 
 import contextlib
-import copy
 import io
 import os
 import sys
@@ -26,9 +25,7 @@ def rendering(factory: EnvFactory) -> EnvFactory:
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         for name, value in {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "MUJOCO_GL": "egl"}.items():
             os.environ.setdefault(name, value)
-    factory = copy.copy(factory)
-    factory.kwargs = factory.kwargs | {"render_mode": "rgb_array"}
-    return factory
+    return factory.changed(kwargs=factory.kwargs | {"render_mode": "rgb_array"})
 
 
 def frame_rate(factory: EnvFactory) -> float:

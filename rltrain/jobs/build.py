@@ -1,13 +1,15 @@
 """Instantiating the parts that a checked config names."""
 
 import inspect
+import logging
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 import torch
 
-from rltrain import seeds
+from rltrain import generators, seeds
 from rltrain.actions import Actions
 from rltrain.agents import Agent
 from rltrain.buffers import Buffer
@@ -15,15 +17,23 @@ from rltrain.config.compose import Composer
 from rltrain.config.instantiate import blaming, build_group
 from rltrain.config.signatures import find_target
 from rltrain.config.trees import Config
-from rltrain.envs import EnvFactory, Episodes, make_batch
+from rltrain.envs import EnvFactory, Episodes, make_batch, video
+from rltrain.envs.probe import UNREPEATABLE, Findings, probe
 from rltrain.errors import UsageError
+from rltrain.runs.console import ONCE
 from rltrain.spaces import Spaces
+from rltrain.system.ram import require_bytes, require_ram
 from rltrain.training import Settings, Trainer
 from rltrain.training.actors.actor import Recipe
 from rltrain.training.actors.collector import ActorCollector
 from rltrain.training.actors.transports import Processes, RayCluster
 from rltrain.training.collector import Collector, LocalCollector
 from rltrain.training.evaluation import Evaluator
+
+logger = logging.getLogger(__name__)
+
+ACTOR_BYTES = 150_000_000  # The least that a process with torch takes.
+_BUILDING = threading.RLock()  # The first weights come from a generator that all threads share.
 
 
 def build_agent(config: Config, spaces: Spaces, device: torch.device, learner: bool = True) -> Agent:
@@ -37,22 +47,25 @@ def build_agent(config: Config, spaces: Spaces, device: torch.device, learner: b
     if "learner" in inspect.signature(make.func).parameters:
         make = partial(make, learner=learner)
     seed = config["seed"]
-    with torch.random.fork_rng(devices=[]), blaming("agent"):
-        torch.default_generator.manual_seed(seeds.integer(seed, seeds.Stream.WEIGHTS))
+    with _BUILDING, generators.seeded(seeds.integer(seed, seeds.Stream.WEIGHTS)), blaming("agent"):
         return make(spaces=spaces, network=network, seed=seeds.sequence(seed, seeds.Stream.AGENT), device=device)
 
 
 @contextmanager
-def build_trainer(config: Config, device: torch.device) -> Iterator[Trainer]:
-    """Its envs and actors are closed when the block ends."""
+def build_trainer(config: Config, device: torch.device, begun: bool = False) -> Iterator[Trainer]:
+    """Its envs and actors are closed when the block ends. A run that has `begun` is only warned of a faulty env."""
     seed = config["seed"]
     settings: Settings = build_group(config, "trainer")
     factory: EnvFactory = build_group(config, "env")
+    if settings.actor_backend == "process":
+        require_ram(ACTOR_BYTES, settings.actors, "trainer.actors")
+    findings = probe(factory)
+    _heed(findings, several=factory.num_envs > 1 or settings.actors > 0, begun=begun)
+    frame_rate = video.frame_rate(factory) if settings.eval_video else None
+    episodes = Episodes(seed, keep_info=bool(settings.callbacks))
     with ExitStack() as stack:
         # With actors, one env is made here only to find the spaces.
-        envs = stack.enter_context(
-            closing(make_batch(factory, 1 if settings.actors else factory.num_envs, Episodes(seed)))
-        )
+        envs = stack.enter_context(closing(make_batch(factory, 1 if settings.actors else factory.num_envs, episodes)))
         spaces = envs.spaces
         lanes = factory.num_envs * max(settings.actors, 1)
         agent = build_agent(config, spaces, device)
@@ -63,7 +76,7 @@ def build_trainer(config: Config, device: torch.device) -> Iterator[Trainer]:
                 raise UsageError("Actors are for off-policy agents. For PPO, set env.num_envs and env.subprocess=true.")
             envs.close()
             make_actor = partial(build_agent, config, spaces, torch.device("cpu"), learner=False)
-            recipe = Recipe(make_actor, factory, spaces, seed)
+            recipe = Recipe(make_actor, factory, spaces, seed, episodes.keep_info)
             transport = RayCluster(str(settings.ray_address)) if settings.actor_backend == "ray" else Processes()
             collector = stack.enter_context(closing(ActorCollector(transport, recipe, agent, settings)))
         evaluator = Evaluator(
@@ -74,11 +87,27 @@ def build_trainer(config: Config, device: torch.device) -> Iterator[Trainer]:
             envs=settings.eval_envs,
             max_steps=settings.eval_max_steps,
             epsilon=agent.eval_epsilon,
+            frame_rate=frame_rate,
+            alone=findings.alone is not None,
         )
         yield Trainer(settings, agent, buffer, collector, evaluator)
 
 
+def _heed(findings: Findings, several: bool, begun: bool) -> None:
+    for fault in findings.faults(several):
+        if not begun:
+            raise UsageError(fault)
+        logger.warning("%s", fault)
+    if findings.alone and not several:
+        logger.info("Training and evaluation will take turns with one copy of the env, because %s.", findings.alone)
+    if not findings.repeats:
+        logger.warning("%s", UNREPEATABLE, extra=ONCE)
+
+
 def _build_buffer(config: Config, agent: Agent, lanes: int) -> Buffer:
+    batch_size = agent.sampling.batch_size
+    fix = "Lower it, or the size of the network, its head or its sequences."
+    require_bytes(agent.bytes_per_sample * batch_size, f"A gradient step with agent.batch_size={batch_size}", fix)
     make = build_group(config, "buffer")
     spaces = agent.spaces
     if make.func.on_policy != agent.on_policy:

@@ -8,12 +8,12 @@ import logging
 from typing import Any
 
 import joblib
-import torch
 
+from rltrain import generators
 from rltrain.agents import Agent
 from rltrain.config import trees
 from rltrain.config.trees import Config
-from rltrain.errors import UsageError, describe
+from rltrain.errors import UsageError, describe_with_place
 from rltrain.jobs.plan import Plan
 from rltrain.kernels import Backend, fast_backend, start_backend
 from rltrain.training import Trainer
@@ -46,14 +46,16 @@ def choose_threads(plan: Plan, agent: Agent) -> int:
 def start_kernels(trainer: Trainer, plan: Plan) -> Backend:
     agent = trainer.agent
     try:
-        with torch.random.fork_rng(devices=[]):
+        with generators.seeded(0):
             kernels = agent.rehearse(
                 agent.spaces.blank(trainer.collector.count, agent.policy.memory_size), trainer.buffer.example()
             )
     except Exception as error:
-        raise UsageError(f"The agent failed on example data ({describe(error)}). Check its settings.") from error
+        raise UsageError(
+            f"The agent failed on example data ({describe_with_place(error)}). Check its settings."
+        ) from error
     backend = choose_backend(plan.config, trainer)
-    kept = _kept(plan, "compile", "backend")
+    kept = _kept(plan, "compile", "backend") if agent.traceable else None
     backend = start_backend(kernels, kept if kept in ("eager", fast_backend(agent.device)) else backend)
     if plan.snapshot and backend != (before := plan.snapshot.state["recorder"]["summary"]["backend"]):
         logger.warning(
@@ -66,6 +68,11 @@ def choose_backend(config: Config, trainer: Trainer) -> Backend:
     settings = trainer.settings
     agent = trainer.agent
     fast = fast_backend(trainer.agent.device)
+    if agent.side_effect:
+        unsaved = " Snapshots do not hold such state, so keep it in a buffer of the module."
+        advice = unsaved if "state" in agent.side_effect else ""
+        logger.warning("The encoder %s, so it cannot be compiled and the run is eager.%s", agent.side_effect, advice)
+        return "eager"
     if config["compile"] is False:
         return "eager"
     if not agent.traceable or fast == "eager":

@@ -11,7 +11,7 @@ from typing import Any
 
 from rltrain.config import trees, trust
 from rltrain.envs import EnvFailure
-from rltrain.errors import describe
+from rltrain.errors import UsageError, describe_with_place
 from rltrain.jobs.plan import Plan
 from rltrain.marks import Budget, StepSize
 from rltrain.training import Trainer
@@ -22,12 +22,29 @@ logger = logging.getLogger(__name__)
 FLOOR = 0.1  # The share of its first value that a spent schedule keeps when the run goes on.
 
 
-def cause(error: Exception) -> str:
+def cause(error: BaseException) -> str:
     if isinstance(error, FloatingPointError):
         return f"{error}. Try a lower agent.lr, agent.clip_norm or agent.reward_scale"
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"the disk is full ({error.strerror}). Free some space and resume"
-    return str(error) if isinstance(error, EnvFailure | CollectorLost) else describe(error)
+    return str(error) if isinstance(error, EnvFailure | CollectorLost | UsageError) else describe_with_place(error)
+
+
+def what_is_kept(plan: Plan, error: Exception) -> str:
+    newest = next(iter(plan.directory.snapshot_paths()), plan.snapshot and plan.snapshot.path)
+    kept = f"The last good snapshot is {newest}" if newest else "There is no snapshot yet"
+    text = f"{kept}, and the traceback is in {plan.directory.path / 'train.log'}."
+    if isinstance(error, EnvFailure) and error.skippable and plan.config["env"].get("on_error") != "skip":
+        text += f" To cut such episodes and go on:\n  {resume_command(plan)} env.on_error=skip"
+    return text
+
+
+def waiting(signal_name: str, trainer: Trainer) -> None:
+    logger.warning(
+        "Got %s, and will stop with a snapshot. Waiting for %s. Ctrl-C now stops at once, and loses the steps since "
+        "the last snapshot.",
+        *(signal_name, trainer.doing),
+    )
 
 
 def facts(plan: Plan, trainer: Trainer, backend: str, threads: int) -> dict[str, str]:

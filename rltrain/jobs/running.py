@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from rltrain import seeds
+from rltrain import generators, seeds
 from rltrain.config import stored, trees
 from rltrain.config.compose import Composer
 from rltrain.config.overrides import INVOCATION, Overrides
@@ -20,7 +21,7 @@ from rltrain.jobs import execution, messages, startup
 from rltrain.jobs.build import build_trainer
 from rltrain.jobs.plan import Plan, make_plan
 from rltrain.kernels import choose_device
-from rltrain.marks import Budget
+from rltrain.marks import Budget, Scores
 from rltrain.runs import Display, Recorder
 from rltrain.runs.recorder import Description
 from rltrain.system.ram import TooLarge
@@ -28,6 +29,8 @@ from rltrain.system.signals import Signals
 from rltrain.training import Trainer
 
 logger = logging.getLogger(__name__)
+
+_RUNNING = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Checked(NamedTuple):
 
 
 def run_job(composer: Composer, given: Overrides) -> Result:
-    with Signals() as signals, Display().active() as display, make_plan(composer, given) as plan:
+    with one_at_a_time(), Signals() as signals, Display().active() as display, make_plan(composer, given) as plan:
         if plan.warning:
             logger.warning("%s", plan.warning)
         if _is_finished(plan):
@@ -51,11 +54,24 @@ def run_job(composer: Composer, given: Overrides) -> Result:
         else:
             device = choose_device(plan.config["device"])
             try:
-                with _torch_settings(plan.config), build_trainer(plan.config, device) as trainer:
+                with _torch_settings(plan.config), build_trainer(plan.config, device, bool(plan.snapshot)) as trainer:
                     _train(trainer, plan, signals, display)
             except EnvFailure as error:
                 raise TrainingError(f"Training could not start: {error}.") from error
         return Result(plan.directory.path, plan.directory.read_summary())
+
+
+@contextlib.contextmanager
+def one_at_a_time() -> Iterator[None]:
+    if not _RUNNING.acquire(blocking=False):
+        raise UsageError(
+            "Another thread of this process is already training or evaluating, and the two would change each other's "
+            "random numbers and logs. Use a process for each run, or a sweep with hydra/launcher=joblib."
+        )
+    try:
+        yield
+    finally:
+        _RUNNING.release()
 
 
 def check_job(composer: Composer, given: Overrides, build: bool, here: bool) -> Checked:
@@ -103,21 +119,26 @@ def _train(trainer: Trainer, plan: Plan, signals: Signals, display: Display) -> 
     recorder = Recorder(directory, about, display)
     signals.defer()
     try:
-        recorder.open(plan.snapshot)
+        new_task = plan.snapshot and stored.changes(plan.snapshot_config, config, within=plan.declared.keys(Scores))
+        recorder.open(plan.snapshot, stored.show(new_task or {}))
+        if new_task:
+            trainer.forget_evaluations()
         display.log_to(directory.path / "train.log")
         display.panel(messages.facts(plan, trainer, backend, threads))
         if trainer.settings.warmup_steps >= (trainer.settings.total_steps or float("inf")):
             logger.warning("trainer.total_steps ends the run within trainer.warmup_steps, before any update.")
-        trainer.run(recorder, signals)
+        with signals.when_slow(lambda name: messages.waiting(name, trainer)):
+            trainer.run(recorder, signals)
         stopped_by = None if trainer.reason else Interrupted(signals.received or 0)
         trainer.end(recorder, "interrupted" if stopped_by else "finished", trainer.reason or str(stopped_by))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         message = f"Training stopped at step {trainer.present_step}: {messages.cause(error)}."
         logger.debug("%s", message, exc_info=True)
         with contextlib.suppress(Exception):  # The first failure is the one to report.
             trainer.end(recorder, "failed", message)
-        kept = f"The last good snapshot is {recorder.latest.path}" if recorder.latest else "There is no snapshot yet"
-        raise TrainingError(f"{message} {kept}, and the traceback is in {directory.path / 'train.log'}.") from error
+        if isinstance(error, SystemExit):  # A callback's own choice.
+            raise
+        raise TrainingError(f"{message} {messages.what_is_kept(plan, error)}") from error
     display.end_progress()
     if stopped_by:
         logger.info("Stopped by %s at step %s, with a snapshot. To go on:", stopped_by, f"{trainer.clock.steps:,}")
@@ -153,8 +174,7 @@ def _torch_settings(config: Config) -> Iterator[None]:
     torch.set_num_threads(1)  # Until the agent is built.
     torch.set_flush_denormal(True)
     try:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seeds.integer(config["seed"], seeds.Stream.TORCH))
+        with generators.seeded(seeds.integer(config["seed"], seeds.Stream.TORCH)):
             yield
     finally:
         torch.set_flush_denormal(False)

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from rltrain.archives import encode_state
 from rltrain.config import stored
-from rltrain.errors import UsageError
+from rltrain.envs import EnvFailure
+from rltrain.errors import UsageError, describe_with_place
 from rltrain.jobs.plan import Plan
 from rltrain.runs import Snapshot, snapshots
 from rltrain.spaces import Spaces
@@ -41,6 +42,9 @@ def restore(trainer: Trainer, plan: Plan) -> None:
         encode_state(trainer.state_dict(), {})
     except TypeError as error:
         raise UsageError(f"The state_dict of the env or a callback cannot be saved: {error}.") from error
+    except Exception as error:
+        cause = error if isinstance(error, EnvFailure) else describe_with_place(error)
+        raise UsageError(f"The state_dict of the env or a callback failed: {cause}.") from error
 
 
 def _require_fit(

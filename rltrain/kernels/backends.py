@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import shutil
+import sys
 from collections.abc import Sequence
 
 import torch
@@ -11,6 +12,7 @@ import torch
 from rltrain.errors import UsageError, describe
 from rltrain.kernels.cuda_graph import capture
 from rltrain.kernels.kernel import Backend, Kernel, Program, Runner
+from rltrain.kernels.verify import verify
 
 logger = logging.getLogger(__name__)
 
@@ -34,9 +36,13 @@ def fast_backend(device: torch.device) -> Backend:
     return backends.get(device.type, "eager")
 
 
+def compiler() -> str:
+    """The one that Inductor will call. It tries no other."""
+    return os.environ.get("CXX") or {"darwin": "clang++", "win32": "cl"}.get(sys.platform, "g++")
+
+
 def has_compiler() -> bool:
-    names = [os.environ["CXX"]] if "CXX" in os.environ else ["g++", "clang++"]
-    return any(shutil.which(name) for name in names)
+    return shutil.which(compiler()) is not None
 
 
 def start_backend(kernels: Sequence[Kernel], backend: Backend) -> Backend:
@@ -44,7 +50,10 @@ def start_backend(kernels: Sequence[Kernel], backend: Backend) -> Backend:
     called = [kernel for kernel in kernels if kernel.program is not None]
     programs = [kernel.program for kernel in called if kernel.program is not None]
     if backend == "compiled" and not has_compiler():
-        logger.warning("No C++ compiler was found, so this run is eager and slower. Install g++ to compile.")
+        logger.warning(
+            "No C++ compiler was found, so this run is eager and slower. Install %s, or name another in CXX.",
+            compiler(),
+        )
         return "eager"
     try:
         runners = _runners(programs, backend)
@@ -63,5 +72,8 @@ def _runners(programs: list[Program], backend: Backend) -> list[Runner]:
         from rltrain.kernels.cpu.aot import compile_programs
 
         notice = "Compiling this agent for the CPU. It takes some seconds; later runs find it in the cache."
-        return compile_programs(programs, lambda: logger.info(notice))
+        runners = compile_programs(programs, lambda: logger.info(notice))
+        for program, runner in zip(programs, runners, strict=True):
+            verify(program, runner)
+        return runners
     return [capture(program) if backend == "cuda_graph" else program.run for program in programs]

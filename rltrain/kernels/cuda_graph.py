@@ -9,7 +9,7 @@ WARMUP_CALLS = 3  # cuBLAS and autograd allocate on their first calls, which a c
 
 def capture(program: Program) -> Runner:
     device = program.tensors[0].device
-    state = [tensor.detach() for tensor in (*program.module.parameters(), *program.module.buffers())]
+    state = program.state
     before = [tensor.clone() for tensor in state]
     graph = torch.cuda.CUDAGraph()
     try:

@@ -20,6 +20,15 @@ class Program(NamedTuple):
     function: Callable[..., None]
     tensors: list[Tensor]
 
+    @property
+    def state(self) -> list[Tensor]:
+        """The module's tensors, without those that are views of another."""
+        found: dict[int, Tensor] = {}
+        for tensor in (*self.module.parameters(), *self.module.buffers()):
+            storage = tensor.untyped_storage()
+            found.setdefault(storage.data_ptr(), tensor.new_empty(0).set_(storage))
+        return list(found.values())
+
     def run(self) -> None:
         self.function(*self.tensors)
 
@@ -41,6 +50,8 @@ class Kernel:
         if self.program is None:
             return [to_array(output).copy() for output in self._first_call(arguments)]
         for array, value in zip(self._arrays, _leaves(arguments, []), strict=True):
+            if array.shape != getattr(value, "shape", ()):  # NumPy would broadcast it.
+                raise ValueError(f"A kernel that was first called with the shape {array.shape} got {np.shape(value)}")
             array[...] = value
         for tensor, host in self._uploads:
             tensor.copy_(host)

@@ -1,11 +1,15 @@
 """Image encoders. Each is built from a (channels, height, width) shape and gives one flat row per image."""
 
+from typing import Annotated
+
+from annotated_types import Le
 from torch import Tensor, nn
 
 from rltrain.errors import UsageError
 from rltrain.ranges import PositiveInt
 
 NATURE_SMALLEST_SIDE = 36
+Width = Annotated[PositiveInt, Le(4096)]
 
 
 def auto_encoder(shape: tuple[int, ...]) -> nn.Module:
@@ -31,7 +35,7 @@ class NatureCNN(nn.Sequential):
 class GridCNN(nn.Sequential):
     """One 3x3 convolution, as for MinAtar (Young and Tian, 2019)."""
 
-    def __init__(self, shape: tuple[int, ...], *, channels: PositiveInt) -> None:
+    def __init__(self, shape: tuple[int, ...], *, channels: Width) -> None:
         _require_image(shape, "grid_cnn", 3)
         super().__init__(nn.Conv2d(shape[0], channels, 3), nn.ReLU(), nn.Flatten())
 
@@ -39,7 +43,7 @@ class GridCNN(nn.Sequential):
 class ImpalaCNN(nn.Sequential):
     """The residual network of Espeholt et al. (2018): each stage halves the image."""
 
-    def __init__(self, shape: tuple[int, ...], *, channels: list[PositiveInt]) -> None:
+    def __init__(self, shape: tuple[int, ...], *, channels: list[Width]) -> None:
         _require_image(shape, "impala", 3)
         stages = [
             nn.Sequential(

@@ -3,13 +3,15 @@
 from typing import Annotated, Literal, NamedTuple
 
 import torch
-from annotated_types import Ge
+from annotated_types import Ge, Le
 from torch import Tensor, nn
 
 from rltrain import losses
 from rltrain.errors import UsageError
 from rltrain.marks import RewardUnits, Shapes
 from rltrain.ranges import Finite, Positive, PositiveInt
+
+MOST_OUTPUTS = 100_000
 
 
 class Fit(NamedTuple):
@@ -22,6 +24,7 @@ class Fit(NamedTuple):
 
 class Head(nn.Module):
     size: int
+    compares_all_pairs = False  # Whether its loss takes `size` squared numbers for each sample.
     error_is_a_return = False  # Whether `Fit.error` is a difference of returns, and so has their units.
 
     def value(self, outputs: Tensor) -> Tensor:
@@ -57,7 +60,7 @@ class CategoricalHead(Head):
     def __init__(
         self,
         *,
-        atoms: Annotated[int, Ge(2), Shapes],
+        atoms: Annotated[int, Ge(2), Le(MOST_OUTPUTS), Shapes],
         v_min: Annotated[Finite, Shapes, RewardUnits],
         v_max: Annotated[Finite, Shapes, RewardUnits],
         targets: Literal["projected", "hl_gauss"],
@@ -68,6 +71,7 @@ class CategoricalHead(Head):
             raise UsageError(f"agent.head.v_min ({v_min:g}) must be below agent.head.v_max ({v_max:g}).")
         self.size = atoms
         self.targets = targets
+        self.compares_all_pairs = targets == "projected"
         self.sigma = sigma
         self.support = nn.Buffer(torch.linspace(v_min, v_max, atoms), persistent=False)
 
@@ -94,7 +98,11 @@ class CategoricalHead(Head):
 class QuantileHead(Head):
     """The returns at evenly spaced quantile levels."""
 
-    def __init__(self, *, quantiles: Annotated[PositiveInt, Shapes], kappa: Annotated[Positive, RewardUnits]) -> None:
+    compares_all_pairs = True
+
+    def __init__(
+        self, *, quantiles: Annotated[PositiveInt, Le(MOST_OUTPUTS), Shapes], kappa: Annotated[Positive, RewardUnits]
+    ) -> None:
         super().__init__()
         self.size = quantiles
         self.kappa = kappa

@@ -1,5 +1,7 @@
 """The network settings, and the module that they build for an agent."""
 
+import contextlib
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -8,12 +10,16 @@ import torch
 from torch import Tensor, nn
 
 from rltrain.marks import Shapes
+from rltrain.networks import custom, encoders
 from rltrain.networks.features import Features, Featurizer, Normalize
 from rltrain.networks.layers import Memory, NoisyLinear
 from rltrain.ranges import PositiveInt
 from rltrain.spaces import Channels, Spaces
+from rltrain.system.ram import require_bytes
 
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "elu": nn.ELU, "gelu": nn.GELU, "silu": nn.SiLU}
+NO_CHANGE = contextlib.nullcontext()
+BYTES_PER_WEIGHT = 32  # With its gradient, moments and target, and the copies that starting and saving make.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +34,10 @@ class NetworkSettings:
     channels: Annotated[Channels, Shapes]
     memory: Annotated[Literal["lstm", "gru"] | None, Shapes]
     memory_size: Annotated[PositiveInt, Shapes.when("memory")]
+
+    @property
+    def has_custom_encoder(self) -> bool:
+        return self.encoder is not None and getattr(self.encoder, "func", self.encoder).__module__ != encoders.__name__
 
     def featurizer(self, spaces: Spaces, normalize: Normalize) -> Featurizer:
         return Featurizer(spaces, images=self.encoder is not None, channels=self.channels, normalize=normalize)
@@ -69,17 +79,24 @@ class Net(nn.Module):
             settings.encoder(shape) if settings.encoder and (len(shape) > 1 or len(shapes) == 1) else nn.Identity()
             for shape in shapes
         )
+        self._custom = settings.has_custom_encoder
         with torch.no_grad():
             width = self._encode(tuple(torch.zeros(2, *shape) for shape in shapes)).shape[1] + extra_inputs
+        self.side_effect: str | None = None  # What keeps the encoder from being compiled.
+        for encoder, shape in zip(self.encoders, shapes, strict=True) if self._custom else ():
+            custom.hold_frozen_parts(encoder)
+            self.side_effect = self.side_effect or custom.python_side_effect(encoder, shape)
+        hidden = settings.hidden if hidden is None else hidden
+        _require_room(settings, width, hidden, sum(size for size, _ in outputs))
         encoded = any(True for _ in self.encoders.parameters())
         self.layers = nn.ModuleList()
         self.norms = nn.ModuleList()
-        for size in settings.hidden if hidden is None else hidden:
+        for size in hidden:
             self.layers.append(self._linear(width, size, noise_sigma if encoded or self.layers else None))
             self.norms.append(nn.LayerNorm(size) if settings.layer_norm else nn.Identity())
             width = size
         self.activation = ACTIVATIONS[settings.activation]()
-        for layer in self.modules():
+        for layer in self.layers if self._custom else self.modules():  # A user's encoder may be pretrained.
             if isinstance(layer, nn.Linear | nn.Conv2d):
                 settings.initialize(layer, gain=2**0.5)
 
@@ -114,7 +131,9 @@ class Net(nn.Module):
         return _apply(self.output, self.memory.unroll(x, stored, restart, burn_in).flatten(0, 1), noise)
 
     def _encode(self, features: Features, extra: Tensor | None = None) -> Tensor:
-        parts = [encoder(part).flatten(1) for encoder, part in zip(self.encoders, features, strict=True)]
+        """A user's encoder is in training mode only while it is being trained, not for acting or for targets."""
+        with custom.evaluating(self.encoders) if self._custom and not torch.is_grad_enabled() else NO_CHANGE:
+            parts = [encoder(part).flatten(1) for encoder, part in zip(self.encoders, features, strict=True)]
         parts += [] if extra is None else [extra]
         return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
 
@@ -130,6 +149,15 @@ class Net(nn.Module):
         layer = NoisyLinear(inputs, outputs, noise_sigma, offset=self.noise_size)
         self.noise_size += inputs + outputs
         return layer
+
+
+def _require_room(settings: NetworkSettings, inputs: int, hidden: Sequence[int], outputs: int) -> None:
+    recurrent = [settings.memory_size] if settings.memory else []
+    weights = sum(a * b for a, b in itertools.pairwise([inputs, *hidden, *recurrent, outputs]))
+    weights += sum(3 * size**2 for size in recurrent)
+    sizes = f"network.hidden={list(hidden)}" + "".join(f", network.memory_size={size}" for size in recurrent)
+    subject = f"A network with {inputs:,} inputs, {sizes} and {outputs:,} outputs"
+    require_bytes(BYTES_PER_WEIGHT * weights, subject, "Lower the largest of those; agent.head multiplies the outputs.")
 
 
 def _apply(layer: nn.Module, x: Tensor, noise: Tensor | None) -> Tensor:

@@ -11,6 +11,7 @@ import torch
 
 from rltrain import seeds
 from rltrain.envs import EnvFailure, video
+from rltrain.envs.probe import probe
 from rltrain.errors import TrainingError
 from rltrain.policies.loading import Trained
 from rltrain.reports.statistics import mean_interval
@@ -34,6 +35,10 @@ def evaluate_policy(
             factory, trained.spaces, episodes=episodes, stream=seeds.Stream.FRESH_EPISODES, **settings
         )
         try:
+            findings = probe(factory)
+            evaluator.alone = findings.alone is not None
+            for fault in findings.faults(several=False):
+                print(f"Warning: {fault}")
             if video_path is not None:
                 with video.writer(video_path, video.frame_rate(factory)) as add_frame:
                     evaluator.film(policy, add_frame, video_episodes)

@@ -23,6 +23,7 @@ from rltrain.errors import TrainingError, describe
 from rltrain.policies.loading import Trained
 from rltrain.spaces import Spaces
 from rltrain.system.paths import check_output
+from rltrain.text import printable
 from rltrain.types import Array, Observation
 
 CHECKED_BATCHES = (1, 7, 248)
@@ -96,7 +97,7 @@ def export_policy(path: Path, output: Path, *, best: bool, trust_code: bool) -> 
     for title, ports in (("input", session.get_inputs()), ("output", session.get_outputs())):
         lines += [f"  {title} {port.name}: {port.type} {port.shape}" for port in ports]
     lines += [f"Apply this to the env yourself; it is not in the graph: {json.dumps(wrapper)}" for wrapper in outside]
-    return "\n".join(lines)
+    return "\n".join(map(printable, lines))
 
 
 def _to_onnx(module: Deployed, names: list[str], example: Observation[Array]) -> onnx.ModelProto:

@@ -18,6 +18,7 @@ from rltrain.reports.grouping import group_runs
 from rltrain.reports.reading import read_runs
 from rltrain.reports.tables import cell_text, print_table, write_csv
 from rltrain.system.paths import check_output
+from rltrain.text import printable
 
 ALTERNATIVES = {"steps": "Return against steps", "seconds": "Return against time", "scores": "Each seed's final score"}
 
@@ -33,7 +34,7 @@ def write_report(
     runs, skipped = read_runs(directories)
     tasks, repeats = group_runs(runs)
     for line in (skipped := skipped + repeats):
-        print(f"Warning: {line}", file=sys.stderr)
+        print(f"Warning: {printable(line)}", file=sys.stderr)
     if not runs:
         raise UsageError(f"There is no run with an evaluation under {', '.join(map(str, directories))}.")
 

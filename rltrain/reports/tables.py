@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rltrain.archives import write_atomically
+from rltrain.text import printable
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -19,7 +20,7 @@ Rows = Sequence[Mapping[str, Any]]
 def cell_text(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.1f}" if abs(value) >= 100 else f"{value:.3g}"
-    return "" if value is None else str(value)
+    return "" if value is None else printable(str(value))
 
 
 def print_table(rows: Rows) -> None:

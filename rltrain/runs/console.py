@@ -1,8 +1,10 @@
 """What the user sees while a run goes on: a live bar on a terminal, plain lines anywhere else."""
 
 import contextlib
+import faulthandler
 import logging
 import statistics
+import sys
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -17,9 +19,12 @@ from rich.table import Table
 from rich.text import Text
 
 from rltrain.figures import figure
+from rltrain.system.links import detach
+from rltrain.text import printable, printable_lines
 
 logger = logging.getLogger("rltrain")
 
+ONCE = {"once": True}  # As the `extra` of a message that need not be repeated.
 PLAIN_LINE_SECONDS = 10.0
 SPEED_WINDOW = 40  # Refreshes over which speed and time left are measured.
 
@@ -28,6 +33,14 @@ class _Console(Console):
     def on_broken_pipe(self) -> None:
         """The reader has gone, as `tee` does on Ctrl-C. The run still has a snapshot to write."""
         self.quiet = True
+
+
+class _OneLineEach(logging.Formatter):
+    """So that no text from a saved config can pass for an entry of the log."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = f"{self.formatTime(record)} {record.levelname} {printable(record.getMessage())}"
+        return printable_lines(f"{line}\n{self.formatException(record.exc_info)}") if record.exc_info else line
 
 
 class Display(logging.Handler):
@@ -40,13 +53,15 @@ class Display(logging.Handler):
         self._returns: deque[float] = deque(maxlen=20)
         self._marks: deque[tuple[float, int, float]] = deque(maxlen=SPEED_WINDOW)
         self._printed = time.monotonic()
-        self._file: logging.Handler | None = None
+        self._file: logging.FileHandler | None = None
         self._early: list[logging.LogRecord] = []
+        self._said: set[str] = set()
 
     @contextlib.contextmanager
     def active(self) -> Iterator["Display"]:
         level = logger.level
         propagate = logger.propagate
+        dumped_crashes = faulthandler.is_enabled()
         logger.addHandler(self)
         logger.setLevel(logging.DEBUG)
         logger.propagate = False
@@ -58,17 +73,27 @@ class Display(logging.Handler):
             logger.setLevel(level)
             logger.propagate = propagate
             if self._file is not None:
+                faulthandler.disable()
+                if dumped_crashes:
+                    faulthandler.enable(sys.__stderr__ or 2)
                 with contextlib.suppress(OSError):
                     self._file.close()
 
     def log_to(self, path: Path) -> None:
+        """A crash in native code, such as a segmentation fault, leaves its traceback there too."""
+        detach(path)
         self._file = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
-        self._file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+        self._file.setFormatter(_OneLineEach())
+        faulthandler.enable(self._file.stream or 2)
         self._file.handleError = lambda record: None  # type: ignore[method-assign] # A full disk is reported once.
         for record in self._early:
             self._file.handle(record)
 
     def emit(self, record: logging.LogRecord) -> None:
+        if getattr(record, "once", False):
+            if record.getMessage() in self._said:
+                return
+            self._said.add(record.getMessage())
         if self._file is None:
             self._early.append(record)
         else:
@@ -80,8 +105,10 @@ class Display(logging.Handler):
 
     def panel(self, facts: dict[str, str]) -> None:
         logger.debug("Starting: %s", "; ".join(f"{name} {fact}" for name, fact in facts.items()))
+        facts = {name: printable(fact) for name, fact in facts.items()}
         if not self._console.is_terminal:
-            self._print("\n".join(f"{name}: {fact}" for name, fact in facts.items()))
+            for name, fact in facts.items():
+                self._print(f"{name}: {fact}")
             return
         table = Table.grid(padding=(0, 2))
         table.add_column(style="bold cyan")
@@ -102,14 +129,16 @@ class Display(logging.Handler):
                 self._live.start()
             row = Table.grid(padding=(0, 1))
             row.add_row(ProgressBar(1.0, fraction or 0.0, width=12, pulse=fraction is None), Text(self._line(fraction)))
-            self._live.update(row, refresh=True)
+            with contextlib.suppress(OSError):  # The terminal has hung up.
+                self._live.update(row, refresh=True)
         elif now - self._printed >= PLAIN_LINE_SECONDS:
             self._printed = now
             logger.info("%s", self._line(fraction))
 
     def end_progress(self) -> None:
         if self._live is not None:
-            self._live.stop()
+            with contextlib.suppress(OSError):
+                self._live.stop()
             self._live = None
 
     def _line(self, fraction: float | None) -> str:
@@ -128,5 +157,6 @@ class Display(logging.Handler):
     def _print(self, text: str, style: str = "") -> None:
         """Never wrapped, so that a printed command can be pasted."""
         encoding = self._console.encoding
+        text = printable_lines(text)
         with contextlib.suppress(OSError):
             self._console.print(Text(text.encode(encoding, "replace").decode(encoding), style), soft_wrap=True)

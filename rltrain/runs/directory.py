@@ -9,10 +9,12 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from rltrain.archives import recover, write_atomically
 from rltrain.errors import UsageError
+from rltrain.system.links import refuse_links
+from rltrain.system.locks import locked
 from rltrain.types import State
 
 LOCK = ".lock"
@@ -36,9 +38,11 @@ class RunDirectory:
     @contextlib.contextmanager
     def claim(cls, path: Path, unique: bool = False) -> Iterator["RunDirectory"]:
         cls(path)._refuse_foreign_files()
-        with locked_directory(path, unique, in_use=lambda folder: cls(folder).exists) as locked:
-            directory = cls(locked)
+        with locked_directory(path, unique, in_use=lambda folder: cls(folder).exists) as claimed:
+            directory = cls(claimed)
+            directory._refuse_links()
             recover(directory.path)
+            directory._refuse_links()  # Recovering renames things.
             recover(directory.snapshots)
             yield directory
 
@@ -62,6 +66,11 @@ class RunDirectory:
     def write_summary(self, summary: State) -> None:
         write_atomically(self.path / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")
 
+    def _refuse_links(self) -> None:
+        refuse_links([self.snapshots, *(self.path / name for name in OWN_NAMES)])
+        refuse_links([*self.path.glob(".replaced-*"), *self.path.glob("best-*")])
+        refuse_links([*self.snapshots.glob("*"), *self.path.glob("tensorboard/*")])
+
     def _refuse_foreign_files(self) -> None:
         taken = [name for name in OWN_NAMES if os.path.lexists(self.path / name)]
         if taken and not self.exists:
@@ -75,8 +84,9 @@ class RunDirectory:
 def locked_directory(path: Path, unique: bool, in_use: Callable[[Path], bool]) -> Iterator[Path]:
     """Make the directory if need be, and lock it. What was made here is removed again unless it came `in_use`.
 
-    With `unique`, a number is added to the name until it is new. The system drops the lock if this process dies.
+    With `unique`, a number is added to the name until it is new.
     """
+    lock = contextlib.ExitStack()
     try:
         made = [folder for folder in path.parents if not folder.exists()]
         if unique:
@@ -84,7 +94,10 @@ def locked_directory(path: Path, unique: bool, in_use: Callable[[Path], bool]) -
         if unique or not path.exists():
             made.insert(0, path)
         path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(path / LOCK).acquire(timeout=LOCK_SECONDS)
+        refuse_links(path.glob(f"{LOCK}*"))
+        if (path / LOCK).is_file() and (path / LOCK).stat().st_size and (path / LOCK).stat().st_nlink > 1:
+            (path / LOCK).unlink()  # Locking would empty the other file too.
+        lock.enter_context(locked(path / LOCK, LOCK_SECONDS))
     except Timeout:
         raise UsageError(f"Another process is training in {path}. Wait for it, or choose another run_dir.") from None
     except OSError as error:
@@ -96,6 +109,7 @@ def locked_directory(path: Path, unique: bool, in_use: Callable[[Path], bool]) -
             if not in_use(path):
                 with contextlib.suppress(OSError):
                     (path / LOCK).unlink(missing_ok=True)
+                    lock.close()  # A marker file goes only now.
                     for folder in made:
                         folder.rmdir()
 

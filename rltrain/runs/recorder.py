@@ -6,9 +6,10 @@ import logging
 import platform
 import statistics
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -53,15 +54,18 @@ class Recorder:
         versions = {name: metadata.version(name) for name in ("rltrain", "torch", "gymnasium", "numpy")}
         self.summary: State = {"status": "running", "env_id": about.env_id, **Clock().counters(), "train_seconds": 0.0}
         self.summary |= {"snapshot_seconds": 0.0, "backend": about.backend, "return_mean": None, "return_std": None}
-        self.summary |= {"best_return_mean": None, "diagnosis": {}, "threads": about.threads}
+        self.summary |= {"best_return_mean": None, "diagnosis": {}, "threads": about.threads, "env_errors": 0}
         self.summary["versions"] = versions | {"python": platform.python_version()}
         self.latest: Archive | None = None  # The newest snapshot in this directory.
         self._best: State | None = None  # The counters of the best evaluation so far.
         self._best_weights = b""
         self._files = contextlib.ExitStack()
 
-    def open(self, snapshot: Snapshot | None) -> None:
-        """Begin the logs, or cut them back to `snapshot`, which may come from another directory."""
+    def open(self, snapshot: Snapshot | None, new_task: Sequence[str] = ()) -> None:
+        """Begin the logs, or cut them back to `snapshot`, which may come from another directory.
+
+        `new_task` lists the changes since the snapshot that make its scores incomparable with those to come.
+        """
         directory = self.directory
         about = self._about
         directory.snapshots.mkdir(exist_ok=True)
@@ -77,13 +81,13 @@ class Recorder:
             step = snapshot.state["trainer"]["counters"]["steps"]
             kept = snapshot.state["recorder"]["events"]
             source = snapshot.path.parent.parent / "tensorboard"
-            self._resume(snapshot)
+            self._resume(snapshot, new_task)
         elif directory.best.exists():
             discard(directory.best)
         self._events = EventLog(directory.path / "tensorboard", step, dict(kept), source)
         self._files.callback(self._events.close)
         if not any(path.name in kept for path in (directory.path / "tensorboard").iterdir()):
-            self._events.hparams(about.hparams, ["eval/return_mean"])
+            self._events.hparams(about.hparams)
             self._events.text("config", about.config_text, 0)
         elif snapshot is not None and snapshot.read(snapshots.CONFIG) != about.config_text.encode():
             self._events.text("config", about.config_text, self.summary["steps"] + 1)
@@ -120,16 +124,17 @@ class Recorder:
             self._best = clock.counters()
             self._best_weights = _serialize(weights())
             self.summary["best_return_mean"] = mean
-            self._write_best()
+            self._write_best(self.directory.best, self._about.config_text.encode())
         self._flush()
         self.directory.write_summary(self.summary)
         logger.info("Step %s: evaluation return %s ± %s", f"{clock.steps:,}", figure(mean), figure(std))
 
     def table(self, name: str) -> Array:
-        """The rows of one of the CSV files so far."""
+        """The rows of one of the CSV files so far, since the task last changed."""
         self._flush()
         rows = (self.directory.path / name).read_text().splitlines()[1:]
-        return np.loadtxt(rows, delimiter=",", ndmin=2) if rows else np.zeros((0, HEADERS[name].count(b",") + 1))
+        table = np.loadtxt(rows, delimiter=",", ndmin=2) if rows else np.zeros((0, HEADERS[name].count(b",") + 1))
+        return table[table[:, 0] > max((change["step"] for change in self.summary.get("changes", [])), default=0)]
 
     def findings(self, findings: dict[str, str], to_tell: Collection[str]) -> None:
         """What is wrong with the learning at present, by name."""
@@ -145,8 +150,8 @@ class Recorder:
         self._flush()
         self.summary |= {**clock.counters(), "train_seconds": train_seconds}
         recorder = {"summary": self.summary, "best": self._best, "events": self._events.lengths()}
-        with ArchiveWriter(self.directory.snapshots / f"step-{clock.steps:09d}", self.latest) as writer:
-            self._add_policy(writer, _serialize(agent))
+        with ArchiveWriter(self.directory.snapshots / f"step-{int(clock.steps):09d}", self.latest) as writer:
+            self._add_policy(writer, _serialize(agent), self._about.config_text.encode())
             for name in HEADERS:
                 writer.add(name, (self.directory.path / name).read_bytes())
             if self._best is not None:
@@ -168,13 +173,16 @@ class Recorder:
         finally:
             self.directory.write_summary(self.summary)
 
-    def _resume(self, snapshot: Snapshot) -> None:
+    def _resume(self, snapshot: Snapshot, new_task: Sequence[str]) -> None:
         saved = snapshot.state["recorder"]
         self.summary |= saved["summary"] | {key: self.summary[key] for key in ("backend", "threads", "versions")}
         self._best = saved["best"]
         if self._best is not None:
             self._best_weights = snapshot.read(snapshots.BEST)
-            self._write_best()
+        if new_task:
+            self._begin_task(snapshot, new_task)
+        if self._best is not None:
+            self._write_best(self.directory.best, self._about.config_text.encode())
         elif self.directory.best.exists():
             discard(self.directory.best)
         if snapshot.path.parent == self.directory.snapshots:
@@ -183,13 +191,23 @@ class Recorder:
             for path in paths[: paths.index(snapshot.path)]:  # Newer, so they failed their check. Keep them aside.
                 path.rename(path.with_name(f"damaged-{path.name}-{time.time_ns()}"))
 
-    def _write_best(self) -> None:
-        with ArchiveWriter(self.directory.best) as writer:
-            self._add_policy(writer, self._best_weights)
+    def _begin_task(self, snapshot: Snapshot, changes: Sequence[str]) -> None:
+        """The best weights so far are set aside, with the config that they were scored under."""
+        step = int(self.summary["steps"])
+        if self._best is not None:
+            self._write_best(kept := self.directory.path / f"best-until-step-{step}", snapshot.read(snapshots.CONFIG))
+            logger.info("Earlier scores cannot be compared with new ones, so best/ starts anew. The old is %s", kept)
+        self._best = None
+        self.summary |= {"return_mean": None, "return_std": None, "best_return_mean": None, "diagnosis": {}}
+        self.summary["changes"] = [*self.summary.get("changes", []), {"step": step, "settings": list(changes)}]
+
+    def _write_best(self, path: Path, config: bytes) -> None:
+        with ArchiveWriter(path) as writer:
+            self._add_policy(writer, self._best_weights, config)
             writer.commit({"kind": "policy", "counters": self._best, "return_mean": self.summary["best_return_mean"]})
 
-    def _add_policy(self, writer: ArchiveWriter, tensors: bytes) -> None:
-        writer.add(snapshots.CONFIG, self._about.config_text.encode())
+    def _add_policy(self, writer: ArchiveWriter, tensors: bytes, config: bytes) -> None:
+        writer.add(snapshots.CONFIG, config)
         writer.add(snapshots.SPACES, json.dumps(self._about.spaces.to_json()).encode())
         writer.add(snapshots.AGENT, tensors)
 

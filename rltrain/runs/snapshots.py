@@ -103,11 +103,19 @@ class NoGoodSnapshot(UsageError):
         super().__init__(f"{' '.join(map(str, problems))} No snapshot is left to fall back on. {fix}.")
 
 
+def why_none(run: RunDirectory) -> str:
+    if run.read_summary().get("status") in ("finished", "interrupted") or any(run.snapshots.glob("damaged-*")):
+        return f"The snapshots of {run.path} have been deleted."
+    return f"{run.path} has no snapshot yet."
+
+
 def find_weights(path: Path, best: bool = False) -> Snapshot:
     """The newest snapshot under `path` whose policy is whole. With `best`, a run gives its `best/`."""
     paths = candidates(path)
     if best and RunDirectory(path).best.is_dir():
         paths.insert(0, RunDirectory(path).best)
     if not paths:
-        raise UsageError(f"{path} has no snapshot yet. Let it train for longer.")
+        run = RunDirectory(path)
+        fix = "Use its best policy, with --best." if run.best.is_dir() else "Let it train for longer."
+        raise UsageError(f"{why_none(run)} {fix}")
     return first_good(paths, Snapshot.check_policy)

@@ -14,6 +14,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import summary as summaries
 
+from rltrain.system.links import detach
 from rltrain.types import Array
 
 PATTERN = "events.out.tfevents.*.rltrain"
@@ -26,11 +27,13 @@ class EventLog:
         """`step` is that snapshot's. A fork copies the earlier files from the `source` folder."""
         folder.mkdir(exist_ok=True)
         for path in source.glob(PATTERN) if source and source != folder else []:
-            if path.name in kept:
+            if path.name in kept and path.is_file() and not path.is_symlink():
+                (folder / path.name).unlink(missing_ok=True)
                 shutil.copyfile(path, folder / path.name)
         # Cutting the files works for every reader. TensorBoard's default server ignores the purge event below.
         for path in folder.glob(PATTERN):
             if path.name in kept:
+                detach(path)
                 os.truncate(path, min(kept[path.name], path.stat().st_size))
             else:
                 path.unlink()
@@ -56,10 +59,10 @@ class EventLog:
         """As an indented block, which Markdown shows letter for letter."""
         self._write(step, summary=summaries.text(tag, "".join(f"    {line}\n" for line in text.splitlines())))
 
-    def hparams(self, settings: dict[str, Any], metrics: list[str]) -> None:
+    def hparams(self, settings: dict[str, Any]) -> None:
+        """With no experiment summary. TensorBoard would take all its columns from the first one that it finds."""
         plain = {k: v if isinstance(v, bool | int | float | str) else json.dumps(v) for k, v in settings.items()}
-        experiment, start, _ = summaries.hparams(plain, dict.fromkeys(metrics, 0.0))
-        self._write(0, summary=experiment)
+        _, start, _ = summaries.hparams(plain, {})
         self._write(0, summary=start)
 
     def flush(self) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from rltrain.jobs.job import Job
 
 DIRECTORY_KEYS = ("hydra.sweep.dir", "run_dir")
 LONGEST_NAME = 120
+MOST_JOBS = 100_000
 
 
 @dataclass
@@ -50,16 +52,28 @@ class SweepLine:
         if override.is_interval_sweep():
             raise UsageError(f"{override.input_line} is a continuous range. Add hydra/sweeper=optuna to search it.")
         override.config_loader = composer.loader
-        return [f"{key}={value}" for value in dict.fromkeys(override.sweep_iterator(Transformer.str))]
+        values = list(itertools.islice(override.sweep_iterator(Transformer.str), MOST_JOBS + 1))
+        _limit(len(values), [key])
+        return [f"{key}={value}" for value in dict.fromkeys(values)]
 
     def jobs(self, composer: Composer, directory: Path) -> list[Job]:
         jobs: list[Job] = []
-        for words in itertools.product(*(self.choices(key, composer) for key in self.swept)):
+        choices = [self.choices(key, composer) for key in self.swept]
+        _limit(math.prod(map(len, choices)), list(self.swept))
+        for words in itertools.product(*choices):
             setting = tuple(word for word in words if not word.startswith("seed="))
             jobs.append(Job((*self.fixed, *words), setting, directory / directory_name(words)))
         if len({str(job.run_dir).lower() for job in jobs}) < len(jobs):
             jobs = [Job(j.words, j.setting, j.run_dir.with_name(f"{j.run_dir.name}-{_digest(j.words)}")) for j in jobs]
         return jobs
+
+
+def _limit(jobs: int, keys: list[str]) -> None:
+    if jobs > MOST_JOBS:
+        raise UsageError(
+            f"A sweep may have at most {MOST_JOBS:,} jobs, and the values of {' and '.join(keys)} make more. "
+            "List fewer, or search them with hydra/sweeper=optuna."
+        )
 
 
 def directory_name(words: Sequence[str]) -> str:

@@ -3,16 +3,18 @@
 import contextlib
 import logging
 import os
+import re
 import signal
 import threading
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
-from hydra.core.utils import JobStatus, setup_globals
+from hydra.core.utils import JobReturn, JobStatus, setup_globals
 from hydra.types import HydraContext, RunMode
 from omegaconf import OmegaConf
 
@@ -23,6 +25,8 @@ from rltrain.errors import Interrupted, UsageError, describe, did_you_mean, inst
 from rltrain.jobs.job import Job
 from rltrain.jobs.running import check_job
 from rltrain.sweeps.process import POLL_SECONDS, Exit, Task
+from rltrain.system.imports import safe_children
+from rltrain.system.links import refuse_links
 from rltrain.system.signals import Signals
 
 logger = logging.getLogger(__name__)
@@ -57,6 +61,10 @@ class Launcher:
         found = []
         built = set()
         for job in jobs:
+            refuse_links(path for path in (job.run_dir, *job.run_dir.parents) if self._directory in path.parents)
+            if job.setting in built and _is_new_with_a_plain_seed(job):
+                found.append(job)
+                continue
             try:
                 given = self._composer.parse(job.command)
                 cores, warning = check_job(self._composer, given, build=job.setting not in built, here=self._local)
@@ -89,12 +97,46 @@ class Launcher:
         )
         context = HydraContext(self._composer.loader, Callbacks(config))
         launcher = Plugins.instance().instantiate_launcher(context, task, config)
-        with _stopping_on_signals(stop_file):
+        with _stopping_on_signals(stop_file), safe_children(), _each_loss_apart(self.name):
             try:
                 returns = launcher.launch([[f"job={i}"] for i in range(len(jobs))], initial_job_idx=0)
             except Exception as error:
-                return [Exit(1, f"The launcher failed: {describe(error)}")] * len(jobs)
+                failure = Exit(1, f"The launcher failed: {describe(error)}")
+                return [Exit(0) if self._has_finished(job) else failure for job in jobs]
         return [_exit_of(result) for result in returns]
+
+    def _has_finished(self, job: Job) -> bool:
+        try:
+            return not self.unfinished([job])
+        except UsageError:
+            return False
+
+
+def _is_new_with_a_plain_seed(job: Job) -> bool:
+    """Then it would pass any check that another seed of its setting has passed."""
+    seeds = [word for word in job.words if word.startswith("seed=")]
+    return all(re.fullmatch(r"seed=(0|[1-9]\d{0,17})", word) for word in seeds) and not job.run_dir.exists()
+
+
+@contextlib.contextmanager
+def _each_loss_apart(launcher: str) -> Iterator[None]:
+    """Hydra's submitit launcher gives up at the first job that is lost, while the others are still running."""
+    if not launcher.startswith("submitit"):
+        yield
+        return
+    import submitit
+
+    results = submitit.Job.results
+
+    def results_or_loss(job: Any) -> list[Any]:
+        try:
+            return results(job)
+        except Exception as error:
+            loss = Exit(1, f"The scheduler lost job {job.job_id}: {describe(error)}")
+            return [JobReturn(status=JobStatus.COMPLETED, _return_value=loss)]
+
+    with mock.patch.object(submitit.Job, "results", results_or_loss):
+        yield
 
 
 def _exit_of(result: Any) -> Exit:

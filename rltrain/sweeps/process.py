@@ -51,7 +51,7 @@ class Task:
             print(f"Starting {self._name(job)}", flush=True)
             ending = self._run(job, signals)
         if "SUBMITIT_EXECUTOR" in os.environ and ending.stopped:
-            self._hand_over_to_submitit(signals.received)
+            self._hand_over_to_submitit(signals.all_received)
         elif signals.received:
             self.stop_file.write_text(str(signals.received))
         print(
@@ -61,7 +61,7 @@ class Task:
         return ending
 
     def _run(self, job: Job, signals: Signals) -> Exit:
-        command = [sys.executable, "-m", "rltrain.cli.child", *self.options, *job.command]
+        command = [sys.executable, "-P", "-m", "rltrain.cli.child", *self.options, *job.command]
         output = subprocess.DEVNULL if self.parallel else None  # train.log has it all.
         # Threads that spin while they wait would starve the other jobs.
         variables = {"OMP_WAIT_POLICY": "passive", **os.environ} if self.parallel else None
@@ -85,15 +85,16 @@ class Task:
             errors.seek(0)
             text = errors.read().decode(errors="replace").strip()
         if status < 0:  # Before its handlers were in place, a signal to stop kills it outright.
-            return Exit(128 - status) if told else Exit(1, f"It was killed by {signal.Signals(-status).name}.")
+            killed = f"It was killed by {signal.Signals(-status).name}. See its train.log."
+            return Exit(128 - status) if told else Exit(1, killed)
         return Exit(status, text.rpartition("\nError: ")[2].removeprefix("Error: ")[-2000:] if status else "")
 
     def _name(self, job: Job) -> Path:
         return job.run_dir.relative_to(self.stop_file.parent)
 
-    def _hand_over_to_submitit(self, received: int | None) -> None:
+    def _hand_over_to_submitit(self, received: set[int]) -> None:
         """The job has its snapshot. submitit's own handler of SIGUSR2 now requeues it and exits."""
-        if received == signal.SIGUSR2:
+        if signal.SIGUSR2 in received:
             signal.raise_signal(signal.SIGUSR2)
         elif not self.stop_file.exists():
             time.sleep(PREEMPTION_SECONDS)

@@ -45,7 +45,7 @@ def resume_sweep(directory: Path, words: Sequence[str]) -> None:
     composer, earlier = stored.read(directory)
     new = {word.partition("=")[0]: word for word in words if not word.startswith("resume=")}
     earlier = [word for word in earlier if word.partition("=")[0] not in new]
-    if new.pop("trust_code", "").lower() != "trust_code=true":
+    if new.get("trust_code", "").lower() != "trust_code=true":
         trust.require(stored.foreign_code(composer, SweepLine.parse(earlier)), directory)
     run_sweep(composer, [*earlier, *new.values(), f"hydra.sweep.dir={directory}"])
 

@@ -7,8 +7,10 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import optuna
+from annotated_types import Le
 from hydra.core.override_parser.types import IntervalSweep, RangeSweep
 from optuna import distributions
 from optuna.trial import TrialState
@@ -28,9 +30,11 @@ from rltrain.jobs.messages import program
 from rltrain.ranges import Count, PositiveInt
 from rltrain.reports.tables import print_table, write_csv
 from rltrain.runs import RunDirectory
-from rltrain.sweeps.grid import SweepLine
+from rltrain.sweeps.grid import MOST_JOBS, SweepLine, directory_name
 from rltrain.sweeps.launching import Launcher
 from rltrain.sweeps.results import final_returns
+from rltrain.sweeps.stored import grants_trust
+from rltrain.system.links import detach, refuse_links
 
 logger = logging.getLogger(__name__)
 
@@ -43,8 +47,8 @@ STUDY_NAME = "rltrain"
 class Tuning:
     n_trials: PositiveInt
     n_jobs: PositiveInt
-    seeds: PositiveInt
-    confirm_seeds: PositiveInt
+    seeds: Annotated[PositiveInt, Le(MOST_JOBS)]
+    confirm_seeds: Annotated[PositiveInt, Le(MOST_JOBS)]
     prune_after: Count
     sampler_seed: Count
 
@@ -65,6 +69,9 @@ class Search:
         if self._space.keys() & {"env", "env.id"}:
             raise UsageError("Returns of different envs cannot be compared. Tune on one env at a time.")
         self._check_extremes()
+        refuse_links(directory.glob("study.db*"))
+        for path in list(directory.glob("study.db*")):
+            detach(path)
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._storage = optuna.storages.RDBStorage(
             URL.create("sqlite", database=str(directory / "study.db")).render_as_string()
@@ -103,14 +110,16 @@ class Search:
             pruner=optuna.pruners.MedianPruner(prune_after) if prune_after else optuna.pruners.NopPruner(),
             load_if_exists=True,
         )
-        definition = json.dumps(
-            [sorted(self._fixed), self._seeds, {key: repr(d) for key, d in sorted(self._space.items())}]
-        )
-        if study.user_attrs.get("definition", definition) != definition:
+        ranges = {key: repr(distribution) for key, distribution in sorted(self._space.items())}
+        definition = [[word for word in sorted(self._fixed) if not grants_trust(word)], self._seeds, ranges]
+        fixed, *rest = json.loads(study.user_attrs.get("definition") or json.dumps(definition))
+        # A trial's values become the words of a command, so they must be ones that this search could have drawn.
+        drawn = all(self._space.get(key) == d for trial in study.trials for key, d in trial.distributions.items())
+        if [[word for word in fixed if not grants_trust(word)], *rest] != definition or not drawn:
             raise UsageError(
                 f"{self._directory} holds a study of other settings or ranges. Choose another hydra.sweep.dir."
             )
-        study.set_user_attr("definition", definition)
+        study.set_user_attr("definition", json.dumps(definition))
         return study
 
     def _run_trials(self, study: optuna.Study, trials: list[optuna.Trial]) -> None:
@@ -190,9 +199,10 @@ class Search:
 
     def _jobs(self, params: dict[str, object], folder: str, seeds: Sequence[str], budget: Sequence[str]) -> list[Job]:
         setting = _words(params)
-        return [
-            Job((*self._fixed, *setting, *budget, seed), setting, self._directory / folder / seed) for seed in seeds
-        ]
+        return [Job((*self._fixed, *setting, *budget, seed), setting, self._run_dir(folder, seed)) for seed in seeds]
+
+    def _run_dir(self, folder: str, seed: str) -> Path:
+        return self._directory / folder / directory_name([seed])
 
     def _budget(self, params: dict[str, object], folder: str, seeds: Sequence[str]) -> tuple[int | None, int | None]:
         """The steps of a whole trial, and the length of its schedules. Runs that have begun keep theirs."""
@@ -206,7 +216,7 @@ class Search:
 
     def _stored_config(self, folder: str, seeds: Sequence[str]) -> Config | None:
         """That of the first of these runs that has begun."""
-        paths = [RunDirectory(self._directory / folder / seed).config for seed in seeds]
+        paths = [RunDirectory(self._run_dir(folder, seed)).config for seed in seeds]
         return next((stored.read(path).config for path in paths if path.exists()), None)
 
     def _config(self, words: Sequence[str]) -> Config:
@@ -233,7 +243,7 @@ def _budget_words(budget: Sequence[int | None], share: float = 1.0) -> list[str]
     if not total_steps:
         return []
     steps = max(round(total_steps * share), 1)
-    return [f"trainer.total_steps={steps}", f"trainer.schedule_steps={schedule_steps or total_steps}"]
+    return [f"trainer.total_steps={steps}", f"trainer.schedule_steps={int(schedule_steps or total_steps)}"]
 
 
 def _suggest(trial: optuna.Trial, key: str, space: distributions.BaseDistribution) -> None:
@@ -254,8 +264,9 @@ def _distribution(line: SweepLine, key: str, composer: Composer) -> distribution
             kind = distributions.IntDistribution if whole else distributions.FloatDistribution
             return kind(sweep.start, sweep.end, log="log" in sweep.tags)  # type: ignore[arg-type]
         if isinstance(sweep, RangeSweep) and all(isinstance(x, int) for x in (sweep.start, sweep.stop, sweep.step)):
-            values = list(sweep.range())
-            return distributions.IntDistribution(min(values), max(values), step=abs(sweep.step))  # type: ignore[arg-type]
+            values = range(sweep.start, sweep.stop, sweep.step)  # type: ignore[arg-type]
+            low, high = sorted([*values[:1], *values[-1:]])
+            return distributions.IntDistribution(low, high, step=abs(sweep.step))  # type: ignore[arg-type]
     except ValueError as error:
         raise UsageError(f"{line.swept[key].input_line} is not a range that can be searched: {error}") from error
     return distributions.CategoricalDistribution([word.partition("=")[2] for word in line.choices(key, composer)])

@@ -1,4 +1,4 @@
-"""Refusing a buffer that the machine cannot hold."""
+"""Refusing what the machine cannot hold."""
 
 import contextlib
 import os
@@ -17,8 +17,13 @@ class TooLarge(UsageError):
 
 
 def ram_limit() -> int:
-    """The machine's memory in bytes, or the least limit of the container or cluster job that this process is in."""
+    """The machine's memory in bytes, or the least limit on this process, its container or its cluster job."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else sys.maxsize]
+    if sys.platform != "win32":
+        import resource
+
+        caps = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+        limits += [cap for cap in caps if cap != resource.RLIM_INFINITY]
     for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []:
         _, controllers, group = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
@@ -31,13 +36,19 @@ def ram_limit() -> int:
     return min(limits)
 
 
-def require_ram(bytes_per_step: int, steps: int, key: str, lanes: int = 1) -> None:
-    """`key` is the setting that gave `steps`, for each of `lanes`."""
-    needed = bytes_per_step * steps * lanes
+def require_ram(bytes_each: int, count: int, key: str, lanes: int = 1) -> None:
+    """`key` is the setting that gave `count`, for each of `lanes`."""
+    fitting = int(USABLE * ram_limit() / bytes_each / lanes)
+    if fitting:
+        require_bytes(bytes_each * count * lanes, f"{key}={count}", f"Set {key} below {fitting}.")
+    else:
+        require_bytes(bytes_each * lanes, f"Even {key}=1", "Make the observations or the network smaller.")
+
+
+def require_bytes(needed: int, subject: str, fix: str) -> None:
     limit = ram_limit()
     if needed > USABLE * limit:
-        fitting = int(USABLE * limit / bytes_per_step / lanes)
         raise TooLarge(
-            f"{key}={steps} needs about {needed / 1e9:.1f} GB, but this process may use {limit / 1e9:.1f} GB of "
-            f"memory. Set {key} below {fitting}."
+            f"{subject} needs about {needed / 1e9:.1f} GB, but this process may use {limit / 1e9:.1f} GB of "
+            f"memory. {fix}"
         )

@@ -5,6 +5,7 @@ that trains needs no `if __name__ == "__main__"`.
 """
 
 import contextlib
+import faulthandler
 import multiprocessing
 import os
 import pickle
@@ -17,6 +18,7 @@ from typing import Any
 
 import cloudpickle
 
+from rltrain.system.imports import release_own_children, safe_children
 from rltrain.system.signals import SIGNALS
 
 GRACE_SECONDS = 3.0  # For a worker to close its object, once it has been dismissed or orphaned.
@@ -40,8 +42,10 @@ class Worker:
         recipe = cloudpickle.dumps((make, arguments))
         self.pipe, their_pipe = context.Pipe()
         their_lifeline, self._lifeline = context.Pipe(duplex=False)
-        self.process = context.Process(target=_serve, args=(their_pipe, their_lifeline, recipe), daemon=False)
-        with their_pipe, their_lifeline, _signals_held(), _allowed_children():
+        self._last_words, their_last_words = context.Pipe(duplex=False)
+        theirs = (their_pipe, their_lifeline, their_last_words)
+        self.process = context.Process(target=_serve, args=(*theirs, recipe), daemon=False)
+        with their_pipe, their_lifeline, their_last_words, safe_children(), _signals_held(), _allowed_children():
             self.process.start()
 
     def send(self, method: str, *arguments: Any) -> None:
@@ -55,7 +59,19 @@ class Worker:
             self.process.join()
             status = self.process.exitcode
             fate = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"died with status {status}"
-            raise WorkerDied(fate) from error
+            death = WorkerDied(fate)
+            if POSIX and self._last_words.poll() and (text := os.read(self._last_words.fileno(), 1 << 16)):
+                death.add_note(text.decode(errors="replace"))
+            raise death from error
+
+    def kill(self) -> None:
+        """With whatever it has started. On Windows any signal ends a process."""
+        if POSIX:
+            with contextlib.suppress(ProcessLookupError):  # It may not lead a group yet.
+                os.killpg(self.process.pid, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.process.pid, signal.SIGKILL if POSIX else signal.SIGTERM)
+        self.process.join()
 
     def close(self) -> None:
         Worker.close_all([self])
@@ -68,9 +84,9 @@ class Worker:
             worker._lifeline.close()
         for worker in workers:
             worker.process.join(2 * GRACE_SECONDS)
-            if worker.process.is_alive():  # It is stuck in native code. On Windows any signal ends a process.
-                os.kill(worker.process.pid, signal.SIGKILL if POSIX else signal.SIGTERM)
-                worker.process.join()
+            if worker.process.is_alive():  # It is stuck in native code.
+                worker.kill()
+            worker._last_words.close()
 
 
 @contextlib.contextmanager
@@ -105,7 +121,9 @@ def _allowed_children() -> Iterator[None]:
         process.daemon = was_daemon
 
 
-def _serve(pipe: Connection, lifeline: Connection, recipe: bytes) -> None:
+def _serve(pipe: Connection, lifeline: Connection, last_words: Connection, recipe: bytes) -> None:
+    release_own_children()
+    faulthandler.enable(last_words.fileno() if POSIX else 2)
     # A scheduler signals every process of a job, but workers must last until the trainer has its snapshot.
     for number in SIGNALS:
         signal.signal(number, lambda *_: None)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rltrain.agents import Agent
-from rltrain.errors import UsageError
+from rltrain.errors import UsageError, describe_with_place
 from rltrain.types import Clock, State, Stateful, Step
 
 HOOKS = ("on_start", "on_step", "on_update", "on_evaluation", "on_end")
@@ -22,6 +22,7 @@ class Run:
     run_dir: Path = Path()
     status: str = "running"
     step: Step | None = None  # The latest step of every env.
+    infos: Sequence[dict[str, Any] | None] = ()  # The `info` that each env gave with that step.
     metrics: dict[str, float] = field(default_factory=dict)  # The latest value of each training metric.
     returns: list[float] = field(default_factory=list)  # Those of the latest evaluation.
     stopping: bool = False
@@ -88,5 +89,11 @@ class Callbacks:
         states = [saved for _, saved in state["states"]]
         for callback in self._stateful:
             if (name := type(callback).__name__) in names:
-                callback.load_state_dict(states.pop(names.index(name)))
+                try:
+                    callback.load_state_dict(states.pop(names.index(name)))
+                except Exception as error:
+                    raise UsageError(
+                        f"The callback {name} could not load its saved state ({describe_with_place(error)}). "
+                        "Mend its load_state_dict, or resume with trainer.callbacks=[]."
+                    ) from error
                 names.remove(name)

@@ -1,11 +1,12 @@
 """Where the loop's steps come from. A collector lets the agent act in a batch of envs, and keeps its memory."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rltrain.agents import Agent
-from rltrain.envs import EnvBatch, Finished
+from rltrain.envs import EnvBatch, EpisodesLost, Finished
 from rltrain.kernels import Backend
 from rltrain.training.laps import Laps
 from rltrain.types import Array, Clock, Observation, State, Step
@@ -14,8 +15,9 @@ from rltrain.types import Array, Clock, Observation, State, Step
 class Collected(NamedTuple):
     step: Step
     episodes: list[Finished]
+    infos: Sequence[dict[str, Any] | None]
+    cut: Sequence[int] = ()  # The rows whose earlier episodes were abandoned midway.
     first_lane: int = 0  # The buffer lane of the step's first env.
-    after_gap: bool = False  # These envs' earlier episodes were abandoned midway.
 
 
 class CollectorLost(Exception):
@@ -39,6 +41,14 @@ class Collector:
         """One step of `count` envs, or None after waiting a while in vain."""
         raise NotImplementedError
 
+    def release(self) -> None:
+        """Close the envs until the next step, for a simulator that an evaluation needs to itself."""
+
+    @property
+    def errors(self) -> int:
+        """The failures of envs that have been skipped."""
+        return 0
+
     def metrics(self) -> dict[str, float]:
         return {}
 
@@ -59,34 +69,71 @@ class LocalCollector(Collector):
         self._envs = envs
         self._agent = agent
         self._obs = envs.spaces.blank(envs.count, agent.policy.memory_size)
+        self._chosen: tuple[Array, Array | None] | None = None  # The actions and memory of a step that is not over.
+        self._cut: list[int] = []
+        self._released: State | None = None
 
     def start(self) -> None:
         self._envs.start()
         self._obs = _with_memory(self._envs.obs, self._obs.memory)
 
     def collect(self, clock: Clock) -> Collected:
-        obs = self._obs
+        if self._released is not None:
+            self._envs.open()
+            self._cut = self.load_state_dict(self._released)
+            self._released = None
         self.laps.book("other")
-        action, memory = self._agent.act(obs, clock)
+        action, memory = self._chosen = self._chosen or self._act(clock)
         self.laps.book("acting")
-        if action.dtype.kind == "f" and np.count_nonzero(np.isfinite(action)) != action.size:
-            raise FloatingPointError("the policy's action is NaN or infinite")
-        reward, terminated, ended, next_obs, finished, _ = self._envs.step(action)
+        while True:
+            try:
+                reward, terminated, ended, next_obs, finished, _, infos = self._envs.step(action)
+                break
+            except EpisodesLost as lost:
+                self._choose_again(lost.rows, action, memory, clock)
         self.laps.book("env")
-        step = Step(obs, action, reward, terminated, ended, _with_memory(next_obs, memory))
+        step = Step(self._obs, action, reward, terminated, ended, _with_memory(next_obs, memory))
         self._obs = _with_memory(self._envs.obs, _forget(memory, ended)) if finished else step.next_obs
-        return Collected(step, finished)
+        self._chosen = None
+        collected = Collected(step, finished, infos, self._cut)
+        self._cut = []
+        return collected
+
+    def release(self) -> None:
+        self._released = self.state_dict()
+        self._envs.close()
+
+    @property
+    def errors(self) -> int:
+        return self._envs.errors
 
     def close(self) -> None:
         self._envs.close()
 
     def state_dict(self) -> State:
-        return self._envs.state_dict() | {"memory": self._obs.memory}
+        own = {"memory": self._obs.memory, "chosen": self._chosen, "cut": self._cut}
+        return self._released or self._envs.state_dict() | own
 
     def load_state_dict(self, state: State) -> list[int]:
         cut = self._envs.load_state_dict(state)
         self._obs = _with_memory(self._envs.obs, _forget(state["memory"], cut))
-        return cut
+        self._chosen = None if cut else state.get("chosen")
+        return [*cut, *state.get("cut", ())]
+
+    def _act(self, clock: Clock) -> tuple[Array, Array | None]:
+        action, memory = self._agent.act(self._obs, clock)
+        if action.dtype.kind == "f" and np.count_nonzero(np.isfinite(action)) != action.size:
+            raise FloatingPointError("the policy's action is NaN or infinite")
+        return action, memory
+
+    def _choose_again(self, rows: list[int], action: Array, memory: Array | None, clock: Clock) -> None:
+        """In place, for rows that have begun new episodes."""
+        self._cut += rows
+        self._obs = _with_memory(self._envs.obs, _forget(self._obs.memory, rows))
+        new_action, new_memory = self._act(clock)
+        action[rows] = new_action[rows]
+        if memory is not None and new_memory is not None:
+            memory[rows] = new_memory[rows]
 
 
 def _with_memory(obs: Observation[Array], memory: Array | None) -> Observation[Array]:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rltrain import seeds
+from rltrain import generators, seeds
 from rltrain.agents import Policy
-from rltrain.envs import EnvFactory, Episodes, make_batch, video
+from rltrain.envs import EnvFactory, Episodes, EpisodesLost, make_batch, video
 from rltrain.spaces import Spaces
 from rltrain.types import Array
 
@@ -36,6 +36,8 @@ class Evaluator:
     max_steps: int  # For an env with no time limit.
     epsilon: float
     stream: seeds.Stream = seeds.Stream.EVALUATION_EPISODES
+    frame_rate: float | None = None  # Set if each evaluation is to be filmed.
+    alone: bool = False  # No other copy of the env may be open meanwhile.
     warned: bool = False
 
     def __call__(
@@ -45,7 +47,7 @@ class Evaluator:
         show: Callable[[Array], None] | None = None,
     ) -> Played | None:
         """With no policy, the actions are random. Gives None if `abandon` came true first."""
-        count = min(self.envs, self.episodes)
+        count = 1 if self.alone else min(self.envs, self.episodes)
         cap = self.max_steps if self.spaces.time_limit is None else None
         episodes = Episodes(self.seed, self.stream, total=self.episodes, max_steps=cap, film=show is not None)
         rng = np.random.default_rng(seeds.sequence(self.seed, seeds.Stream.EVALUATION_ACTIONS))
@@ -54,7 +56,10 @@ class Evaluator:
         actions = self.spaces.actions
         lowest = np.full(1 + actions.dimensions, np.inf)  # The reward, and then each element of the action.
         highest = -lowest
-        with closing(make_batch(self.factory, count, episodes, self.spaces)) as envs:
+        with (
+            generators.seeded(seeds.integer(self.seed, self.stream)),
+            closing(make_batch(self.factory, count, episodes, self.spaces)) as envs,
+        ):
             envs.start()
             while len(lanes := envs.playing):
                 if abandon():
@@ -63,7 +68,12 @@ class Evaluator:
                 action, next_memory = (
                     policy.greedy(obs) if policy is not None else (actions.sample(rng, len(lanes), obs.mask), None)
                 )
-                stepped = envs.step(actions.mix(action, self.epsilon, rng, obs.mask))
+                try:
+                    stepped = envs.step(actions.mix(action, self.epsilon, rng, obs.mask))
+                except EpisodesLost as lost:
+                    if memory is not None:
+                        memory[lanes[lost.rows]] = 0
+                    continue
                 seen = np.column_stack([stepped.reward, action])
                 lowest = np.minimum(lowest, seen.min(0))
                 highest = np.maximum(highest, seen.max(0))

@@ -1,27 +1,28 @@
 """What a run records about itself: metrics, histograms, evaluations and findings. None of it changes training."""
 
+import logging
 from collections.abc import Callable
 
 from rltrain.agents import Agent
 from rltrain.buffers import Buffer
-from rltrain.envs import video
+from rltrain.envs import EnvFailure, video
 from rltrain.runs import Recorder
+from rltrain.runs.console import ONCE
 from rltrain.training import diagnosis
 from rltrain.training.collector import Collector
 from rltrain.training.evaluation import Evaluator, Played
 from rltrain.types import Clock
 
+logger = logging.getLogger(__name__)
+
 
 class Monitor:
-    def __init__(
-        self, agent: Agent, buffer: Buffer, collector: Collector, evaluator: Evaluator, clock: Clock, film: bool
-    ) -> None:
+    def __init__(self, agent: Agent, buffer: Buffer, collector: Collector, evaluator: Evaluator, clock: Clock) -> None:
         self.agent = agent
         self.buffer = buffer
         self.collector = collector
         self.evaluator = evaluator
         self.clock = clock
-        self._frame_rate = video.frame_rate(evaluator.factory) if film else None
         self._greedy: Played | None = None
         self._random: Played | None = None
         self._said: set[str] = set()
@@ -36,6 +37,8 @@ class Monitor:
         values = metrics | self.agent.scheduled(clock) | self.buffer.scheduled(clock)
         values |= {"buffer_size": len(self.buffer), "updates": clock.updates}
         scalars = {f"train/{name}": value for name, value in values.items()} | self.collector.metrics()
+        if self.collector.errors:
+            scalars["env/errors"] = self.collector.errors
         if clock.steps > steps:
             scalars["time/steps_per_second"] = (clock.steps - steps) / (train_seconds - seconds)
             scalars |= self.collector.laps.shares()
@@ -48,12 +51,14 @@ class Monitor:
 
     def evaluate(self, train_seconds: float, abandon: Callable[[], object]) -> list[float] | None:
         """Each episode's return, or None if it was abandoned."""
+        if self.evaluator.alone:
+            self.collector.release()
         with self.agent.evaluating():
             self._greedy = self.evaluator(self.agent.policy, abandon=abandon)
             if self._greedy is None:
                 return None
-            if self._frame_rate:
-                gif = video.Gif(self._frame_rate)
+            if self.evaluator.frame_rate:
+                gif = video.Gif(self.evaluator.frame_rate)
                 self.evaluator.film(self.agent.policy, gif.add)
                 self.recorder.video(gif.encode(), self.clock.steps)
         self.recorder.evaluation(self.clock, train_seconds, self._greedy.returns, self.agent.weights)
@@ -63,7 +68,10 @@ class Monitor:
         """After an evaluation. A finding is told once during the run, and again at its end if it still holds."""
         if self._greedy is None or self.clock.steps < diagnosis.LEAST_STEPS:
             return
-        self._random = self._random or self.evaluator(None, abandon=abandon)
+        try:
+            self._random = self._random or self.evaluator(None, abandon=abandon)
+        except EnvFailure as error:
+            logger.warning("Under random actions, %s. So the run cannot check that it learns.", error, extra=ONCE)
         if self._random is None:
             return
         with self.agent.evaluating():

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal
 
-from annotated_types import Ge
+from annotated_types import Ge, Le
 
 from rltrain.errors import UsageError
-from rltrain.marks import Budget, Fixed, split_marks
-from rltrain.ranges import Count, Finite, Positive, PositiveInt
+from rltrain.marks import Budget, Fixed, Scores, split_marks
+from rltrain.ranges import MOST_EPISODES, Count, Finite, Positive, PositiveInt
 from rltrain.types import Clock
 
 
@@ -22,18 +22,18 @@ class Settings:
     update_every: PositiveInt
     updates_per_round: PositiveInt
     eval_every: Count
-    eval_episodes: Count
+    eval_episodes: Annotated[Count, Le(MOST_EPISODES)]
     eval_envs: PositiveInt
-    eval_max_steps: PositiveInt
+    eval_max_steps: Annotated[PositiveInt, Scores]
     eval_video: bool
     snapshot_every: Count
     keep_snapshots: PositiveInt
     snapshot_buffer: bool
     log_every: Count
     histogram_every: Count
-    threads: PositiveInt | Literal["auto"]
+    threads: Annotated[PositiveInt, Le(1024)] | Literal["auto"]
     callbacks: list[Any]
-    actors: Annotated[Count, Fixed]
+    actors: Annotated[Count, Le(10_000), Fixed]
     actor_backend: Literal["process", "ray"]
     ray_address: str | None
     actor_batch_steps: PositiveInt

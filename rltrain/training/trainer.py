@@ -5,10 +5,12 @@ import math
 import time
 
 import numpy as np
-import torch
 
+from rltrain import generators
 from rltrain.agents import Agent
 from rltrain.buffers import Buffer
+from rltrain.envs import EnvFailure
+from rltrain.errors import UsageError
 from rltrain.runs import Recorder
 from rltrain.system.signals import Signals
 from rltrain.training.callbacks import Callbacks, Run
@@ -36,14 +38,17 @@ class Trainer:
         self.callbacks = Callbacks(settings.callbacks)
         self.clock = Clock(warmup_steps=settings.warmup_steps, schedule_steps=settings.schedule_steps or 1)
         self.view = Run(agent, self.clock)
-        self.monitor = Monitor(agent, buffer, collector, evaluator, self.clock, film=settings.eval_video)
+        self.monitor = Monitor(agent, buffer, collector, evaluator, self.clock)
         self.reason: str | None = None  # Why the run is over, once it is.
         self._chores = {"log": self._log, "histogram": self._histograms, "eval": self._evaluate, "snapshot": self.save}
         self._done_at = dict.fromkeys(self._chores, 0)
         self._refill_from = 0  # The step at which the buffer was last empty.
         self._evaluation: float | None = None
         self._seconds = self._chore_seconds = 0.0
+        self._owed = 0  # The updates that the latest step has earned, and that have not been made yet.
+        self._sound = True  # False while a failure would leave the agent or the buffer half changed.
         self._collecting = False
+        self._chore: str | None = None
 
     @property
     def train_seconds(self) -> float:
@@ -55,6 +60,13 @@ class Trainer:
         """The number of the step being taken, or else of the latest."""
         return self.clock.steps + self.collector.count * self._collecting
 
+    @property
+    def doing(self) -> str:
+        if self._collecting:
+            return f"the env to finish step {self.present_step:,}"
+        chores = {"eval": "the evaluation's envs to finish a step", "snapshot": "the snapshot to be written"}
+        return chores.get(self._chore or "", "the update or a callback to finish")
+
     def run(self, recorder: Recorder, signals: Signals) -> None:
         """Until a budget, a callback or a signal ends it. `reason` stays None after a signal."""
         self.recorder = recorder
@@ -64,21 +76,12 @@ class Trainer:
         self.view._write = recorder.scalars
         self._origin = time.perf_counter() - self._seconds
         self.monitor.start(recorder, self.train_seconds)
-        next_chore = 0.0
-        next_refresh = 0.0
-        self.callbacks.call("on_start", self.view)
-        self.collector.laps.skip()
-        while not signals.received and not self._ending():
-            if self.clock.steps >= next_chore:
-                next_chore = self._do_chores()
-                continue
-            if self._collect():
-                self._learn()
-            self._seconds = time.perf_counter() - self._origin
-            if self._seconds >= next_refresh:
-                next_refresh = self._seconds + REFRESH_SECONDS
-                recorder.progress(self.clock, self.settings.fraction_spent(self.clock, self._seconds))
-        self._finish()
+        try:
+            self._loop()
+            self._finish()
+        except (Exception, SystemExit) as error:
+            self._save_if_sound(error)
+            raise
 
     def end(self, recorder: Recorder, status: str, reason: str) -> None:
         """Tell the callbacks, once, and close the records."""
@@ -88,40 +91,62 @@ class Trainer:
             if not told:
                 self.callbacks.call("on_end", self.view)
         finally:
+            recorder.summary["env_errors"] = self.collector.errors
             recorder.close(self.clock, self.train_seconds, status, reason)
 
-    def _collect(self) -> bool:
+    def _loop(self) -> None:
+        next_chore = 0.0
+        next_refresh = 0.0
+        self.callbacks.call("on_start", self.view)
+        self.collector.laps.skip()
+        self._learn()
+        while not self.signals.received and not self._ending():
+            if self.clock.steps >= next_chore:
+                next_chore = self._do_chores()
+                continue
+            self._collect()
+            self._learn()
+            self._seconds = time.perf_counter() - self._origin
+            if self._seconds >= next_refresh:
+                next_refresh = self._seconds + REFRESH_SECONDS
+                self.recorder.progress(self.clock, self.settings.fraction_spent(self.clock, self._seconds))
+
+    def _collect(self) -> None:
         clock = self.clock
         count = self.collector.count
         self._collecting = True
+        self._sound = False
         try:
             collected = self.collector.collect(clock)
-        except CollectorLost:
-            self.save()
+        except (EnvFailure, CollectorLost, UsageError):
+            self._sound = True
             raise
         self._collecting = False
         if collected is None:
-            return False
-        step, episodes, first_lane, after_gap = collected
-        for lane in range(first_lane, first_lane + count) if after_gap else ():
-            self.buffer.cut_episode(lane)
+            self._sound = True
+            return
+        step, episodes, infos, cut, first_lane = collected
+        for row in cut:
+            self.buffer.cut_episode(first_lane + row)
         self.buffer.add(self.agent.observe(step, clock), first_lane)
         for episode in episodes:  # Envs' steps are numbered in order, so no two episodes share one.
             self.recorder.episode(Episode(clock.steps + episode.row + 1, episode.total_reward, episode.length))
         clock.steps += count
         clock.episodes += len(episodes)
+        since_warmup = clock.steps - self._refill_from - self.settings.warmup_steps
+        self._owed = self.settings.updates_due(since_warmup - count, since_warmup)
+        self._sound = True
         self.view.step = step
+        self.view.infos = infos
         self.callbacks.call("on_step", self.view)
-        return True
 
     def _learn(self) -> None:
         clock = self.clock
-        settings = self.settings
         laps = self.collector.laps
-        since_warmup = clock.steps - self._refill_from - settings.warmup_steps
-        for _ in range(settings.updates_due(since_warmup - self.collector.count, since_warmup)):
-            if not self.buffer.ready or clock.updates == settings.max_updates or self.view.stopping:
-                return
+        while (
+            self._owed and self.buffer.ready and clock.updates != self.settings.max_updates and not self.view.stopping
+        ):
+            self._sound = False
             laps.book("other")
             batch = self.buffer.sample(clock)
             laps.book("sampling")
@@ -134,8 +159,19 @@ class Trainer:
                 self.buffer.report(errors)
                 laps.book("sampling")
             clock.updates += 1
+            self._owed -= 1
+            self._sound = True
             self.view.metrics.update(metrics)
             self.callbacks.call("on_update", self.view)
+        self._owed = 0
+
+    def _save_if_sound(self, error: BaseException) -> None:
+        self.reason = None
+        if self._sound and self.clock.steps and not (self._chore == "snapshot" and isinstance(error, OSError)):
+            try:
+                self.save()
+            except Exception:
+                logger.debug("No snapshot could be taken after the failure:", exc_info=True)
 
     def _ending(self) -> str | None:
         return "a callback" if self.view.stopping else self.settings.spent(self.clock, self._seconds, self._evaluation)
@@ -171,31 +207,42 @@ class Trainer:
         self._done_at["histogram"] = self.clock.steps
 
     def _evaluate(self) -> None:
-        if self.settings.eval_episodes:
-            returns = self.monitor.evaluate(self.train_seconds, abandon=lambda: self.signals.received)
-            self._count_chore_time()
-            if returns is None:
-                return
-            self.view.returns = returns
-            self._evaluation = float(np.mean(returns))
-            self.callbacks.call("on_evaluation", self.view)
-            halfway = (self.settings.fraction_spent(self.clock, self._seconds) or 0) >= 0.5
-            if (halfway or self.clock.steps >= PATIENCE_STEPS) and not self._ending():
-                self._diagnose(final=False)
+        if not self.settings.eval_episodes:
+            self._done_at["eval"] = self.clock.steps
+            return
+        self._chore = "eval"
+        returns = self.monitor.evaluate(self.train_seconds, abandon=lambda: self.signals.received)
+        self._count_chore_time()
+        if returns is None:
+            return
         self._done_at["eval"] = self.clock.steps
+        self.view.returns = returns
+        self._evaluation = float(np.mean(returns))
+        self.callbacks.call("on_evaluation", self.view)
+        halfway = (self.settings.fraction_spent(self.clock, self._seconds) or 0) >= 0.5
+        if (halfway or self.clock.steps >= PATIENCE_STEPS) and not self._ending():
+            self._diagnose(final=False)
 
     def _diagnose(self, final: bool) -> None:
+        self._chore = "eval"
         out_of_budget = final and self.settings.fraction_spent(self.clock, self._seconds) == 1
         self.monitor.diagnose(lambda: self.signals.received, final, out_of_budget)
         self._count_chore_time()
 
     def save(self) -> None:
+        self._chore = "snapshot"
         self._done_at["snapshot"] = self.clock.steps
         buffer = self.buffer.state_dict() if self.settings.snapshot_buffer else None
         self.recorder.snapshot(self.clock, self.train_seconds, self.agent.state_dict(), self.state_dict(), buffer)
         self._count_chore_time()
 
+    def forget_evaluations(self) -> None:
+        """For when the next ones will measure something else."""
+        self._evaluation = None
+        self.view.returns = []
+
     def _count_chore_time(self) -> None:
+        self._chore = None
         now = time.perf_counter() - self._origin
         self._chore_seconds += now - self._seconds
         self._seconds = now
@@ -215,7 +262,8 @@ class Trainer:
             "returns": self.view.returns,
             "collector": self.collector.state_dict(),
             "callbacks": self.callbacks.state_dict(),
-            "torch_rng": torch.get_rng_state().numpy(),  # Only a user's network draws on it, as for dropout.
+            "owed": self._owed,
+            "generators": generators.state_dict(),
         }
 
     def load_state_dict(self, state: State, buffer: State | None) -> None:
@@ -229,7 +277,7 @@ class Trainer:
         self.view.returns = state["returns"]
         self.view.stopping = state["stopping"]
         self.callbacks.load_state_dict(state["callbacks"])
-        torch.set_rng_state(torch.tensor(state["torch_rng"]))
+        self._owed = state.get("owed", 0)
         if buffer is not None:
             self.buffer.load_state_dict(buffer)
         else:
@@ -241,3 +289,4 @@ class Trainer:
             )
         for lane in self.collector.load_state_dict(state["collector"]):
             self.buffer.cut_episode(lane)
+        generators.load_state_dict(state.get("generators") or {"torch": state["torch_rng"]})

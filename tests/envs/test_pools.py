@@ -24,7 +24,7 @@ def test_a_batch_gives_the_true_last_observation_and_then_the_next_episode(subpr
         assert step.next_obs.leaves[0].argmax(1).tolist() == [2, 2]
         assert envs.obs.leaves[0].argmax(1).tolist() == [2, 0]
         assert (step.reward.tolist(), step.ended.tolist()) == ([0, 0.5], [False, True])
-        assert step.finished == [(1, 0, 0.5, 2, False)]
+        assert step.finished == [(1, 0, 0.5, 2, False, {})]
 
 
 @pytest.mark.parametrize("lanes", [1, 2, 5])

@@ -11,25 +11,15 @@ from tests.helpers import (
     ROOT,
     SIGNAL_AT,
     assert_same_run,
+    check_exact,
     compose,
-    events,
     general,
     interrupt,
     kind_of,
+    quirk,
     table,
     tiny,
 )
-
-
-def check_exact(monkeypatch, words, stops):
-    whole = rltrain.train(*words, SIGNAL_AT)
-    interrupt(monkeypatch, stops[0], *words, SIGNAL_AT, "run_dir=cut")
-    for step in stops[1:]:
-        interrupt(monkeypatch, step, "resume=cut", "trust_code=true")
-    rltrain.train(*words, SIGNAL_AT, "run_dir=cut")
-    assert_same_run(whole.run_dir, "cut")
-    first, second = events(whole.run_dir), events("cut")
-    assert {tag: first[tag] for tag in first if not tag.startswith(("time/", "config"))}.items() <= second.items()
 
 
 @pytest.mark.parametrize(("box2d", "envs"), [(False, 1), (True, 3)])
@@ -128,7 +118,8 @@ def test_reset_never_repeats_an_action(monkeypatch):
 
 
 def test_sigkill_at_random_moments(tmp_path):
-    words = [*tiny("rainbow", "LunarLander-v3", steps=2400), "trainer.eval_every=600", "trainer.snapshot_every=200"]
+    words = [*quirk("Drawing", "rainbow", 2400, source="numpy"), "env.num_envs=3"]
+    words += ["trainer.eval_every=600", "trainer.snapshot_every=200"]
     assert compose(*words)["buffer"]["capacity"] < 200
     script = [sys.executable, ROOT / "scripts/kill_test.py", "--kills=5", "--seed=1", f"--output={tmp_path}", *words]
     done = subprocess.run(script, capture_output=True, text=True)

@@ -20,7 +20,7 @@ from tests.helpers import SIGNAL_AT, assert_same_run, command, events, snapshots
 WORDS = tiny("rainbow")
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGTERM,SIGTERM"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGTERM,SIGTERM"])
 def test_a_signal_finishes_the_step_and_snapshots(name, monkeypatch):
     monkeypatch.setenv("SIGNAL_AT", f"60:{name}")
     handler = signal.getsignal(signal.SIGINT)
@@ -96,8 +96,9 @@ def test_a_crash_at_any_rename_is_survived(monkeypatch):
         (["env.kwargs.fault=die", "env.subprocess=true"], "step 60: the process of env 0 died with status 7"),
     ],
 )
-def test_a_failure_names_its_cause_and_keeps_the_last_snapshot(words, message):
-    with pytest.raises(TrainingError, match=f"{message}.*snapshot is .*step-000000048"):
+def test_a_failure_names_its_cause_and_keeps_the_last_sound_state(words, message):
+    kept = 48 if "loss" in message else 59  # Diverged weights are not worth keeping.
+    with pytest.raises(TrainingError, match=f"{message}.*snapshot is .*step-0000000{kept}"):
         rltrain.train(
             *tiny(env="tests.tasks:Walk-v0"), "env.kwargs.at=60", "trainer.eval_episodes=0", *words, "run_dir=run"
         )

@@ -13,6 +13,7 @@ from tests.helpers import (
     ROOT,
     SIGNAL_AT,
     assert_same_run,
+    config_of,
     events,
     interrupt,
     same_tensors,
@@ -168,3 +169,28 @@ def test_a_stored_snapshot_of_format_1_resumes(fixture):
     assert "WARNING" not in (result.run_dir / "train.log").read_text()
     env = rltrain.load_env(fixture)
     assert env.action_space.contains(rltrain.load_policy(fixture, best=True).act(env.reset(seed=0)[0]))
+
+
+def test_a_changed_task_starts_best_anew_and_keeps_the_old():
+    rltrain.train(*tiny(env="tests.tasks:Paid-v0"), "env.kwargs.pay=1", "run_dir=run")
+    words = "resume=run", "env.kwargs.pay=0.5", "trainer.total_steps=200", "trainer.stop_at_return=10"
+    found = rltrain.train(*words, trust_code=True).summary
+    assert (found["steps"], found["best_return_mean"]) == (200, 7.5)
+    assert found["changes"] == [{"step": 120, "settings": ["env.kwargs.pay: 1 -> 0.5"]}]
+    for folder, pay, score in [("run/best", 0.5, 7.5), ("run/best-until-step-120", 1, 15)]:
+        assert config_of(folder)["env"]["kwargs"]["pay"] == pay
+        assert json.loads(Path(folder, "manifest.json").read_text())["return_mean"] == score
+
+
+def test_a_callback_that_cannot_load_its_state(monkeypatch):
+    rltrain.train(*tiny(), "trainer.callbacks=[{_target_:tests.tasks.Witness}]", "run_dir=run")
+    monkeypatch.setattr("tests.tasks.Witness.load_state_dict", lambda self, state: state["new"])
+    with pytest.raises(rltrain.UsageError, match=r"Witness could not load its saved state \(KeyError"):
+        rltrain.train("resume=run", "trainer.total_steps=200", trust_code=True)
+
+
+def test_a_fork_that_fails_at_once_names_the_snapshot_that_it_came_from(monkeypatch):
+    rltrain.train(*tiny(), "run_dir=run")
+    monkeypatch.setattr("rltrain.agents.DQN.update", lambda *_: 1 / 0)
+    with pytest.raises(rltrain.TrainingError, match=r"last good snapshot is .*/run/snapshots/step-000000120"):
+        rltrain.train("resume=run", "run_dir=fork", "trainer.total_steps=200")

@@ -1,14 +1,16 @@
 import re
 import subprocess
 import sys
+from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
 
 import rltrain
-from rltrain.kernels import has_compiler, start_backend
+from rltrain.kernels import Kernel, has_compiler, start_backend
 from rltrain.kernels.cpu import aot, cache
 from rltrain.types import Clock
 from tests.helpers import (
@@ -144,6 +146,7 @@ def test_a_damaged_cache_entry_is_rebuilt(monkeypatch, tmp_path):
     assert fetch() == [["b", "a"], ["a"]]
 
 
+@needs_compiler
 def test_the_cache_key_tells_graphs_apart_but_not_values():
     def key(function, size=2, fill=1.0, dtype=torch.float32):
         return aot.cache_key(
@@ -158,3 +161,50 @@ def test_the_cache_key_tells_graphs_apart_but_not_values():
     for untraceable in (lambda a, b: a * b.sum().item(), lambda a, b: nn.functional.dropout(a)):
         with pytest.raises(ValueError, match="the network"):
             key(untraceable)
+
+
+@needs_compiler
+@pytest.mark.parametrize("encoder", ["Pretrained", "Normed", "Attending"])
+def test_compiled_users_encoders_agree_with_eager(encoder):
+    words = [*tiny(), f"network.encoder._target_=tests.encoders.{encoder}", "agent.optimizer.weight_decay=0.1"]
+    assert_close(train_with("compiled", words), train_with("eager", words), rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("flaw", [0.0, 0.01, torch.nan])
+def test_a_program_that_is_wrong_in_one_number_is_not_used(flaw, monkeypatch, capsys):
+    def miscompile(programs, on_build):
+        def run(program):
+            program.run()
+            if hasattr(program.module, "optimizer"):
+                program.module.optimizer.rule.mean[-1] *= 1 + flaw
+
+        return [partial(run, program) for program in programs]
+
+    monkeypatch.setattr(aot, "compile_programs", miscompile)
+    monkeypatch.setenv("CXX", sys.executable)
+    result = rltrain.train(*tiny(), "compile=true")
+    assert result.summary["backend"] == ("eager" if flaw else "compiled")
+    assert capsys.readouterr().out.count("other numbers than plain PyTorch") == bool(flaw)
+    assert_same_run(result.run_dir, rltrain.train(*tiny(), "compile=false").run_dir)
+
+
+@needs_compiler
+@pytest.mark.parametrize("name", ["CXX", "ATEN_CPU_CAPABILITY", "TORCHINDUCTOR_CPP_ENABLE_UNSAFE_MATH_OPT_FLAG"])
+def test_the_cache_key_covers_the_compiler_and_its_flags(name, monkeypatch):
+    before = aot.cache_key(torch.Tensor.neg_, [torch.ones(2)])
+    monkeypatch.setenv(name, sys.executable)
+    assert aot.cache_key(torch.Tensor.neg_, [torch.ones(2)]) != before
+
+
+def test_a_kernel_refuses_another_shape():
+    kernel = Kernel(nn.Linear(1, 1), lambda x: (x + 1,))
+    kernel(np.zeros((2, 3)))
+    for wrong in (np.zeros((1, 3)), np.zeros(3), 0.0):
+        with pytest.raises(ValueError, match=r"shape \(2, 3\)"):
+            kernel(wrong)
+
+
+def test_with_no_place_for_a_cache_a_temporary_one_serves(monkeypatch):
+    monkeypatch.setenv("RLTRAIN_CACHE_DIR", "/dev/null/cache")
+    with cache.entries(["a"], lambda missing: missing["a"].write_text("library")) as (library,):
+        assert library.read_text() == "library"

@@ -2,9 +2,9 @@
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor, nn
 
+from rltrain.jit import jit
 from rltrain.types import Array
 
 LEAST_STD = 2.0**-100  # Less would not survive as a float32.
@@ -44,7 +44,7 @@ class RunningMoments(nn.Module):
         self._table[:] = state.numpy()
 
 
-@njit(cache=True)
+@jit
 def _add(table: Array, rows: Array, first_column: int) -> None:
     count = table[0, first_column:]
     mean = table[1, first_column:]

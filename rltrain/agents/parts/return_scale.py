@@ -2,9 +2,9 @@
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor, nn
 
+from rltrain.jit import jit
 from rltrain.types import Array
 
 REACH = 4.0  # The size of the greatest return so far, once scaled. A support of ±5 leaves it room to grow.
@@ -67,7 +67,7 @@ class ReturnScale(nn.Module):
         self._lanes = state[3:].numpy().copy().reshape(3, len(state) // 3 - 1)
 
 
-@njit(cache=True)
+@jit
 def _add(
     sizes: Array, lanes: Array, reward: Array, terminated: Array, ended: Array, gamma: float, stretch: float
 ) -> None:
@@ -86,7 +86,7 @@ def _add(
         lanes[2, lane] = steps
 
 
-@njit(cache=True)
+@jit
 def _factor(finished: Array, in_progress: Array) -> float:
     greatest = finished[0]
     second = finished[1]

@@ -2,6 +2,8 @@
 
 import hashlib
 import logging
+import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -17,11 +19,15 @@ from torch.nn.utils.stateless import _reparametrize_module
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
+from rltrain.kernels.backends import compiler
 from rltrain.kernels.cpu import cache
 from rltrain.kernels.cpu.playback import Playback
 from rltrain.kernels.kernel import Program, Runner
 
 Function = Callable[..., None]
+
+# Inductor sets its cache directory as it loads, and that changes no code.
+FLAG_VARIABLES = re.compile(r"ATEN_CPU_CAPABILITY|(TORCHINDUCTOR|AOT_INDUCTOR)_(?!CACHE_DIR)\w+")
 
 
 def compile_programs(programs: Sequence[Program], on_build: Callable[[], None]) -> list[Runner]:
@@ -105,23 +111,36 @@ class _GraphFingerprint(TorchDispatchMode):
         return self.numbers.setdefault(value, len(self.numbers)), value.shape, value.stride(), value.dtype
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if torch.Tag.nondeterministic_seeded in op.tags:
-            raise ValueError(f"the network draws random numbers of its own ({op})")
         if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(op.tags) and "index" not in str(op):
             raise ValueError(f"the network branches on its data ({op})")
         reads = tree_map(self.name, (args, kwargs))
+        # Attention has this tag even with no dropout, so what counts is whether the generator moves.
+        generator = torch.get_rng_state().tolist() if torch.Tag.nondeterministic_seeded in op.tags else None
         result = op(*args, **(kwargs or {}))
+        if generator and (generator != torch.get_rng_state().tolist() or (kwargs or {}).get("generator")):
+            raise ValueError(f"the network draws random numbers of its own ({op})")
         self.lines.append((str(op), reads, tree_map(lambda value: self.name(value, new=True), result)))
         return result
 
 
 def cache_key(function: Function, example: Sequence[Tensor]) -> str:
-    with _GraphFingerprint(example) as fingerprint:
+    with torch.random.fork_rng(devices=[]), _GraphFingerprint(example) as fingerprint:
         function(*example)
-    cpu = sorted(item for item in torch.cpu.get_capabilities().items() if not item[0].startswith("num_"))
-    generator = [Path(__file__).with_name(name).read_bytes() for name in ("inductor.py", "codegen.py")]
-    parts = (fingerprint.lines, torch.__version__, torch.get_num_threads(), cpu, generator)
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+    return hashlib.sha256(repr((fingerprint.lines, _toolchain())).encode()).hexdigest()[:32]
+
+
+def _toolchain() -> list[Any]:
+    """All else that a library's code depends on."""
+    return [
+        torch.__version__,
+        torch.get_num_threads(),
+        sorted(item for item in torch.cpu.get_capabilities().items() if not item[0].startswith("num_")),
+        torch.backends.cpu.get_cpu_capability(),
+        sorted((name, value) for name, value in os.environ.items() if FLAG_VARIABLES.fullmatch(name)),
+        shutil.which(compiler()),
+        subprocess.run([compiler(), "--version"], capture_output=True).stdout,
+        [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))],
+    ]
 
 
 def _copies(tensors: list[Tensor]) -> list[Tensor]:

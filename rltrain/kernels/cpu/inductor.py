@@ -27,6 +27,8 @@ OPTIONS = {
     "pattern_matcher": False,  # It would put the biases back into the matrix products.
     "cpp.vec_isa_ok": True,  # Trying out each of the CPU's instruction sets takes ten seconds.
     "cpp.enable_floating_point_contract_flag": "fast",  # Fused multiply-adds.
+    "cpp.enable_unsafe_math_opt_flag": False,  # It would hide a NaN.
+    "cpp.simdlen": None,  # The widest that torch itself uses.
     "aot_inductor.enable_line_tables": False,
     "aot_inductor.enable_frame_pointer": False,
 }

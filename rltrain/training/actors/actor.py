@@ -1,5 +1,6 @@
 """An actor: a collector with its own envs and its own copy of the policy. Both transports run this class."""
 
+import contextlib
 import time
 import traceback
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from rltrain import seeds
+from rltrain import generators, seeds
 from rltrain.agents import Agent
 from rltrain.envs import EnvFactory, Episodes, make_batch
 from rltrain.kernels import Backend, start_backend
@@ -25,6 +26,7 @@ class Recipe:
     factory: EnvFactory
     spaces: Spaces
     seed: int
+    keep_info: bool = False
     exploration_scale: float = 1.0
     backend: Backend = "eager"
 
@@ -43,6 +45,7 @@ class Reply(NamedTuple):
     busy: float
     backend: Backend
     error: str | None = None  # A traceback.
+    errors: int = 0  # The failures of envs that were skipped on the way.
 
 
 class Actor:
@@ -51,6 +54,7 @@ class Actor:
         self._idle_since = time.perf_counter()
         self._backend: Backend = "eager"
         self._parts: tuple[Agent, LocalCollector] | None = None
+        self._seeded = contextlib.ExitStack()
 
     def serve(self, request: Request) -> Reply:
         try:
@@ -58,12 +62,14 @@ class Actor:
             start = time.perf_counter()
             if request.weights is not None:
                 agent.policy.load_state_dict({name: torch.tensor(array) for name, array in request.weights.items()})
+            errors = collector.errors
             collected = [collector.collect(request.clock) for _ in range(request.steps)]
         except Exception:
             return Reply([], request.version, 0.0, 0.0, self._backend, traceback.format_exc())
         waited = start - self._idle_since
         self._idle_since = time.perf_counter()
-        return Reply(collected, request.version, waited, self._idle_since - start, self._backend)
+        busy = self._idle_since - start
+        return Reply(collected, request.version, waited, busy, self._backend, errors=collector.errors - errors)
 
     def close(self) -> None:
         if self._parts is not None:
@@ -72,6 +78,7 @@ class Actor:
     def _build(self) -> tuple[Agent, LocalCollector]:
         recipe = self._recipe
         torch.set_num_threads(1)
+        self._seeded.enter_context(generators.seeded(recipe.seed))
         agent = recipe.make_agent()
         count = recipe.factory.num_envs
         flatten_parameters(agent.policy)  # As the learner's optimizer does, so that its compiled library fits here too.
@@ -79,7 +86,8 @@ class Actor:
         self._backend = start_backend(kernels, recipe.backend)
         agent.rng = np.random.default_rng(seeds.sequence(recipe.seed, seeds.Stream.AGENT))
         agent.exploration_scale = recipe.exploration_scale
-        collector = LocalCollector(make_batch(recipe.factory, count, Episodes(recipe.seed), recipe.spaces), agent)
+        episodes = Episodes(recipe.seed, keep_info=recipe.keep_info)
+        collector = LocalCollector(make_batch(recipe.factory, count, episodes, recipe.spaces), agent)
         collector.start()
         self._idle_since = time.perf_counter()
         return agent, collector

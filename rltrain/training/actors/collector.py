@@ -39,6 +39,7 @@ class ActorCollector(Collector):
         self._published_at = -settings.publish_every
         self._steps: deque[Collected] = deque()
         self._deaths = 0
+        self._errors = 0
         self._silence = 0.0
         self._replies: list[tuple[int, float, float]] = []  # Since the last log: lag, seconds waited and busy.
         self._waited = 0.0
@@ -58,6 +59,10 @@ class ActorCollector(Collector):
             self._receive(clock)
         return self._steps.popleft() if self._steps else None
 
+    @property
+    def errors(self) -> int:
+        return self._errors
+
     def metrics(self) -> dict[str, float]:
         now = time.perf_counter()
         found = {"actors/learner_waiting": self._waited / (now - self._logged_at), "actors/replaced": self._deaths}
@@ -76,10 +81,11 @@ class ActorCollector(Collector):
         self._transport.close()
 
     def state_dict(self) -> State:
-        return {"starts": self._starts}
+        return {"starts": self._starts, "errors": self._errors}
 
     def load_state_dict(self, state: State) -> list[int]:
         self._starts = state["starts"]
+        self._errors = state.get("errors", 0)
         return []
 
     def _start(self, index: int) -> None:
@@ -123,9 +129,11 @@ class ActorCollector(Collector):
             raise CollectorLost(f"actor {index} raised an exception:\n{reply.error.rstrip()}")
         if index in self._new:
             logger.debug("Actor %d has started, and its policy is %s.", index, reply.backend)
+        self._errors += reply.errors
         self._replies = [*self._replies[-999:], (clock.updates - reply.version, reply.waited, reply.busy)]
         for collected in reply.collected:
-            self._steps.append(collected._replace(first_lane=index * self.count, after_gap=index in self._new))
+            cut = range(self.count) if index in self._new else collected.cut
+            self._steps.append(collected._replace(first_lane=index * self.count, cut=cut))
             self._new.discard(index)
 
     def _replace(self, index: int, fate: str) -> None:
