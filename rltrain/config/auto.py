@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rltrain.envs import EnvBatch
     from rltrain.spaces import Spaces
 
-PROBED_EPISODES = 3
+PROBED_EPISODES = 5
 PROBED_STEPS = 400  # Longer episodes all get the same settings.
 LONGEST_HOLD = 50
 WARMUP_STEPS = 4000
@@ -30,6 +30,7 @@ class Task(NamedTuple):
     spaces: "Spaces"
     episode_length: int | None  # The time limit, or the step at which the env always ends an episode by itself.
     has_calendar: bool  # It has no time limit, but ends every episode at the same step.
+    is_endless: bool  # Random play never reached a final state.
     alone: bool  # It must not repeat actions, or its copies cannot run side by side.
 
     @property
@@ -45,7 +46,7 @@ class Choice(NamedTuple):
 
 
 def probe(config: Config) -> Task:
-    """Make one copy of the env. If it has no time limit, random play shows whether it keeps a calendar of its own."""
+    """Make one copy of the env. Random play shows how its episodes end, where that matters."""
     from rltrain.envs import EnvFailure, Episodes, probe
     from rltrain.seeds import Stream
 
@@ -55,8 +56,10 @@ def probe(config: Config) -> Task:
     try:
         alone = hardware or probe.probe(factory).alone is not None
         with probe.trying(), probe.one_copy(factory, episodes) as envs:
-            calendar = None if hardware or envs.spaces.time_limit else _fixed_length(envs)
-            return Task(envs.spaces, envs.spaces.time_limit or calendar, calendar is not None, alone)
+            spaces = envs.spaces
+            skip = hardware or (spaces.time_limit and spaces.actions.is_one_choice)
+            length, is_endless = (None, False) if skip else _endings(envs)
+            return Task(spaces, spaces.time_limit or length, length is not None, is_endless, alone)
     except EnvFailure as error:
         raise UsageError(f"agent=auto tried the env, and {error}.") from error
 
@@ -91,6 +94,11 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
     if any(image_layout(leaf, task.spaces.frames, "auto") for leaf in leaves):
         kind += "_images"
         reasons["network"] = "a convolutional encoder, with smaller batches and fewer updates, because it sees images"
+    elif agent == "sac" and task.has_calendar:
+        kind += "_calendar"
+    elif agent == "sac" and task.is_endless:
+        kind += "_endless"
+        reasons["critics"] = "one in place of two, because random play found no final state to be cautious of"
     if actions.low and agent == "sac":
         values["agent.target_entropy"] = round(-len(actions.low) / 3, 2)
     if (raw_rewards or given.get("agent.scale_rewards") is False) and not any("head." in key for key in given):
@@ -120,24 +128,28 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
     return Choice(agent, f"auto/{kind}", values, reasons)
 
 
-def _fixed_length(envs: "EnvBatch") -> int | None:
+def _endings(envs: "EnvBatch") -> tuple[int | None, bool]:
+    """The step at which the env ends every episode by itself, if any; and whether none reached a final state."""
     import numpy as np
 
     from rltrain.envs import EnvFailure
 
     rng = np.random.default_rng(0)
     lengths = set()
+    is_endless = True
+    may_have_calendar = envs.spaces.time_limit is None
     try:
         envs.start()
-        while len(envs.playing):
-            for episode in envs.step(envs.spaces.actions.sample(rng, 1, envs.obs.mask)).finished:
+        while len(envs.playing) and (is_endless or may_have_calendar):
+            stepped = envs.step(envs.spaces.actions.sample(rng, 1, envs.obs.mask))
+            is_endless = is_endless and not stepped.terminated.item()
+            for episode in stepped.finished:
                 lengths.add(episode.length)
-                if episode.capped or len(lengths) > 1:
-                    return None
+                may_have_calendar = may_have_calendar and not episode.capped and len(lengths) == 1
     except EnvFailure as error:  # The run will meet it too, and can save itself or skip it.
         if not error.skippable:
             raise
-    return lengths.pop() if lengths else None
+    return (lengths.pop() if may_have_calendar and lengths else None), is_endless
 
 
 def _number(given: dict[str, Any], key: str, default: float) -> float:

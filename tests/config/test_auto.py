@@ -16,7 +16,7 @@ SPACED = "env=tests.tasks:Spaced-v0"
     ("words", "kind", "preset"),
     [
         ("env=Taxi-v4", "DQN", "discrete"),
-        ("env=Pendulum-v1", "SAC", "continuous"),
+        ("env=Pendulum-v1", "SAC", "continuous_endless"),
         ("env=tests.tasks:Order env.kwargs.masked=true", "SAC", "continuous"),
         (f"{SPACED} env.kwargs.actions=multi_binary", "SAC", "continuous"),
         (f"{SPACED} env.kwargs.actions=unbounded", "PPO", "unbounded"),
@@ -34,6 +34,20 @@ def test_it_is_the_default_and_trains_on_any_spaces(words, kind, preset, capsys)
     assert result.summary["updates"] > 0
     output = capsys.readouterr().out
     assert all(text in output for text in ("agent: auto", ", because the env has", "discount: 0.95, because"))
+
+
+@pytest.mark.parametrize(
+    ("words", "preset", "twins"),
+    [
+        ("env=LunarLanderContinuous-v3", "continuous", True),
+        ("env=Pendulum-v1", "continuous_endless", False),
+        ("env=Pendulum-v1 env.restore=reset", "continuous", True),
+        ("env=docs.examples.inventory:Inventory", "continuous_calendar", True),
+    ],
+)
+def test_the_critics_follow_how_random_episodes_end(words, preset, twins):
+    config = compose(*words.split())
+    assert (config["preset"], config["agent"]["twin_critics"]) == (f"auto/{preset}", twins)
 
 
 def test_it_never_reads_the_id():

@@ -7,10 +7,8 @@ agent:
   lr_schedule: linear
   n_step: 3
   tau: 0.03
-  twin_critics: false
-  critic_updates: 2
   actor_hidden: [64, 64]
   head: {targets: hl_gauss, atoms: 48}
 network: {hidden: [96, 96], layer_norm: true, init: orthogonal}
 env: {num_envs: 8}
-trainer: {total_steps: 250_000, update_every: 2, eval_every: 25_000}
+trainer: {total_steps: 300_000, update_every: 4, eval_every: 25_000}

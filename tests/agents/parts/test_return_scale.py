@@ -55,3 +55,12 @@ def test_the_state_holds_the_episodes_in_progress():
         for _ in range(3):
             scale.see(*going_on)
     assert first.factor == second.factor != after([3, 1]).factor
+
+
+def test_the_factor_settles_as_the_learning_rate_decays():
+    scale, end = ReturnScale(gamma=0.0), np.array([True])
+    for reward, lr_share in [(1.0, 1.0), (1.0, 1.0), (2.0, 0.0)]:
+        scale.see(np.array([reward]), end, end, lr_share)
+    assert scale.factor == 4
+    scale.see(np.array([2.0]), end, end, 0.5)
+    assert scale.factor == pytest.approx(4 * 0.5 ** (1 / 128))
