@@ -14,3 +14,9 @@ resume: null # A run directory or a snapshot (checkpoint) to continue from.
 init_from: null # A run directory or a snapshot whose weights start a new run.
 trust_code: false # Lets a saved config name code that is not built in.
 preset: auto # Tuned settings: auto, none, or a file under preset/, such as rainbow/LunarLander-v3.
+
+eval_env: # Where evaluation's env differs from training's. null is the same as under env.
+  id: null # Another env with the same spaces.
+  kwargs: {} # These are merged into env.kwargs.
+  wrappers: null # These replace env.wrappers. [] leaves them all out.
+  max_episode_steps: null # The time limit.

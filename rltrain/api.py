@@ -1,75 +1,142 @@
 """The Python interface: train, and use what was trained."""
 
-import warnings
+import contextlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
-from rltrain.agents import Policy
+from rltrain.config import experiments, spelling
 from rltrain.config.compose import Composer
-from rltrain.jobs.running import Result, run_job
+from rltrain.envs import objects
+from rltrain.envs.baselines import Rule, find_rule
+from rltrain.errors import UsageError, did_you_mean
+from rltrain.jobs.running import run_job
+from rltrain.policies.evaluation import Request, evaluate_policy
 from rltrain.policies.loading import Trained
-from rltrain.spaces import Spaces
+from rltrain.policies.playing import TrainedPolicy
+from rltrain.reports.result import Result
 from rltrain.system.paths import absolute
-from rltrain.types import Observation
 
 AnyPath = str | PathLike[str]
 
+PERMISSION = "trust_code=True"
 
-def train(*overrides: str, config_dir: AnyPath | None = None, trust_code: bool = False) -> Result:
-    """Run one job, given the words of its command line.
 
-    Raises `UsageError` for a mistake in them, `TrainingError` for a failure while running, and `Interrupted`, a kind
-    of `KeyboardInterrupt`, once a signal has stopped the run with a snapshot.
+def train(
+    *overrides: AnyPath,
+    env: Any = None,
+    config: Mapping[str, Any] | None = None,
+    callbacks: Sequence[Any] = (),
+    config_dir: AnyPath | None = None,
+    trust_code: bool = False,
+    **unknown: Any,
+) -> Result:
+    """Run one job, given the words of its command line. They win over `config`, which holds nested settings.
+
+    `env` is an id, a Gymnasium env, or a class or function that makes one. Raises `UsageError` for a mistake in the
+    arguments, `TrainingError` for a failure while running, and `Interrupted`, a kind of `KeyboardInterrupt`, once a
+    signal has stopped the run with a snapshot.
     """
-    composer = Composer(None if config_dir is None else absolute(config_dir))
-    return run_job(composer, composer.parse([*overrides, *["trust_code=true"] * trust_code]))
-
-
-class TrainedPolicy:
-    """Plays one episode at a time, greedily."""
-
-    def __init__(self, policy: Policy, spaces: Spaces) -> None:
-        self._policy = policy
-        self._spaces = spaces
-        self.reset()
-
-    def reset(self) -> None:
-        """Call this at the start of each episode."""
-        self._memory = self._spaces.blank(1, self._policy.memory_size).memory
-
-    def act(self, observation: Any, action_mask: Any = None) -> Any:
-        """The action, ready for `env.step`, for one observation as the env gave it."""
-        leaves = tuple(leaf[None] for leaf in self._spaces.read(observation))
-        action, self._memory = self._policy.greedy(
-            Observation(leaves, self._mask(observation, action_mask), self._memory)
+    for name, value in unknown.items():
+        hint = did_you_mean(name, ["env", "config", "callbacks", "config_dir", "trust_code"])
+        raise UsageError(
+            f"train takes no {name}=.{hint or f' Settings go in config=, as in { ({name: value})!r:.80}.'}"
         )
-        return self._spaces.actions.to_env(action)[0]
-
-    def _mask(self, observation: Any, given: Any) -> np.ndarray[Any, Any] | None:
-        spaces = self._spaces
-        if given is None and spaces.mask_source == "observation":
-            given = spaces.mask_in(observation)
-        if given is None:
-            if spaces.mask_source is not None:
-                warnings.warn("This policy was trained with action masks. Pass action_mask= to act().", stacklevel=3)
-            return None
-        if not spaces.actions.sizes:
-            raise ValueError("Continuous actions take no action mask.")
-        mask = spaces.actions.read_mask(given)
-        if not spaces.actions.has_legal_action(mask):
-            raise ValueError("The action mask leaves no legal action.")
-        return mask[None]
+    if not isinstance(config, Mapping | None):
+        raise UsageError(f"config= takes a dict of settings, not {config!r:.80}. Give a file as a positional argument.")
+    if not isinstance(callbacks, list | tuple | None):
+        raise UsageError("callbacks= takes a list. Write callbacks=[my_callback].")
+    composer = Composer(None if config_dir is None else _path(config_dir))
+    words = [
+        *spelling.words_of(config or {}, composer.is_group),
+        *_words(overrides),
+        *["trust_code=true"] * bool(trust_code),
+    ]
+    with _with_env(env, words) as words, experiments.expanded(composer, words) as words:
+        return Result(*run_job(composer, composer.parse(words), callbacks or ()))
 
 
-def load_policy(path: AnyPath, *, best: bool = False, device: str = "cpu", trust_code: bool = False) -> TrainedPolicy:
+def evaluate(
+    path: AnyPath,
+    *overrides: str,
+    episodes: int = 100,
+    seed: int = 0,
+    env: Any = None,
+    best: bool = False,
+    sample: bool = False,
+    baseline: str | Rule | Sequence[str | Rule] | None = None,
+    video: AnyPath | None = None,
+    video_episodes: int = 1,
+    trust_code: bool = False,
+    **unknown: Any,
+) -> dict[str, Any]:
+    """The fields of `rltrain evaluate --json`. `env` is as for `train`, and a baseline may be a function itself."""
+    for name in unknown:
+        known = ["episodes", "seed", "env", "best", "sample", "baseline", "video", "video_episodes", "trust_code"]
+        raise UsageError(f"evaluate takes no {name}=.{did_you_mean(name, known)}")
+    trained = Trained(_path(path), best, trust_code, PERMISSION)
+    with _with_env(env, _words(overrides)) as words:
+        request = Request(
+            words=words,
+            episodes=episodes,
+            seed=seed,
+            sample=sample,
+            baselines=_rules(baseline),
+            video=None if video is None else _path(video),
+            video_episodes=video_episodes,
+        )
+        return json.loads(json.dumps(evaluate_policy(trained, request)))
+
+
+def load_policy(
+    path: AnyPath, *, best: bool = False, device: str = "cpu", seed: int | None = None, trust_code: bool = False
+) -> TrainedPolicy:
     """The policy of a snapshot, or a run's latest; with `best`, the one that had evaluated best by then."""
-    trained = Trained(absolute(path), best, trust_code, "trust_code=True")
-    return TrainedPolicy(trained.policy(device), trained.spaces)
+    return TrainedPolicy(Trained(_path(path), best, trust_code, PERMISSION), device, seed)
 
 
 def load_env(path: AnyPath, *, trust_code: bool = False, **kwargs: Any) -> gym.Env[Any, Any]:
     """A new env with a run's id, arguments and wrappers. `kwargs`, such as `render_mode`, go to `gymnasium.make`."""
-    return Trained(absolute(path), False, trust_code, "trust_code=True").env_factory().make(**kwargs)
+    return Trained(_path(path), False, trust_code, PERMISSION).env_factory().make(**kwargs)
+
+
+def _path(path: Any) -> Path:
+    if not isinstance(path, str | PathLike):
+        raise UsageError(f"A path is needed, such as result.run_dir, and not {path!r:.80}.")
+    return absolute(path)
+
+
+def _words(overrides: Sequence[Any]) -> list[str]:
+    for word in overrides:
+        if not isinstance(word, str | PathLike):
+            raise UsageError(
+                f'Each setting is text, such as "agent.lr=1e-3", and not {word!r:.80}. Give an env as env=, a dict as '
+                "config=, and a list of words with a * before it."
+            )
+    return list(map(str, overrides))
+
+
+@contextlib.contextmanager
+def _with_env(env: Any, words: list[str]) -> Iterator[list[str]]:
+    if env is None:
+        yield words
+        return
+    for word in words:
+        if word.startswith(("env=", "env.id=")):
+            raise UsageError(f"The env is given twice, as env= and in {word}. Leave one out.")
+    with objects.named(env) as env_id:
+        yield [f"env={spelling.spell_value('env', env_id)}", *words]
+
+
+def _rules(baseline: Any) -> dict[str, Rule | None]:
+    rules: dict[str, Rule | None] = {}
+    for one in baseline if isinstance(baseline, list | tuple) else [baseline] * (baseline is not None):
+        if not (isinstance(one, str) or callable(one)):
+            raise UsageError(f'A baseline is "random", "MODULE:FUNCTION" or a function, and not {one!r:.80}.')
+        name = one if isinstance(one, str) else getattr(one, "__name__", type(one).__name__)
+        rules[f"{name} {len(rules) + 1}" if name in rules else name] = find_rule(one) if isinstance(one, str) else one
+    return rules

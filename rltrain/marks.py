@@ -44,6 +44,9 @@ RewardUnits = Mark("RewardUnits")
 Scores = Mark("Scores")
 """Evaluations with another value of this setting cannot be compared, so changing it on resume starts `best/` anew."""
 
+Incidental = Mark("Incidental")
+"""This setting cannot affect what is learned, so reports and lists do not tell runs apart by it."""
+
 Budget = Mark("Budget")
 """This setting ends the run. A repeated command may raise it."""
 

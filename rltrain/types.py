@@ -12,6 +12,9 @@ Array = npt.NDArray[Any]
 State = dict[str, Any]
 """Nested dicts and lists of JSON values and arrays."""
 
+GIVEN_OBJECT = "given-object"
+"""In place of a module's name, in the id of an env that was handed over in Python."""
+
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -109,12 +112,6 @@ class Update(NamedTuple):
 
     metrics: dict[str, float]
     errors: Array | None = None  # One non-negative error per sample, for prioritized replay.
-
-
-class Episode(NamedTuple):
-    step: int
-    total_reward: float
-    length: int
 
 
 @dataclass(slots=True)

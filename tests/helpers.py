@@ -16,11 +16,14 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 import rltrain
+from rltrain.cli import main
 from rltrain.config.check import check
 from rltrain.config.compose import Composer
 from rltrain.config.resolving import resolve
 from rltrain.jobs.build import build_agent, build_trainer
 from rltrain.spaces import Actions, Leaf, Spaces
+from rltrain.sweeps.launching import Launcher
+from rltrain.sweeps.process import Exit
 from rltrain.types import Batch, Observation
 
 ROOT = Path(__file__).parent.parent
@@ -72,6 +75,10 @@ def quirk(name, agent="dqn", steps=120, **kwargs):
     ]
 
 
+def shop(agent="dqn", steps=120):
+    return tiny(agent, "tests.shops:Shop", steps)
+
+
 def general(agent):
     """`tiny`, with the agent's general preset or what `auto` chooses."""
     if agent == "auto":
@@ -114,6 +121,15 @@ def interrupt(monkeypatch, step, *words):
     monkeypatch.delenv("SIGNAL_AT")
 
 
+def jobs_in_this_process(monkeypatch):
+    """For a quick sweep."""
+
+    def run(self, jobs):
+        return [Exit(main([*self._composer.flags(), *job.command])) for job in jobs]
+
+    monkeypatch.setattr(Launcher, "run", run)
+
+
 def command(*words, **options):
     return subprocess.run([sys.executable, "-m", "rltrain", *words], capture_output=True, text=True, **options)
 
@@ -136,6 +152,15 @@ def table(run_dir, name):
         return [{key: float(value) for key, value in row.items()} for row in csv.DictReader(file)]
 
 
+def values(run_dir, name):
+    """Each name's (step, value) in a CSV file that has a row for each value."""
+    found = {}
+    with Path(run_dir, name).open() as file:
+        for row in csv.DictReader(file):
+            found.setdefault(row["name"], []).append((int(row["step"]), float(row["value"])))
+    return found
+
+
 def events(run_dir):
     """Every (step, value) in the files, by tag, with none of the purging that TensorBoard's readers may do."""
     found = {}
@@ -150,6 +175,8 @@ def assert_same_run(first, second):
     assert same_tensors(first, second)
     for name in ("episodes.csv", "best/agent.safetensors"):
         assert Path(first, name).read_bytes() == Path(second, name).read_bytes()
+    for path in Path(first).glob("*_metrics.csv"):
+        assert path.read_bytes() == Path(second, path.name).read_bytes()
     a, b = ([row | {"train_seconds": 0} for row in table(run, "evaluations.csv")] for run in (first, second))
     assert a == b
     assert a

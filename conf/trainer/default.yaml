@@ -16,6 +16,8 @@ eval_episodes: 10 # Episodes in each evaluation. 0 turns evaluation off.
 eval_envs: 10 # The most envs that an evaluation opens at once.
 eval_max_steps: 10_000 # Cuts evaluation episodes of an env with no time limit.
 eval_video: false # Also film the first episode of each evaluation, for TensorBoard.
+objective: return # What picks best/ and ranks sweeps: return, or a name in the env's info. -NAME minimizes.
+baselines: [] # Score these beside the agent: random, or MODULE:FUNCTION.
 
 snapshot_every: 25_000 # Steps between snapshots (checkpoints). 0 saves one only at the end or at a signal.
 keep_snapshots: 3 # Keep this many snapshots, and delete older ones.
@@ -23,6 +25,7 @@ snapshot_buffer: true # Save the buffer too. false makes snapshots small, but re
 
 log_every: 1000 # Steps between writes of training metrics to TensorBoard. 0 writes only the final ones.
 histogram_every: 0 # Steps between histograms of weights, TD errors and predicted returns. 0 writes none.
+trackers: [] # Also log to these: mlflow, wandb, or a class that _target_ names.
 threads: auto # PyTorch's threads. auto is 2 for wide networks and images if a core is free, and otherwise 1.
 callbacks: [] # Each callback names its class with _target_.
 

@@ -15,7 +15,7 @@ from rltrain.networks import Head, Net
 from rltrain.networks.features import Features
 from rltrain.optimizers import Target
 from rltrain.ranges import Hold, Positive, PositiveFraction, PositiveInt
-from rltrain.types import Array, Batch, Clock, Update
+from rltrain.types import Array, Batch, Clock, Observation, Update
 
 
 class ActorCriticArguments(AgentArguments):
@@ -137,6 +137,18 @@ class ActorCritic(Agent):
         metrics += [(q[0] - q[1]).abs().mean()] if len(q) == 2 else []
         metrics += [] if fits[0].overflow is None else [fits[0].overflow.mean()]
         return torch.stack(metrics), error
+
+    def values(self, obs: Observation[Tensor]) -> Tensor:
+        """The lower critic's, for each option of a single choice, or else for the greedy action."""
+        features = self.policy.featurizer(obs.leaves)
+        greedy, _ = self.policy(obs, None)
+
+        def value(action: Tensor) -> Tensor:
+            return self.head.value(self.critics(features, self.code(action))).amin(0)
+
+        if not self.spaces.actions.is_one_choice:
+            return value(greedy)
+        return torch.stack([value(torch.full_like(greedy, i)) for i in range(self.spaces.actions.sizes[0])], 1)
 
     def predicted_returns(self, batch: Batch[Array]) -> Tensor:
         features = self.policy.featurizer(tuple(to_tensor(leaf, self.device) for leaf in batch.obs.leaves))

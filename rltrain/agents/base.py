@@ -109,6 +109,24 @@ class Agent(nn.Module):
         """The returns that the agent expects for `batch`, for a histogram."""
         return None
 
+    def policy_noise(self, count: int, clock: Clock) -> Any:
+        """The noise with which the policy explores in `count` envs."""
+        return None
+
+    def values(self, obs: Observation[Tensor]) -> Tensor | None:
+        """The expected returns in units of `value_unit`: [B, options] if it has one for each option, or else [B]."""
+        return None
+
+    @property
+    def value_unit(self) -> float:
+        """What a value of 1 is worth in the env's units."""
+        return 1 / self.reward_scale / (1.0 if self.return_scale is None else self.return_scale.factor)
+
+    def sample(self, obs: Observation[Array], clock: Clock) -> tuple[Array, Array | None]:
+        """Like `act` after the warm-up, but for any number of envs, and holding nothing from one step to the next."""
+        action, memory = self.policy.on_arrays(obs, self.policy_noise(len(obs.leaves[0]), clock))
+        return self.spaces.actions.mix(action, self.scheduled(clock).get("epsilon", 0.0), self.rng, obs.mask), memory
+
     def adopt(self, policy: Policy) -> None:
         self.policy = policy.to(self.device)
         self.explore = Kernel(policy, policy.explore)

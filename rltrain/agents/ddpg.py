@@ -62,10 +62,9 @@ class DDPG(ActorCritic):
             self.learn_actor = Kernel(self, self.actor_step)
 
     def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, None]:
-        count = len(obs.leaves[0])
         if clock.steps < clock.warmup_steps:
             return self.random_actions(obs), None
-        (noisy,) = self.explore(obs, self.exploration_scale * self.noise(clock) * self.normal(count, self.dimensions))
+        (noisy,) = self.explore(obs, self.policy_noise(len(obs.leaves[0]), clock))
         return self.random_actions(obs, noisy, self.exploration_scale * self.epsilon(clock)), None
 
     def improve(self, batch: Batch[Array], clock: Clock) -> Update:
@@ -76,6 +75,9 @@ class DDPG(ActorCritic):
             (values,) = self.learn_actor(batch.obs, self.actor_lr * self.lr_factor(clock), self.tau)
             update.metrics.update(zip(METRICS, values.tolist(), strict=True))
         return update
+
+    def policy_noise(self, count: int, clock: Clock) -> Array:
+        return self.exploration_scale * self.noise(clock) * self.normal(count, self.dimensions)
 
     def next_action(self, features: Features, noise: Tensor) -> tuple[Tensor, float]:
         smoothing = (self.target_noise * noise).clamp(-self.target_noise_clip, self.target_noise_clip)

@@ -171,6 +171,12 @@ class DQN(Agent):
     def scheduled(self, clock: Clock) -> dict[str, float]:
         return super().scheduled(clock) | {"epsilon": self.epsilon(clock)}
 
+    def policy_noise(self, count: int, clock: Clock) -> Array | None:
+        return self._noise(1)[0]
+
+    def values(self, obs: Observation[Tensor]) -> Tensor:
+        return self.policy.values(obs)
+
     def predicted_returns(self, batch: Batch[Array] | Sequences[Array]) -> Tensor:
         obs = batch.obs
         action = batch.action

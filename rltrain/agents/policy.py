@@ -1,5 +1,7 @@
 """The part of an agent that acts. Evaluation and `load_policy` need nothing else."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -33,9 +35,23 @@ class Policy(nn.Module):
         """Of a learner's policy weights, those that this policy has when it was built only to act."""
         return weights
 
-    @torch.inference_mode()
+    def probabilities(self, obs: Observation[Tensor]) -> Tensor | None:
+        """Of each option of each choice in turn, as in a mask, if the policy has them."""
+        return None
+
     def greedy(self, obs: Observation[Array]) -> tuple[Array, Array | None]:
-        """`forward` on arrays, for any batch size."""
-        device = next(self.parameters()).device
-        action, memory = self(obs.map(lambda part: to_tensor(part, device)), None)
+        return self.on_arrays(obs, None)
+
+    @torch.inference_mode()
+    def on_arrays(self, obs: Observation[Array], noise: Any) -> tuple[Array, Array | None]:
+        """`forward`, for any batch size."""
+        action, memory = self(self.tensors(obs), self.tensors(noise))
         return to_array(action), None if memory is None else to_array(memory)
+
+    def tensors(self, arrays: Any) -> Any:
+        """An observation or some noise, on this policy's device."""
+        if isinstance(arrays, Observation):
+            return arrays.map(self.tensors)
+        if isinstance(arrays, tuple):
+            return tuple(map(self.tensors, arrays))
+        return None if arrays is None else to_tensor(arrays, next(self.parameters()).device)

@@ -94,8 +94,11 @@ class PPO(Agent):
         return True
 
     def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, Array | None]:
-        action, *memory = self.explore(obs, self.policy.distribution.noise(self.rng, len(obs.leaves[0])))
+        action, *memory = self.explore(obs, self.policy_noise(len(obs.leaves[0]), clock))
         return action, memory[0] if memory else None
+
+    def policy_noise(self, count: int, clock: Clock) -> Array | tuple[Array, Array]:
+        return self.policy.distribution.noise(self.rng, count)
 
     def observe(self, step: Step, clock: Clock) -> Step:
         step = super().observe(step, clock)
@@ -142,6 +145,14 @@ class PPO(Agent):
 
     def scheduled(self, clock: Clock) -> dict[str, float]:
         return super().scheduled(clock) | {"clip_range": self.clip_range(clock)}
+
+    def values(self, obs: Observation[Tensor]) -> Tensor:
+        return self.policy.both(obs)[1]
+
+    @property
+    def value_unit(self) -> float:
+        normalizer = self.reward_normalizer
+        return super().value_unit * (1.0 if normalizer is None else normalizer.moments.std.item())
 
     def predicted_returns(self, batch: Step) -> Tensor:
         return torch.from_numpy(self._evaluate(batch.obs.map(_flatten), _flatten(batch.action))[1])

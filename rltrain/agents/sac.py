@@ -108,6 +108,9 @@ class SAC(ActorCritic):
             update.metrics.update(zip(self._actor_metrics, values.tolist(), strict=True))
         return update
 
+    def policy_noise(self, count: int, clock: Clock) -> Noise:
+        return self._noise(count)
+
     def inherit(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         """After a run with a fixed temperature, a learned one begins at its setting."""
         start = {} if self.temperature is None else self.temperature.state_dict(prefix="temperature.")

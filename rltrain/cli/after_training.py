@@ -1,10 +1,13 @@
-"""The subcommands that work on what training left: evaluate, export and report."""
+"""The subcommands that work on what training left: evaluate, export, report and list."""
 
 import argparse
+import contextlib
 import json
 import math
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from rltrain.cli.arguments import Parser
 from rltrain.cli.imports import preload
@@ -17,41 +20,60 @@ from rltrain.text import printable
 
 def evaluate(arguments: Sequence[str]) -> None:
     parser = _policy_parser("evaluate", "Play fresh episodes with the greedy policy.")
+    parser.add_argument(
+        "words", nargs="*", metavar="env.KEY=VALUE", help="changes to the env, such as env.kwargs.size=9"
+    )
+    parser.add_argument("--sample", action="store_true", help="draw actions as training does, not greedily")
+    parser.add_argument(
+        "--baseline", action="append", default=[], metavar="random|MODULE:FUNCTION", help="also score this; repeatable"
+    )
     parser.add_argument("--episodes", type=_at_least(1, MOST_EPISODES), default=100, metavar="N", help="default: 100")
     parser.add_argument("--seed", type=_at_least(0), default=0, metavar="S", help="picks the episodes; default: 0")
     parser.add_argument("--video", type=absolute, metavar="FILE", help="an .mp4 or .gif of the first episodes")
     parser.add_argument("--video-episodes", type=_at_least(1), default=1, metavar="N", help="default: 1")
     parser.add_argument("--json", action="store_true", help="print JSON, and nothing else")
-    options = parser.parse_args(arguments)
+    options = parser.parse_intermixed_args(arguments)
     preload("rltrain.policies.evaluation")
-    from rltrain.policies.evaluation import evaluate_policy
+    from rltrain.envs.baselines import find_rule
+    from rltrain.policies.evaluation import Request, evaluate_policy
+    from rltrain.policies.loading import Trained
 
-    found = evaluate_policy(
-        options.path,
-        episodes=options.episodes,
-        seed=options.seed,
-        best=options.best,
-        trust_code=options.trust_code,
-        video_path=options.video,
-        video_episodes=options.video_episodes,
-    )
+    with contextlib.redirect_stdout(sys.stderr):  # Whatever the env prints must not spoil the JSON.
+        trained = Trained(options.path, options.best, options.trust_code, "--trust-code")
+        request = Request(
+            words=options.words,
+            episodes=options.episodes,
+            seed=options.seed,
+            sample=options.sample,
+            baselines={name: find_rule(name) for name in options.baseline},
+            video=options.video,
+            video_episodes=options.video_episodes,
+        )
+        found = evaluate_policy(trained, request)
     if options.json:
         print(json.dumps(found))
         return
-    which = "best" if options.best else "last"
-    print(
-        printable(
-            f"The {which} policy, from step {found['step']:,}, on {options.episodes} episodes of {found['env_id']}:"
-        )
-    )
-    returns = found["returns"]
-    interval = found["confidence_interval"]
-    print(f"  mean {figure(found['return_mean'])}, standard deviation {figure(found['return_std'])}")
-    print(f"  lowest {figure(min(returns))}, highest {figure(max(returns))}")
-    if interval:
-        print(f"  95% confidence interval of the mean: {figure(interval[0])} to {figure(interval[1])}")
+    which = f"The {'best' if options.best else 'last'} policy{', sampled' * options.sample}"
+    where = " ".join([found["env_id"], *(word for word in options.words if not word.startswith("env="))])
+    print(printable(f"{which}, from step {found['step']:,}, on {options.episodes} episodes of {where}:"))
+    for line in _score_lines(found):
+        print(printable(line))
     if options.video:
         print(f"The video is {options.video}")
+
+
+def _score_lines(found: dict[str, Any]) -> Iterator[str]:
+    from rltrain import measures
+
+    returns = found["returns"]
+    yield f"  mean {figure(found['return_mean'])}, standard deviation {figure(found['return_std'])}"
+    yield f"  lowest {figure(min(returns))}, highest {figure(max(returns))}"
+    if interval := found["confidence_interval"]:
+        yield f"  95% confidence interval of the mean: {figure(interval[0])} to {figure(interval[1])}"
+    for name in measures.foremost(found["metrics"], measures.Objective()):
+        yield f"  {name} {measures.show(name, found['metrics'][name], found['metric_intervals'][name])}"
+    for name, baseline in found["baselines"].items():
+        yield from measures.show_baseline(name, baseline, measures.Objective())
 
 
 def export(arguments: Sequence[str]) -> None:
@@ -70,13 +92,32 @@ def report(arguments: Sequence[str]) -> None:
     parser.add_argument("--csv", type=absolute, metavar="FILE.csv", help="also write the table")
     parser.add_argument("--plots", type=absolute, metavar="DIR", help="also write each plot as a file there")
     parser.add_argument("--plot-format", choices=["png", "svg"], default="png")
-    options = parser.parse_args(arguments)
+    parser.add_argument("--objective", metavar="NAME", help="rank by return or a metric; --objective=-NAME minimizes")
+    parser.add_argument(
+        "--compare", action="append", default=[], metavar="KEY", help="compare its values side by side, as env.kwargs"
+    )
+    options = parser.parse_intermixed_args(arguments)
     with needing_extra("report", "rltrain report"):
-        from rltrain.reports.report import write_report
-    write_report(options.directories, options.output, options.csv, options.plots, options.plot_format)
+        from rltrain.reports.report import Outputs, write_report
+    outputs = Outputs(options.output, options.csv, options.plots, options.plot_format)
+    write_report(options.directories, outputs, options.objective, options.compare)
 
 
-SUBCOMMANDS = {"evaluate": evaluate, "export": export, "report": report}
+def list_runs(arguments: Sequence[str]) -> None:
+    parser = Parser(prog="rltrain list", description="List past runs.")
+    parser.add_argument("directories", nargs="*", type=absolute, metavar="DIR", help="where to look; default: runs")
+    parser.add_argument("--json", action="store_true", help="print a JSON list with an object for each run")
+    options = parser.parse_intermixed_args(arguments)
+    from rltrain.reports import listing
+
+    rows = listing.find_runs(options.directories or [path for path in [absolute("runs")] if path.is_dir()])
+    if options.json:
+        print(json.dumps(rows))
+    else:
+        listing.show(rows)
+
+
+SUBCOMMANDS = {"evaluate": evaluate, "export": export, "report": report, "list": list_runs}
 
 
 def _policy_parser(name: str, description: str) -> Parser:

@@ -8,12 +8,13 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import metadata
+from pathlib import Path
 
 from rltrain.cli.after_training import SUBCOMMANDS
 from rltrain.cli.arguments import Parser
 from rltrain.cli.help import help_text
 from rltrain.cli.imports import preload
-from rltrain.config import trees, yaml_files
+from rltrain.config import experiments, trees, yaml_files
 from rltrain.config.compose import Composer
 from rltrain.config.overrides import unquote
 from rltrain.config.resolving import resolve
@@ -61,15 +62,25 @@ def _run(arguments: Sequence[str]) -> None:
     parser.add_argument("-cd", "--config-dir", type=absolute)
     parser.add_argument("-cn", "--config-name", default="config")
     options = parser.parse_intermixed_args(arguments)
-    composer = Composer(options.config_dir, options.config_name)
+    composer, words = _composer(options)
     if options.help:
         print(help_text(composer))
-    elif options.cfg:
-        _show_config(composer, options)
-    elif options.package or options.resolve:
+        return
+    if (options.package or options.resolve) and not options.cfg:
         raise UsageError("--package and --resolve go with --cfg job.")
-    else:
-        _train(composer, options.words, options.multirun)
+    with experiments.expanded(composer, words, options.multirun) as words:
+        if options.cfg:
+            _show_config(composer, words, options)
+        else:
+            _train(composer, words, options.multirun)
+
+
+def _composer(options: argparse.Namespace) -> tuple[Composer, list[str]]:
+    """With the words. An experiment file that is named as the whole config becomes the first of them."""
+    path = Path(options.config_dir or "", f"{options.config_name.removesuffix('.yaml')}.yaml")
+    if options.config_dir and options.config_name != "config" and path.is_file() and experiments.is_plain(path):
+        return Composer(options.config_dir), [str(path), *options.words]
+    return Composer(options.config_dir, options.config_name), options.words
 
 
 def _train(composer: Composer, words: Sequence[str], multirun: bool) -> None:
@@ -96,13 +107,14 @@ def _check(arguments: Sequence[str]) -> None:
     preload("rltrain.jobs.checkup")
     from rltrain.jobs.checkup import check_env
 
-    composer = Composer(options.config_dir, options.config_name)
-    for name, finding in check_env(composer, composer.parse(options.words)):
-        print(printable(f"{name}: {finding}"), flush=True)
+    composer, words = _composer(options)
+    with experiments.expanded(composer, words) as words:
+        for name, finding in check_env(composer, composer.parse(words)):
+            print(printable(f"{name}: {finding}"), flush=True)
 
 
-def _show_config(composer: Composer, options: argparse.Namespace) -> None:
-    given = composer.parse(options.words)
+def _show_config(composer: Composer, words: Sequence[str], options: argparse.Namespace) -> None:
+    given = composer.parse(words)
     if path := given.paths.get("resume"):
         raise UsageError(f"--cfg job shows the config of a new run. That of {path} is in its config.yaml.")
     config = composer.compose(given)

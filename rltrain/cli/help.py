@@ -7,13 +7,14 @@ from rltrain.config.compose import Composer
 TEXT = """\
 rltrain trains a reinforcement-learning agent on a Gymnasium environment.
 
-Usage: rltrain [-m] [--config-dir DIR] [KEY=VALUE ...]
-       rltrain check env=ID | evaluate PATH | export PATH | report DIR...      each has its own --help
+Usage: rltrain [-m] [--config-dir DIR] [EXPERIMENT.yaml] [KEY=VALUE ...]
+       rltrain check env=ID | evaluate PATH | export PATH | report DIR... | list [DIR...]     each has its own --help
 
 Examples:
   rltrain env=my_module:MyEnv                      your own env, with settings chosen for it
   rltrain agent=rainbow env=LunarLander-v3         train, with this pair's tuned preset
   rltrain agent=sac env=Pendulum-v1 agent.lr=3e-4  change any setting
+  rltrain experiment.yaml seed=2                   take the settings from a file
   rltrain -m agent=dqn,rainbow seed=1,2,3          one run for each combination
   rltrain resume=runs/NAME                         go on from the newest snapshot
   rltrain agent=c51 --cfg job                      print every setting, and do not train
@@ -24,7 +25,8 @@ Choices:
 Common settings:
   seed, device (auto, cpu, cuda, cuda:N, mps), compile (auto, true, false), run_dir, init_from,
   preset (auto, none), trainer.total_steps, trainer.max_minutes, trainer.stop_at_return,
-  agent.lr, agent.gamma, agent.batch_size, network.hidden, buffer.capacity, env.num_envs
+  agent.lr, agent.gamma, agent.batch_size, network.hidden, buffer.capacity, env.num_envs,
+  trainer.objective, trainer.baselines, trainer.trackers, eval_env.kwargs.NAME
 
 Options:
   -m, --multirun     sweep over comma-separated values; hydra/launcher=joblib runs jobs side by side,

@@ -1,10 +1,11 @@
 """Checking a config against the signatures of the classes that it names, before any is built."""
 
+import copy
 import types
 import typing
 from typing import Any
 
-from rltrain.config import trees
+from rltrain.config import held_out, trees
 from rltrain.config.declarations import Declarations
 from rltrain.config.overrides import suggest_key
 from rltrain.config.signatures import GROUPS, SUPPLIED, TOP_LEVEL, find_target, signature_of
@@ -12,10 +13,12 @@ from rltrain.config.trees import Config
 from rltrain.config.values import is_plain, validate
 from rltrain.config.yaml_files import dump_inline
 from rltrain.errors import UsageError, did_you_mean
+from rltrain.ranges import PositiveInt
 
 
 def check(config: Config) -> Config:
     """The config with each value in its proper type, so that 1e6 steps is a whole number."""
+    config = config | {"eval_env": check_eval_env(config)}
     for key in config.keys() - TOP_LEVEL.keys():
         raise UsageError(f"There is no setting {key}.{suggest_key({k: v for k, v in config.items() if k != key}, key)}")
     for key in TOP_LEVEL:
@@ -33,6 +36,17 @@ def check_group(config: Config, group: str) -> Config:
         raise UsageError(f"{group} has no _target_. Begin your file with a defaults list that names a built-in one.")
     section = {group: config[group]}
     return check_part(group, Declarations(section).complete(section)[group])
+
+
+def check_eval_env(config: Config) -> Config:
+    given = config.get("eval_env", {})
+    if not isinstance(given, dict):
+        raise UsageError(f"eval_env={dump_inline(given)} must be a set of keys. To name an env, write eval_env.id=ID.")
+    for name in given.keys() - held_out.UNSET.keys():
+        raise UsageError(f"There is no setting eval_env.{name}. Its keys are {', '.join(held_out.UNSET)}.")
+    kinds = {"id": str, "kwargs": dict[str, Any], "wrappers": list[Any], "max_episode_steps": PositiveInt}
+    checked = {name: _value(f"eval_env.{name}", given[name], kinds[name]) for name in given if given[name] is not None}
+    return copy.deepcopy(held_out.UNSET) | checked
 
 
 def check_part(key: str, node: Config) -> Config:
@@ -64,7 +78,7 @@ def _value(key: str, value: Any, annotation: Any) -> Any:
         return validate(key, value, plain)
     if trees.is_part(value):
         return check_part(key, value)
-    if Any not in options and key.partition(".")[0] in GROUPS:
+    if Any not in options and key.partition(".")[0] in (*GROUPS, "eval_env"):
         _check_container(key, value, options)
     if isinstance(value, dict):
         return {name: _value(trees.join(key, name), child, Any) for name, child in value.items()}

@@ -39,7 +39,7 @@ class Declarations:
             above, _, name = key.rpartition(".")
             part = trees.get(config, above)
             for mark in marks:
-                if isinstance(mark, IfMissing) and trees.is_part(part):
+                if isinstance(mark, IfMissing) and (trees.is_part(part) or not above):
                     part.setdefault(name, copy.deepcopy(mark.value))
         return config
 

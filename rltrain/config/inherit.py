@@ -23,6 +23,7 @@ def inheriting(composer: Composer, given: Overrides, source: Config, path: Path)
     files, reasons = composer.read_files(given)
     draft = given.drafted(files)
     declared = Declarations(draft)
+    as_stored = source
     source = declared.complete(source)
     chosen = _chosen_keys(composer, given, source)
     if "rewards" in reasons:  # The command has a value in the env's units, which a scale would change.
@@ -32,7 +33,7 @@ def inheriting(composer: Composer, given: Overrides, source: Config, path: Path)
             _take(files, source, key)
     inherited = given.drafted(files)
     if draft.get("trust_code") is not True:
-        trust.require(trust.foreign_code(inherited) - trust.foreign_code(draft), path)
+        trust.require(trust.foreign_code(inherited) - trust.foreign_code(draft), path, as_stored)
 
     config = resolve(composer.with_values(files, given))
     declared = Declarations(config)

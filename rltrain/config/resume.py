@@ -29,7 +29,7 @@ def with_overrides(before: Config, given: Overrides, path: Path) -> Config:
     start = before | dict.fromkeys(PATH_KEYS) | {"trust_code": False}
     draft = given.drafted(start)
     if draft.get("trust_code") is not True:
-        trust.require(trust.foreign_code(before) & trust.foreign_code(draft), path)
+        trust.require(needing_trust(before, draft, given), path, before)
     config = Declarations(draft).complete(start)
     given.apply(config)
     return fix_schedules(check(resolve(config)), before)
@@ -44,8 +44,9 @@ def repeated(before: Stored, composer: Composer, given: Overrides, fresh: Config
     config["trust_code"] = fresh is not None and fresh["trust_code"]
     _apply_what_differs(config, before.command, composer, given, fresh)
     if config["trust_code"] is not True:  # What the command would run anyway needs no permission.
-        own = fresh or given.drafted({"env": {"id": given.choice("env")}})
-        trust.require((trust.foreign_code(before.config) & trust.foreign_code(config)) - trust.foreign_code(own), path)
+        trust.require(
+            needing_trust(before.config, config, given) - trust.foreign_code(fresh or {}), path, before.config
+        )
     if any("${" in word for word in given.words):
         config = resolve(config)
     config = fix_schedules(check(config), before.config)
@@ -59,6 +60,12 @@ def repeated(before: Stored, composer: Composer, given: Overrides, fresh: Config
             "Choose another run_dir, or use resume= to change settings of that run."
         )
     return config
+
+
+def needing_trust(before: Config, config: Config, given: Overrides) -> set[str]:
+    """The stored code that `config` still names, and that the command does not name itself."""
+    own = given.drafted({"env": {"id": given.choice("env")}})
+    return (trust.foreign_code(before) & trust.foreign_code(config)) - trust.foreign_code(own)
 
 
 def check_resumable(before: Config, config: Config) -> None:

@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from hydra._internal.utils import _locate
 
+from rltrain.config import held_out
 from rltrain.errors import UsageError, describe_with_place
-from rltrain.marks import Fixed, IfMissing, Mark, Shapes, split_marks
+from rltrain.marks import Fixed, IfMissing, Incidental, Mark, Scores, Shapes, split_marks
 from rltrain.ranges import Count
 from rltrain.system.imports import look_here_for
 
@@ -36,8 +37,8 @@ TOP_LEVEL = {
     key: Setting(*split_marks(annotation))
     for key, annotation in {
         "seed": Annotated[Count, Fixed],
-        "device": str,
-        "compile": bool | Literal["auto"],
+        "device": Annotated[str, Incidental],
+        "compile": Annotated[bool | Literal["auto"], Incidental],
         "run_dir": str | None,
         "resume": str | None,
         "init_from": str | None,
@@ -48,6 +49,7 @@ TOP_LEVEL = {
         "buffer": Annotated[Any, Fixed.of_class],
         "network": Annotated[Any, Fixed, Shapes.of_class],
         "env": Annotated[Any, Fixed.of_class],
+        "eval_env": Annotated[Any, Scores, IfMissing(held_out.UNSET)],
         "trainer": Any,
     }.items()
 }

@@ -7,10 +7,14 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from rltrain.config import own_runs, trees
 from rltrain.config.overrides import INVOCATION
 from rltrain.config.signatures import GROUPS
 from rltrain.config.trees import Config
 from rltrain.errors import UsageError
+from rltrain.measures import RANDOM
+from rltrain.trackers import BUILT_IN as TRACKERS
+from rltrain.types import GIVEN_OBJECT
 
 
 @functools.cache
@@ -24,23 +28,41 @@ def built_in() -> frozenset[str]:
 def foreign_code(config: Config, sections: Sequence[str] | None = None) -> set[str]:
     """What the config, or these sections of it, would import or call beyond the built-in parts."""
     chosen = [key for key in config if key not in INVOCATION] if sections is None else sections
-    return set(_walk([config[key] for key in chosen]))
+    found = set(_walk([config[key] for key in chosen]))
+    trainer = config.get("trainer") if "trainer" in chosen else None
+    found |= {name for name in _texts(trees.get(trainer, "baselines")) if name != RANDOM}
+    # A tracker sends the run elsewhere, under the user's account.
+    return found | {f"the tracker {name}" for name in _texts(trees.get(trainer, "trackers")) if name in TRACKERS}
 
 
-def require(names: Collection[str], path: Path, permission: str = "trust_code=true") -> None:
-    if names:
+def is_needed(names: Collection[str], path: Path, content: Config) -> bool:
+    """Whether running this code of the `content` that is stored at `path` takes a permission."""
+    return bool(names) and not own_runs.knows(path, content, names)
+
+
+def require(names: Collection[str], path: Path, content: Config, permission: str = "trust_code=true") -> None:
+    if is_needed(names, path, content):
         raise UsageError(
             f"The config saved in {path} names code that is not part of rltrain: {', '.join(sorted(names))}. "
             f"None of it has been run. If you trust it, add {permission}."
         )
 
 
+def _texts(node: Any) -> Iterator[str]:
+    if isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _texts(child)
+    elif isinstance(node, str | bytes):
+        yield node if isinstance(node, str) else node.decode(errors="replace")
+
+
 def _walk(node: Any) -> Iterator[str]:
     if isinstance(node, dict):
         if "_target_" in node and str(node["_target_"]) not in built_in():
             yield str(node["_target_"])
-        if re.search(r":|^GymV\d", str(node.get("id"))):  # An env in a module, or Shimmy's, whose arguments name one.
-            yield str(node["id"])
+        env_id = str(node.get("id"))  # An env in a module, or Shimmy's, whose arguments name one.
+        if re.search(r":|^GymV\d", env_id) and not re.fullmatch(rf"{GIVEN_OBJECT}:\w+", env_id):
+            yield env_id
         if node.get("actor_backend") == "ray":  # Its answers are pickles.
             yield f"a Ray cluster ({node.get('ray_address') or 'no address'})"
         yield from _walk(list(node.values()))

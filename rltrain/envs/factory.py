@@ -18,7 +18,7 @@ from rltrain.envs.metrics import Reduction
 from rltrain.envs.randomness import forget_space_generators
 from rltrain.envs.wrappers import Atari, CheckedFrames, Env
 from rltrain.errors import UsageError
-from rltrain.marks import Fixed, IfMissing, Scores, Shapes
+from rltrain.marks import Fixed, IfMissing, Incidental, Scores, Shapes
 from rltrain.ranges import Count, Positive, PositiveInt
 from rltrain.spaces import leaves_of
 from rltrain.system.ram import require_ram
@@ -35,13 +35,13 @@ class EnvFactory:
     max_episode_steps: Annotated[PositiveInt | None, Scores]
     frame_stack: Annotated[PositiveInt, Le(10_000), Shapes]
     action_mask: Annotated[bool, Fixed]
-    subprocess: bool
-    restore: Literal["replay", "reset"]
+    subprocess: Annotated[bool, Incidental]
+    restore: Annotated[Literal["replay", "reset"], Incidental]
     atari: Annotated[Atari | None, Fixed, Scores]
-    on_error: Annotated[Literal["stop", "skip"] | None, IfMissing(None)] = None
-    step_timeout: Annotated[Positive | None, IfMissing(None)] = None
-    max_errors: Annotated[Count, IfMissing(100)] = 100
-    metrics: Annotated[dict[str, Reduction], IfMissing({})] = field(default_factory=dict)
+    on_error: Annotated[Literal["stop", "skip"] | None, IfMissing(None), Incidental] = None
+    step_timeout: Annotated[Positive | None, IfMissing(None), Incidental] = None
+    max_errors: Annotated[Count, IfMissing(100), Incidental] = 100
+    metrics: Annotated[dict[str, Reduction], IfMissing({}), Incidental] = field(default_factory=dict)
     # Looked up once and sent to workers, which therefore need not have registered the env themselves.
     spec: EnvSpec = field(init=False)
 

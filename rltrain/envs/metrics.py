@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rltrain.measures import RETURN
 from rltrain.types import State
 
 Reduction = Literal["sum", "mean"]
 
-MOST_NAMES = 64
 LONGEST_NAME = 100
 # Bookkeeping of rltrain, of Gymnasium's wrappers and of the Atari emulator, which says nothing of the agent.
 IGNORED = ("rltrain.", "_", "episode.", "TimeLimit.", "frame_number", "episode_frame_number", "action_mask")
@@ -51,6 +51,7 @@ def _numbers(info: Any, prefix: str = "") -> dict[str, float]:
     found: dict[str, float] = {}
     for key, value in info.items() if isinstance(info, dict) else ():
         name = f"{prefix}{key}"
+        name = f"info.{name}" if name == RETURN else name  # That name stands for the sum of the rewards.
         if isinstance(value, dict):
             found |= {} if prefix else _numbers(value, f"{name}.")
         elif len(name) <= LONGEST_NAME and name.isprintable() and name and not name.startswith(IGNORED):

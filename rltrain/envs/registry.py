@@ -10,17 +10,21 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from rltrain import generators
+from rltrain.envs import objects
 from rltrain.errors import UsageError, describe_with_place, did_you_mean, install_command
 from rltrain.system.imports import look_here_for
+from rltrain.types import GIVEN_OBJECT
 
 OLD_GYM = "Write `import gymnasium as gym` in place of `import gym`, in the env and where it is registered."
 
 
 def find_spec(env_id: str) -> EnvSpec:
     module, _, name = env_id.rpartition(":")
+    if module == GIVEN_OBJECT:
+        return EnvSpec(name, entry_point=objects.find(env_id))
     if module:
         try:
-            imported = _import(module)
+            imported = import_module(module)
         except (Exception, SystemExit) as error:
             missing = error.name if isinstance(error, ModuleNotFoundError) else None
             fix = f" {OLD_GYM}" if missing == "gym" else ""
@@ -51,7 +55,7 @@ def find_spec(env_id: str) -> EnvSpec:
 def import_entry_point(spec: EnvSpec) -> None:
     """Apart from the constructor, so that this draws the same in a process that has imported the module already."""
     if isinstance(spec.entry_point, str) and (module := spec.entry_point.partition(":")[0]) not in sys.modules:
-        _import(module)
+        import_module(module)
 
 
 def is_atari(env_id: str) -> bool:
@@ -96,7 +100,7 @@ def _version(name: str) -> int:
     return int(match[1]) if match else -1
 
 
-def _import(module: str) -> ModuleType:
+def import_module(module: str) -> ModuleType:
     look_here_for(module)
     with generators.seeded(0):  # A module may draw a layout as it loads.
         return importlib.import_module(module)

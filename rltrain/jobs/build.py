@@ -3,9 +3,11 @@
 import inspect
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -17,9 +19,10 @@ from rltrain.config.compose import Composer
 from rltrain.config.instantiate import blaming, build_group
 from rltrain.config.signatures import find_target
 from rltrain.config.trees import Config
-from rltrain.envs import EnvFactory, Episodes, make_batch, video
+from rltrain.envs import EnvFactory, Episodes, make_batch
 from rltrain.envs.probe import UNREPEATABLE, Findings, probe
 from rltrain.errors import UsageError
+from rltrain.jobs.evaluators import build_evaluator
 from rltrain.runs.console import ONCE
 from rltrain.spaces import Spaces
 from rltrain.system.ram import require_bytes, require_ram
@@ -28,7 +31,6 @@ from rltrain.training.actors.actor import Recipe
 from rltrain.training.actors.collector import ActorCollector
 from rltrain.training.actors.transports import Processes, RayCluster
 from rltrain.training.collector import Collector, LocalCollector
-from rltrain.training.evaluation import Evaluator
 
 logger = logging.getLogger(__name__)
 
@@ -52,16 +54,18 @@ def build_agent(config: Config, spaces: Spaces, device: torch.device, learner: b
 
 
 @contextmanager
-def build_trainer(config: Config, device: torch.device, begun: bool = False) -> Iterator[Trainer]:
+def build_trainer(
+    config: Config, device: torch.device, begun: bool = False, callbacks: Sequence[Any] = ()
+) -> Iterator[Trainer]:
     """Its envs and actors are closed when the block ends. A run that has `begun` is only warned of a faulty env."""
     seed = config["seed"]
     settings: Settings = build_group(config, "trainer")
+    settings = replace(settings, callbacks=[*settings.callbacks, *callbacks])
     factory: EnvFactory = build_group(config, "env")
     if settings.actor_backend == "process":
         require_ram(ACTOR_BYTES, settings.actors, "trainer.actors")
     findings = probe(factory)
     _heed(findings, several=factory.num_envs > 1 or settings.actors > 0, begun=begun)
-    frame_rate = video.frame_rate(factory) if settings.eval_video else None
     episodes = Episodes(seed, keep_info=bool(settings.callbacks))
     with ExitStack() as stack:
         # With actors, one env is made here only to find the spaces.
@@ -70,6 +74,8 @@ def build_trainer(config: Config, device: torch.device, begun: bool = False) -> 
         lanes = factory.num_envs * max(settings.actors, 1)
         agent = build_agent(config, spaces, device)
         buffer = _build_buffer(config, agent, lanes)
+        evaluator = build_evaluator(config, settings, factory, envs, alone=findings.alone is not None)
+        evaluator = replace(evaluator, epsilon=agent.eval_epsilon, memory_size=agent.policy.memory_size)
         collector: Collector = LocalCollector(envs, agent)
         if settings.actors:
             if agent.on_policy:
@@ -79,17 +85,6 @@ def build_trainer(config: Config, device: torch.device, begun: bool = False) -> 
             recipe = Recipe(make_actor, factory, spaces, seed, episodes.keep_info)
             transport = RayCluster(str(settings.ray_address)) if settings.actor_backend == "ray" else Processes()
             collector = stack.enter_context(closing(ActorCollector(transport, recipe, agent, settings)))
-        evaluator = Evaluator(
-            factory,
-            spaces,
-            seed=seed,
-            episodes=settings.eval_episodes,
-            envs=settings.eval_envs,
-            max_steps=settings.eval_max_steps,
-            epsilon=agent.eval_epsilon,
-            frame_rate=frame_rate,
-            alone=findings.alone is not None,
-        )
         yield Trainer(settings, agent, buffer, collector, evaluator)
 
 

@@ -9,13 +9,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rltrain.config import trees, trust
+from rltrain import measures
+from rltrain.config import held_out, stored, trees, trust
 from rltrain.envs import EnvFailure
 from rltrain.errors import UsageError, describe_with_place
+from rltrain.figures import figure
 from rltrain.jobs.plan import Plan
 from rltrain.marks import Budget, StepSize
+from rltrain.measures import RETURN, Objective
+from rltrain.runs.scoreboard import MOST_TOLD
 from rltrain.training import Trainer
 from rltrain.training.collector import CollectorLost
+from rltrain.types import GIVEN_OBJECT
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +40,7 @@ def what_is_kept(plan: Plan, error: Exception) -> str:
     kept = f"The last good snapshot is {newest}" if newest else "There is no snapshot yet"
     text = f"{kept}, and the traceback is in {plan.directory.path / 'train.log'}."
     if isinstance(error, EnvFailure) and error.skippable and plan.config["env"].get("on_error") != "skip":
-        text += f" To cut such episodes and go on:\n  {resume_command(plan)} env.on_error=skip"
+        text += f" To cut such episodes and go on:\n  {resume_command(plan, 'env.on_error=skip')}"
     return text
 
 
@@ -53,6 +58,8 @@ def facts(plan: Plan, trainer: Trainer, backend: str, threads: int) -> dict[str,
     limits = {key.rpartition(".")[2]: trees.get(config, key) for key in plan.declared.keys(Budget)}
     budgets = [f"{name} {value:,}" for name, value in limits.items() if isinstance(value, int | float)]
     pace = trainer.settings
+    differences = stored.changes(config, held_out.for_evaluation(config)).items()
+    held = [f"{key}={stored.show_value(new)}" for key, (_, new) in differences if new is not trees.ABSENT]
     reasons = dict(plan.reasons)
     if "chose" in reasons and not trainer.agent.on_policy:
         reasons["pace"] = f"update_every {pace.update_every}, updates_per_round {pace.updates_per_round}"
@@ -62,11 +69,23 @@ def facts(plan: Plan, trainer: Trainer, backend: str, threads: int) -> dict[str,
         "agent": f"{choices['agent']}, {choices['buffer']} buffer, hidden {config['network']['hidden']}",
         **reasons,
         "env": f"{config['env']['id']} x {trainer.collector.count}, seed {config['seed']}",
+        **({"evaluates": " ".join(held)} if held else {}),
+        **({"objective": pace.objective} if pace.objective != RETURN else {}),
         "preset": config["preset"],
         "budget": ", ".join(budgets),
         "backend": f"{backend} on {trainer.agent.device}" + (f", {threads} threads" if threads > 1 else ""),
         "run": str(plan.directory.path),
     }
+
+
+def tell_scores(summary: dict[str, Any]) -> None:
+    """Those of the last evaluation that its line had no room for."""
+    objective = Objective.of_run(summary)
+    metrics = summary["metrics"]
+    if others := measures.foremost(metrics, objective)[MOST_TOLD:]:
+        logger.info("Its other metrics: %s", ", ".join(f"{name} {figure(metrics[name])}" for name in others))
+    for name, baseline in summary["baselines"].items():
+        logger.info("%s", "\n".join(measures.show_baseline(name, baseline, objective)))
 
 
 def suggest_next_steps(plan: Plan, summary: dict[str, Any]) -> None:
@@ -75,12 +94,20 @@ def suggest_next_steps(plan: Plan, summary: dict[str, Any]) -> None:
         program("tensorboard", "tensorboard.main"),
         shlex.quote(str(plan.directory.path)),
     )
-    permission = " --trust-code" if trust.foreign_code(plan.config, ("agent", "network", "env")) else ""
-    command = f"{program('rltrain', 'rltrain')} evaluate {shlex.quote(str(plan.directory.path))}{permission}"
-    logger.info("Score and watch it:\n  %s --video agent.gif", command)
+    path = plan.directory.path
+    if _has_given_env(plan):
+        logger.info("Score it:\n  rltrain.evaluate(%r, env=...)", str(path))
+    else:
+        names = trust.foreign_code(plan.config, ("agent", "network", "env", "eval_env"))
+        command = f"{program('rltrain', 'rltrain')} evaluate {shlex.quote(str(path))}"
+        command += " --trust-code" * trust.is_needed(names, path, plan.config)
+        if summary.get("renders"):
+            logger.info("Score and watch it:\n  %s --video agent.gif", command)
+        else:
+            logger.info("Score it:\n  %s", command)
     if summary["reason"] == "trainer.total_steps":
         words = [f"trainer.total_steps={2 * summary['steps']}", *_floors(plan)]
-        logger.info("Train for longer:\n  %s %s", resume_command(plan), " ".join(words))
+        logger.info("Train for longer:\n  %s", resume_command(plan, *words))
 
 
 def _floors(plan: Plan) -> Iterator[str]:
@@ -94,9 +121,16 @@ def _floors(plan: Plan) -> Iterator[str]:
             yield f"{key}.end={FLOOR * schedule['start']:g}"
 
 
-def resume_command(plan: Plan) -> str:
-    permission = " trust_code=true" if trust.foreign_code(plan.config) else ""
-    return f"{program('rltrain', 'rltrain')} resume={shlex.quote(str(plan.directory.path))}{permission}"
+def resume_command(plan: Plan, *words: str) -> str:
+    path = plan.directory.path
+    words = ("trust_code=true",) * trust.is_needed(trust.foreign_code(plan.config), path, plan.config) + words
+    if _has_given_env(plan):
+        return f"rltrain.train({', '.join(map(repr, (f'resume={path}', *words)))}, env=...)"
+    return " ".join([program("rltrain", "rltrain"), f"resume={shlex.quote(str(path))}", *words])
+
+
+def _has_given_env(plan: Plan) -> bool:
+    return plan.config["env"]["id"].startswith(f"{GIVEN_OBJECT}:")
 
 
 def program(name: str, module: str) -> str:

@@ -1,42 +1,40 @@
 """Running one job to its end."""
 
 import contextlib
+import copy
 import logging
 import threading
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 
 from rltrain import generators, seeds
-from rltrain.config import stored, trees
+from rltrain.config import own_runs, stored, trees, trust
 from rltrain.config.compose import Composer
+from rltrain.config.instantiate import build_group
 from rltrain.config.overrides import INVOCATION, Overrides
 from rltrain.config.trees import Config
-from rltrain.envs import EnvFailure
+from rltrain.envs import EnvFailure, fingerprint
 from rltrain.errors import Interrupted, TrainingError, UsageError
 from rltrain.jobs import execution, messages, startup
 from rltrain.jobs.build import build_trainer
 from rltrain.jobs.plan import Plan, make_plan
 from rltrain.kernels import choose_device
 from rltrain.marks import Budget, Scores
+from rltrain.measures import Objective
 from rltrain.runs import Display, Recorder
 from rltrain.runs.recorder import Description
 from rltrain.system.ram import TooLarge
 from rltrain.system.signals import Signals
+from rltrain.trackers.relay import find_trackers
 from rltrain.training import Trainer
+from rltrain.types import State
 
 logger = logging.getLogger(__name__)
 
 _RUNNING = threading.RLock()
-
-
-@dataclass(frozen=True)
-class Result:
-    run_dir: Path
-    summary: dict[str, Any]  # The contents of summary.json.
 
 
 class Checked(NamedTuple):
@@ -44,21 +42,33 @@ class Checked(NamedTuple):
     warning: str | None
 
 
-def run_job(composer: Composer, given: Overrides) -> Result:
+def run_job(composer: Composer, given: Overrides, callbacks: Sequence[Any] = ()) -> tuple[Path, State]:
+    """Gives the run's directory and its summary."""
     with one_at_a_time(), Signals() as signals, Display().active() as display, make_plan(composer, given) as plan:
         if plan.warning:
             logger.warning("%s", plan.warning)
         if _is_finished(plan):
             logger.info("The run in %s has already finished.", plan.directory.path)
-            messages.suggest_next_steps(plan, plan.directory.read_summary())
+            summary = plan.directory.read_summary()
+            if summary.get("env_code"):
+                with contextlib.suppress(UsageError):  # The run stays readable without its env.
+                    _notice_new_code(summary, _env_code(plan.config), "Its scores are those of the old code.")
+            messages.suggest_next_steps(plan, summary)
         else:
             device = choose_device(plan.config["device"])
+            env_code = _env_code(plan.config)
+            if plan.snapshot:
+                before = plan.snapshot.state["recorder"]["summary"]
+                _notice_new_code(before, env_code, "Its buffer and its scores so far are those of the old code.")
             try:
-                with _torch_settings(plan.config), build_trainer(plan.config, device, bool(plan.snapshot)) as trainer:
-                    _train(trainer, plan, signals, display)
+                with (
+                    _torch_settings(plan.config),
+                    build_trainer(plan.config, device, bool(plan.snapshot), callbacks) as trainer,
+                ):
+                    _train(trainer, plan, signals, display, env_code)
             except EnvFailure as error:
                 raise TrainingError(f"Training could not start: {error}.") from error
-        return Result(plan.directory.path, plan.directory.read_summary())
+        return plan.directory.path, plan.directory.read_summary()
 
 
 @contextlib.contextmanager
@@ -89,6 +99,7 @@ def check_job(composer: Composer, given: Overrides, build: bool, here: bool) -> 
         if build and plan.snapshot is None:
             try:
                 with build_trainer(plan.config, torch.device("cpu")) as trainer:
+                    find_trackers(trainer.settings.trackers)
                     startup.restore(trainer, plan)
                     threads = execution.choose_threads(plan, trainer.agent)
             except TooLarge:
@@ -99,26 +110,31 @@ def check_job(composer: Composer, given: Overrides, build: bool, here: bool) -> 
         return Checked(threads + plan.config["trainer"]["actors"], plan.warning)
 
 
-def _train(trainer: Trainer, plan: Plan, signals: Signals, display: Display) -> None:
+def _train(trainer: Trainer, plan: Plan, signals: Signals, display: Display, env_code: str | None) -> None:
     config = plan.config
     directory = plan.directory
+    trackers = find_trackers(trainer.settings.trackers)
+    trainer.view.config = copy.deepcopy(config)
     startup.restore(trainer, plan)
     torch.set_num_threads(threads := execution.choose_threads(plan, trainer.agent))
     backend = execution.start_kernels(trainer, plan)
     trainer.collector.use_backend(backend)
     hparams = {key: value for key, value in trees.leaves(config) if not trees.within(key, *INVOCATION)}
+    facts = {"env_id": config["env"]["id"], "env_code": env_code, "renders": trainer.monitor.evaluator.renders}
     about = Description(
         config_text=stored.Stored(config, plan.command).text(),
         hparams=hparams,
-        env_id=config["env"]["id"],
         spaces=trainer.agent.spaces,
-        backend=backend,
-        threads=threads,
         keep_snapshots=trainer.settings.keep_snapshots,
+        objective=Objective(trainer.settings.objective),
+        named_metrics=trainer.monitor.evaluator.factory.metrics,
+        trackers=trackers,
+        facts=facts | {"backend": backend, "threads": threads},
     )
     recorder = Recorder(directory, about, display)
     signals.defer()
     try:
+        own_runs.remember(directory.path, config, trust.foreign_code(config))
         new_task = plan.snapshot and stored.changes(plan.snapshot_config, config, within=plan.declared.keys(Scores))
         recorder.open(plan.snapshot, stored.show(new_task or {}))
         if new_task:
@@ -149,9 +165,21 @@ def _train(trainer: Trainer, plan: Plan, signals: Signals, display: Display) -> 
     logger.info(
         "Finished by %s, after %s steps in %.0f s. The run is in %s", trainer.reason, steps, seconds, directory.path
     )
+    messages.tell_scores(recorder.summary)
     messages.suggest_next_steps(plan, recorder.summary)
     if signals.received:  # It came too late to stop this run, but a sweep or a script must still hear of it.
         raise Interrupted(signals.received)
+
+
+def _env_code(config: Config) -> str | None:
+    return fingerprint.fingerprint(build_group(config, "env"))
+
+
+def _notice_new_code(summary: State, env_code: str | None, effect: str) -> None:
+    if fingerprint.differ(summary.get("env_code"), env_code):
+        logger.warning(
+            "The env's code has changed since this run trained. %s To start anew, use another run_dir.", effect
+        )
 
 
 def _is_finished(plan: Plan) -> bool:

@@ -52,13 +52,13 @@ def _agree(program: Program, runner: Runner, tensors: list[Tensor], original: li
 
 
 def _random_like(example: Tensor, generator: torch.Generator) -> Tensor:
-    """Rates and weights must be positive. Indices and masks stay as they are, since only some values are valid."""
+    """Rates and weights must be positive. Indices become 0 or 1, and masks stay as they are, to keep them valid."""
     uniform = torch.rand(example.shape, generator=generator)
     if example.is_floating_point():
         return (0.05 + 0.9 * uniform).to(example.dtype)
     if example.dtype == torch.uint8 or (example.dtype == torch.bool and not example.any()):
         return (256 * uniform).byte() if example.dtype == torch.uint8 else uniform < 0.3
-    return example
+    return (uniform < 0.5).long() if example.dtype == torch.int64 and not example.any() else example
 
 
 def _largest(differences: Tensor) -> float:

@@ -32,6 +32,10 @@ class Choices(nn.Module):
     def sample(self, outputs: Tensor, mask: Tensor | None, noise: Tensor) -> Tensor:
         return (self._logits(outputs, mask) + noise).argmax(-1)
 
+    def probabilities(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
+        padded = self._logits(outputs, mask).softmax(-1)
+        return torch.cat([padded[:, choice, :size] for choice, size in enumerate(self.sizes)], -1)
+
     def entropy(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
         return _entropy(self._logits(outputs, mask).log_softmax(-1))
 

@@ -1,57 +1,117 @@
-"""`rltrain evaluate`: a policy's returns on episodes that neither training nor its evaluations have seen."""
+"""`rltrain evaluate`: a policy's scores on episodes that neither training nor its evaluations have seen."""
 
 import contextlib
+import re
 import statistics
 import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
+from annotated_types import Le
 
 from rltrain import seeds
+from rltrain.config import trees
+from rltrain.config.compose import Composer
+from rltrain.config.overrides import Overrides
+from rltrain.config.values import validate
 from rltrain.envs import EnvFailure, video
+from rltrain.envs.baselines import Rule
 from rltrain.envs.probe import probe
-from rltrain.errors import TrainingError
+from rltrain.errors import TrainingError, UsageError
+from rltrain.jobs.evaluators import look_at, try_baseline
+from rltrain.jobs.running import one_at_a_time
+from rltrain.measures import RETURN, Measures, Names, Objective
 from rltrain.policies.loading import Trained
-from rltrain.reports.statistics import mean_interval
+from rltrain.ranges import MOST_EPISODES, Count, PositiveInt
 from rltrain.system.paths import check_output
-from rltrain.training.evaluation import Evaluator
+from rltrain.training.evaluation import Evaluator, Played
 
 
-def evaluate_policy(
-    path: Path, *, episodes: int, seed: int, best: bool, trust_code: bool, video_path: Path | None, video_episodes: int
-) -> dict[str, Any]:
-    if video_path is not None:
-        check_output(video_path, (".mp4", ".gif"))
-    torch.set_num_threads(1)
-    with contextlib.redirect_stdout(sys.stderr):  # Whatever the env prints must not spoil the JSON.
-        trained = Trained(path, best, trust_code, "--trust-code")
-        policy = trained.policy()
-        factory = trained.env_factory()
-        trainer = trained.config["trainer"]
-        settings = {"seed": seed, "envs": trainer["eval_envs"], "max_steps": trainer["eval_max_steps"], "epsilon": 0.0}
-        evaluator = Evaluator(
-            factory, trained.spaces, episodes=episodes, stream=seeds.Stream.FRESH_EPISODES, **settings
-        )
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    words: Sequence[str]  # Settings of the env.
+    episodes: int
+    seed: int
+    sample: bool
+    baselines: dict[str, Rule | None]
+    video: Path | None
+    video_episodes: int
+
+
+def evaluate_policy(trained: Trained, request: Request) -> dict[str, Any]:
+    episodes = validate("episodes", request.episodes, [Annotated[PositiveInt, Le(MOST_EPISODES)]])
+    seed = validate("seed", request.seed, [Count])
+    given = _env_settings(request.words)
+    if request.video is not None:
+        check_output(request.video, (".mp4", ".gif"))
+    actor = trained.actor()
+    factory, is_changed = trained.evaluation_factory(given)
+    choose = partial(actor.sample, clock=trained.clock) if request.sample else actor.policy.greedy
+    trainer = trained.config["trainer"]
+    names = Names([Objective(str(trainer.get("objective", RETURN))).name, *factory.metrics])
+
+    def measures_of(played: Played | None) -> Measures:
+        assert played is not None
+        return Measures(played.returns, list(map(names.admit, played.measures.metrics)))
+
+    with one_at_a_time(), _on_one_thread():
         try:
             findings = probe(factory)
-            evaluator.alone = findings.alone is not None
             for fault in findings.faults(several=False):
-                print(f"Warning: {fault}")
-            if video_path is not None:
-                with video.writer(video_path, video.frame_rate(factory)) as add_frame:
-                    evaluator.film(policy, add_frame, video_episodes)
-            played = evaluator(policy)
+                print(f"Warning: {fault}", file=sys.stderr)
+            evaluator = Evaluator(
+                factory,
+                look_at(factory, trained.spaces)[0] if is_changed else trained.spaces,
+                seed=seed,
+                episodes=episodes,
+                envs=trainer["eval_envs"],
+                max_steps=trainer["eval_max_steps"],
+                epsilon=0.0,
+                memory_size=actor.policy.memory_size,
+                stream=seeds.Stream.FRESH_EPISODES,
+                alone=findings.alone is not None,
+            )
+            for name, rule in request.baselines.items() if factory.restore != "reset" else ():
+                try_baseline(evaluator, name, rule)
+            if request.video is not None:
+                actor.rng = np.random.default_rng(seed)
+                with video.writer(request.video, video.frame_rate(factory)) as add_frame:
+                    evaluator.film(choose, add_frame, request.video_episodes)
+            actor.rng = np.random.default_rng(seed)
+            own = measures_of(evaluator(choose))
+            baselines = {name: measures_of(evaluator.baseline(rule)) for name, rule in request.baselines.items()}
         except EnvFailure as error:
             raise TrainingError(f"The evaluation stopped: {error}.") from error
-    assert played is not None
-    returns = played.returns
-    return {
-        "return_mean": float(np.mean(returns)),
-        "return_std": statistics.pstdev(returns),
-        "confidence_interval": mean_interval(returns),
-        "returns": returns,
-        "env_id": trained.config["env"]["id"],
+    return own.summary() | {
+        "return_std": statistics.pstdev(own.returns),
+        "confidence_interval": own.interval(RETURN),
+        "returns": own.returns,
+        "metric_intervals": {name: own.interval(name) for name in own.names()},
+        "baselines": {name: own.against(baseline) for name, baseline in baselines.items()},
+        "env_id": factory.id,
         "step": trained.step,
     }
+
+
+def _env_settings(words: Sequence[str]) -> Overrides:
+    given = Composer().parse([re.sub(r"^eval_env\.", "env.", word) for word in words])
+    keys = [*given.choices, *given.paths, *(override.key_or_group for override in given.values)]
+    for key in keys:
+        if not trees.within(key, "env"):
+            raise UsageError(f"An evaluation can change only the env, as with env.kwargs.NAME=VALUE, and not {key}.")
+    return given
+
+
+@contextlib.contextmanager
+def _on_one_thread() -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

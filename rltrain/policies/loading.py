@@ -2,50 +2,103 @@
 
 from pathlib import Path
 
-from rltrain.agents import Policy
-from rltrain.config import trust
+from rltrain.agents import Agent, Policy
+from rltrain.config import held_out, trust
 from rltrain.config.check import check_group
+from rltrain.config.declarations import Declarations
 from rltrain.config.instantiate import build_group
+from rltrain.config.overrides import Overrides
 from rltrain.config.resolving import resolve
+from rltrain.config.resume import needing_trust
 from rltrain.config.trees import Config
 from rltrain.envs import EnvFactory
+from rltrain.errors import UsageError, describe
 from rltrain.jobs.build import build_agent
 from rltrain.jobs.plan import read_config
 from rltrain.kernels import choose_device
 from rltrain.runs import snapshots
+from rltrain.types import Clock
 
 
 class Trained:
     def __init__(self, path: Path, best: bool, trust_code: bool, permission: str) -> None:
         """`permission` is how the caller would grant trust."""
         self.snapshot = snapshots.find_weights(path, best)
-        self._best = best
         self.config = read_config(self.snapshot).config
         self.spaces = self.snapshot.spaces
+        self._best = best
         self._trust_code = trust_code
         self._permission = permission
+        # What is known of the weights: their counters and, for the best ones, how they scored.
+        self._facts = self.snapshot.manifest
+        if best and self._facts["kind"] == "snapshot":
+            saved = self.snapshot.state["recorder"]
+            self._facts = {"counters": saved["best"], **(saved.get("best_facts") or {})}
 
     @property
     def step(self) -> int:
-        if self._best and self.snapshot.manifest["kind"] == "snapshot":
-            return self.snapshot.state["recorder"]["best"]["steps"]
-        return self.snapshot.manifest["counters"]["steps"]
+        return self._facts["counters"]["steps"]
+
+    @property
+    def clock(self) -> Clock:
+        """As it stood when these weights trained, for their schedules."""
+        trainer = self.config["trainer"]
+        return Clock(self.step, warmup_steps=trainer["warmup_steps"], schedule_steps=trainer["schedule_steps"] or 1)
 
     def policy(self, device: str = "cpu") -> Policy:
-        config = self._sections("agent", "network")
-        policy = build_agent(config, self.spaces, choose_device(device), learner=False).policy
+        return self.actor(device).policy
+
+    def actor(self, device: str = "cpu") -> Agent:
+        """An agent that can only act."""
+        agent = build_agent(self._agent_config(), self.spaces, choose_device(device), learner=False)
         tensors = self.snapshot.tensors(self._best).items()
         weights = {name.removeprefix("policy."): x for name, x in tensors if name.startswith("policy.")}
-        policy.load_state_dict(policy.own_part(weights))
-        return policy.eval()
+        agent.policy.load_state_dict(agent.policy.own_part(weights))
+        return agent.eval()
+
+    def learner(self, device: str = "cpu") -> tuple[Agent, float]:
+        """The whole agent, and what its value of 1 is worth in the env's units."""
+        agent = build_agent(self._agent_config(), self.spaces, choose_device(device))
+        tensors = self.snapshot.tensors(self._best)
+        if self._facts.get("kind") == "snapshot":
+            agent.load_state_dict(tensors)
+        elif "value_unit" not in self._facts and self.config["agent"].get("normalize_rewards"):
+            raise UsageError(f"{self.snapshot.path} does not hold its rewards' scale. Load the run's last policy.")
+        else:
+            agent.load_weights(tensors)
+        return agent.eval(), self._facts.get("value_unit", agent.value_unit)
 
     def env_factory(self) -> EnvFactory:
-        return build_group(self._sections("env"), "env")
+        """Training's."""
+        self._require_trust(trust.foreign_code(self.config, ["env"]))
+        return _factory(self._resolved())
 
-    def _sections(self, *sections: str) -> Config:
-        config = self.config
-        if self._trust_code:
-            config = resolve(config | {"run_dir": None})
-        else:
-            trust.require(trust.foreign_code(config, sections), self.snapshot.path, self._permission)
-        return config | {section: check_group(config, section) for section in sections}
+    def evaluation_factory(self, given: Overrides) -> tuple[EnvFactory, bool]:
+        """That of the run's evaluations with these `env` settings on top, and whether it differs from training's."""
+        config = self._resolved()
+        try:
+            env = held_out.for_evaluation(config)["env"]
+        except (KeyError, TypeError, AttributeError) as error:
+            raise UsageError(f"The env's settings in {self.snapshot.path} are damaged ({describe(error)}).") from error
+        new_id = given.choice("env") or given.named().get("env.id")
+        section = {"env": held_out.changed_env(env, {"id": new_id})}
+        self._require_trust(needing_trust({"env": env}, given.drafted(section), given))
+        section = Declarations(given.drafted(section)).complete(section)
+        given.only("env").apply(section)
+        return _factory(section), section["env"] != Declarations(section).complete(config)["env"]
+
+    def _agent_config(self) -> Config:
+        self._require_trust(trust.foreign_code(self.config, ["agent", "network"]))
+        config = self._resolved()
+        return config | {section: check_group(config, section) for section in ("agent", "network")}
+
+    def _resolved(self) -> Config:
+        return resolve(self.config | {"run_dir": None}) if self._trust_code else self.config
+
+    def _require_trust(self, names: set[str]) -> None:
+        if not self._trust_code:
+            trust.require(names, self.snapshot.path, self.config, self._permission)
+
+
+def _factory(config: Config) -> EnvFactory:
+    return build_group({"env": check_group(config, "env")}, "env")

@@ -1,73 +1,89 @@
-"""Runs that differ only by seed form a group, and groups whose returns mean the same thing form a task."""
+"""Runs that differ only by seed form a group, and groups whose scores mean the same thing form a task."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from rltrain.config import trees, yaml_files
+from rltrain.config import trees
+from rltrain.config.overrides import suggest_key
 from rltrain.config.trees import ABSENT, Config
+from rltrain.errors import UsageError, did_you_mean
+from rltrain.measures import Objective
+from rltrain.reports import finding
 from rltrain.reports.reading import RunCurve
 from rltrain.types import Array
 
-TASK_KEYS = ("env.id", "env.kwargs", "env.wrappers", "env.max_episode_steps", "env.atari")
+TASK_KEYS = ("env.id", "env.kwargs", "env.wrappers", "env.max_episode_steps", "env.atari", "eval_env")
 
 
 @dataclass
 class Group:
     label: str
     runs: list[RunCurve]
+    objective: Objective
 
     @property
     def scores(self) -> Array:
         """Each seed's latest evaluation."""
-        return np.array([run.returns[-1] for run in self.runs])
+        return np.array([run.latest(self.objective.name) for run in self.runs])
 
 
-def group_runs(runs: Sequence[RunCurve]) -> tuple[dict[str, list[Group]], list[str]]:
-    """The groups of each task, by its title; and a line for each run that only repeats another's seed."""
-    tasks: dict[str, dict[str, dict[int, RunCurve]]] = {}
-    repeats = []
+def group_runs(
+    runs: Sequence[RunCurve], objective: str | None, compared: Sequence[str]
+) -> tuple[dict[str, list[Group]], list[str]]:
+    """The groups of each task, by its title; and a line for each run that is left out.
+
+    The `compared` keys tell groups apart, even if they would otherwise tell tasks apart or count for nothing.
+    """
+    _check(runs, objective, compared)
+    tasks: dict[str, list[tuple[RunCurve, Config, Config]]] = {}
     for run in sorted(runs, key=lambda run: (run.seed, -run.steps[-1])):
-        seeds = tasks.setdefault(_identity(_task(run)), {}).setdefault(_identity(_setting(run)), {})
-        if seeds.setdefault(run.seed, run) is not run:
-            repeats.append(f"Skipped {run.path}: it has the settings and the seed of {seeds[run.seed].path}.")
-    members = [[list(seeds.values()) for seeds in groups.values()] for groups in tasks.values()]
-    titles = _labels([_task(groups[0][0]) for groups in members], "env.id", lambda key: False)
+        task, setting = _split(run, compared)
+        tasks.setdefault(_identity(task), []).append((run, task, setting))
+    titles = finding.labels([members[0][1] for members in tasks.values()], ["env.id"])
     found = {}
-    for title, groups in zip(titles, members, strict=True):
-        settings = [_setting(own[0]) for own in groups]
-        labels = _labels(settings, "choices.agent", lambda key: trees.within(key, "choices", "preset"))
-        found[title.removeprefix("env.id=")] = [Group(label, own) for label, own in zip(labels, groups, strict=True)]
-    return dict(sorted(found.items())), repeats
+    skipped = []
+    for title, members in zip(titles, tasks.values(), strict=True):
+        own_objectives = {run.objective for run, _, _ in members}
+        aim = Objective(objective) if objective else own_objectives.pop() if len(own_objectives) == 1 else Objective()
+        groups: dict[str, tuple[Config, dict[int, RunCurve]]] = {}
+        for run, _, setting in members:
+            if run.latest(aim.name) is None:
+                skipped.append(f"Skipped {run.path}: its latest evaluation has no {aim.name}.")
+            elif (
+                first := groups.setdefault(_identity(setting), (setting, {}))[1].setdefault(run.seed, run)
+            ) is not run:
+                skipped.append(f"Skipped {run.path}: it has the settings and the seed of {first.path}.")
+        labels = finding.labels([setting for setting, _ in groups.values()], ["choices.agent"])
+        if groups:
+            found[" ".join(title).removeprefix("env.id=")] = [
+                Group(" ".join(label), list(seeds.values()), aim)
+                for label, (_, seeds) in zip(labels, groups.values(), strict=True)
+            ]
+    return dict(sorted(found.items())), skipped
 
 
-def _task(run: RunCurve) -> Config:
-    return {key: value for key, value in run.settings.items() if trees.within(key, *TASK_KEYS) and value != {}}
+def _check(runs: Sequence[RunCurve], objective: str | None, compared: Sequence[str]) -> None:
+    for key in compared:
+        if key in ("seed", "env", "env.id"):
+            raise UsageError(f"--compare {key} would mix what cannot be compared. Give a key such as env.kwargs.")
+        if all(trees.get(run.config, key) is ABSENT for run in runs):
+            raise UsageError(f"No run has the setting {key}.{suggest_key(runs[0].config, key)}")
+    names = sorted({name for run in runs for name in run.evaluations})
+    if objective and (name := Objective(objective).name) not in names:
+        raise UsageError(f"No run has measured {name}.{did_you_mean(name, names)} The choices are {', '.join(names)}.")
 
 
-def _setting(run: RunCurve) -> Config:
-    setting = {key: value for key, value in run.settings.items() if not trees.within(key, "choices.env", *TASK_KEYS)}
-    if setting.get("trainer.schedule_steps") == setting.get("trainer.total_steps"):  # It was only filled in.
-        setting["trainer.schedule_steps"] = None
-    return setting
+def _split(run: RunCurve, compared: Sequence[str]) -> tuple[Config, Config]:
+    """The settings of its task, and the rest."""
+    task: Config = {}
+    setting: Config = {}
+    for key, value in finding.settings_of(run.config, compared).items():
+        if not trees.within(key, "seed", "choices.env") and not (value == {} and trees.within(key, *TASK_KEYS)):
+            (task if trees.within(key, *TASK_KEYS) and not trees.within(key, *compared) else setting)[key] = value
+    return task, setting
 
 
 def _identity(settings: Config) -> str:
     return repr(sorted(settings.items()))
-
-
-def _labels(all_settings: list[Config], first: str, is_choice: Callable[[str], bool]) -> list[str]:
-    """Name `first`, then each choice and then each value that differs among those that are alike so far.
-
-    A choice of file brings many values with it, which would otherwise all be listed.
-    """
-    labels = []
-    for own in all_settings:
-        keys = [first]
-        for choices in (True, False):
-            alike = [other for other in all_settings if all(other.get(key, ABSENT) == own[key] for key in keys)]
-            keys += [k for k in own if is_choice(k) == choices and any(o.get(k, ABSENT) != own[k] for o in alike)]
-        texts = [own[key] if isinstance(own[key], str) else yaml_files.dump_inline(own[key]) for key in keys]
-        labels.append(" ".join(f"{key.removeprefix('choices.')}={text}" for key, text in zip(keys, texts, strict=True)))
-    return labels

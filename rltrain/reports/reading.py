@@ -1,21 +1,22 @@
-"""Finding runs, and reading their curves. They may still be training."""
+"""Reading runs for a report. They may still be training."""
 
-import csv
 import json
-import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from rltrain.config import stored, trees, trust
 from rltrain.config.declarations import Declarations
-from rltrain.config.overrides import INVOCATION
 from rltrain.config.trees import Config
 from rltrain.errors import UsageError, describe
+from rltrain.measures import RETURN, Objective
+from rltrain.reports import finding
+from rltrain.reports.curves import Curve, read_table
 from rltrain.types import Array
 
 
@@ -24,25 +25,37 @@ class RunCurve:
     path: Path
     seed: int
     config: Config
-    finished: bool
-    steps: Array
-    seconds: Array
-    returns: Array
+    status: str
+    objective: Objective
+    baselines: dict[str, dict[str, float]]  # Each one's mean of the return and of each metric.
+    changes: list[int]  # The steps at which a resume changed the task.
+    diagnosis: list[str]
+    seconds: Array  # At each evaluation.
+    evaluations: dict[str, Curve]  # Of the return and of each metric.
+
+    @property
+    def steps(self) -> Array:
+        return self.evaluations[RETURN].steps
+
+    def latest(self, name: str) -> float | None:
+        """None if the latest evaluation did not have it."""
+        curve = self.evaluations.get(name)
+        return float(curve.values[-1]) if curve and curve.steps[-1] == self.steps[-1] else None
 
     @cached_property
-    def settings(self) -> Config:
-        """By dotted key: all but the seed and how the command was run."""
-        return {key: value for key, value in trees.leaves(self.config) if not trees.within(key, "seed", *INVOCATION)}
+    def updates(self) -> dict[str, Curve]:
+        """They are only for a plot, so damage costs the run no more than that."""
+        try:
+            return read_table(self.path / "updates.csv")
+        except UsageError:
+            return {}
 
 
 def read_runs(directories: Sequence[Path]) -> tuple[list[RunCurve], list[str]]:
     """The runs, and a line for each that was skipped."""
-    for directory in directories:
-        if not directory.is_dir():
-            raise UsageError(f"{directory} is not a directory. Give runs, sweeps, or folders that hold them.")
     runs = []
     skipped = []
-    for path in dict.fromkeys(path for directory in directories for path in _find(directory)):
+    for path in finding.run_directories(directories):
         try:
             runs.append(_read(path))
         except UsageError as error:
@@ -61,31 +74,38 @@ def _up_to_date(runs: list[RunCurve]) -> list[RunCurve]:
     return [replace(run, config=Declarations(run.config, changed.__contains__).complete(run.config)) for run in runs]
 
 
-def _find(directory: Path) -> Iterator[Path]:
-    for folder, subfolders, files in os.walk(directory):
-        subfolders.sort()
-        if "summary.json" in files or ("snapshots" in subfolders and "config.yaml" in files):
-            subfolders.clear()
-            yield Path(folder)
-
-
 def _read(path: Path) -> RunCurve:
     config = stored.read(path / "config.yaml").config
+    table = read_table(path / "evaluations.csv")
+    metrics = read_table(path / "evaluation_metrics.csv")
+    if not table:
+        raise UsageError("it has no evaluation yet.")
     name = "config.yaml"
     try:
         seed = int(config["seed"])
         _ = (config["env"]["id"], config["choices"]["agent"])
-        name = "summary.json"
-        finished = json.loads((path / name).read_bytes())["status"] == "finished"
         name = "evaluations.csv"
-        lines = (path / name).read_text().split("\n")[:-1]  # A line with no end is still being written.
-        rows = np.array(
-            [[float(row[key]) for key in ("step", "train_seconds", "return_mean")] for row in csv.DictReader(lines)]
+        evaluations = metrics | {RETURN: table["return_mean"]}
+        for steps, values in (*evaluations.values(), table["train_seconds"]):
+            if not (np.isfinite(values).all() and (np.diff(steps) > 0).all()):
+                raise ValueError("its numbers are not finite and in order")
+        name = "summary.json"
+        summary = json.loads((path / name).read_bytes())
+        return RunCurve(
+            path=path,
+            seed=seed,
+            config=config,
+            status=str(summary["status"]),
+            objective=Objective.of_run(summary),
+            baselines={name: _means(own) for name, own in summary.get("baselines", {}).items()},
+            changes=[int(change["step"]) for change in summary.get("changes", [])],
+            diagnosis=list(map(str, summary.get("diagnosis", []))),
+            seconds=table["train_seconds"].values,
+            evaluations=evaluations,
         )
-        if len(rows) and not (np.isfinite(rows).all() and (np.diff(rows[:, 0]) > 0).all()):
-            raise ValueError("its numbers are not finite and in order")
-    except (OSError, ValueError, KeyError, TypeError, csv.Error) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise UsageError(f"{name} is damaged ({describe(error)}).") from error
-    if not len(rows):
-        raise UsageError("it has no evaluation yet.")
-    return RunCurve(path, seed, config, finished, *rows.T)
+
+
+def _means(summary: dict[str, Any]) -> dict[str, float]:
+    return {name: float(mean) for name, mean in (summary["metrics"] | {RETURN: summary["return_mean"]}).items()}

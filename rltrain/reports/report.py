@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
@@ -16,35 +16,47 @@ from rltrain.reports import plots
 from rltrain.reports.comparison import sections
 from rltrain.reports.grouping import group_runs
 from rltrain.reports.reading import read_runs
-from rltrain.reports.tables import cell_text, print_table, write_csv
+from rltrain.reports.tables import Rows, cell_text, filled, print_table, title_of, write_csv
 from rltrain.system.paths import check_output
 from rltrain.text import printable
 
-ALTERNATIVES = {"steps": "Return against steps", "seconds": "Return against time", "scores": "Each seed's final score"}
+ALTERNATIVES = {
+    "steps": "The score against steps",
+    "seconds": "The score against time",
+    "scores": "Each seed's final score",
+    "metrics": "The other measures of evaluations against steps",
+    "diagnostics": "Training diagnostics against steps",
+}
+MOST_PRINTED_METRICS = 6
 
 
-def write_report(
-    directories: Sequence[Path], output: Path, csv: Path | None, plot_dir: Path | None, plot_format: str
-) -> None:
+class Outputs(NamedTuple):
+    page: Path
+    csv: Path | None
+    plots: Path | None
+    plot_format: str
+
+
+def write_report(directories: Sequence[Path], outputs: Outputs, objective: str | None, compared: Sequence[str]) -> None:
+    output, csv, plot_dir, plot_format = outputs
     check_output(output, (".html", ".htm"))
     if csv is not None:
         check_output(csv, (".csv",))
     if plot_dir is not None and plot_dir.exists() and not plot_dir.is_dir():
         raise UsageError(f"--plots needs a directory, but {plot_dir} is a file.")
     runs, skipped = read_runs(directories)
-    tasks, repeats = group_runs(runs)
-    for line in (skipped := skipped + repeats):
+    tasks, left_out = group_runs(runs, objective, compared) if runs else ({}, [])
+    for line in (skipped := skipped + left_out):
         print(f"Warning: {printable(line)}", file=sys.stderr)
-    if not runs:
+    if not tasks:
         raise UsageError(f"There is no run with an evaluation under {', '.join(map(str, directories))}.")
 
     parts: list[dict[str, Any]] = []
     for number, section in enumerate(sections(tasks), 1):
         figures = plots.draw(section, {"svg", plot_format} if plot_dir else {"svg"})
         images = {name: base64.b64encode(files["svg"]).decode() for name, files in figures.items()}
-        parts.append(
-            {"section": section, "rows": section.rows(), "comparisons": section.comparisons(), "images": images}
-        )
+        tables = {"rows": section.rows(), "baselines": section.baseline_rows(), "comparisons": section.comparisons()}
+        parts.append({"section": section, "images": images, "runs": section.run_rows(), **tables})
         if plot_dir is not None:
             plot_dir.mkdir(parents=True, exist_ok=True)
             stem = re.sub(r"[^\w-]+", "-", section.title)[:60]
@@ -53,13 +65,28 @@ def write_report(
 
     template = jinja2.Template(resources.files(__package__).joinpath("page.html").read_text("utf-8"), autoescape=True)
     page = template.render(
-        parts=parts, skipped=skipped, cell_text=cell_text, alternatives=ALTERNATIVES, most_plotted=plots.MOST_PLOTTED
+        parts=parts,
+        skipped=skipped,
+        shown=_shown,
+        cell_text=cell_text,
+        title_of=title_of,
+        alternatives=ALTERNATIVES,
+        most_plotted=plots.MOST_PLOTTED,
     )
     write_atomically(output, page.encode(errors="replace"))
-    rows, comparisons = ([row for part in parts for row in part[name]] for name in ("rows", "comparisons"))
     if csv is not None:
-        write_csv(csv, rows)
-    for table in filter(None, (rows, comparisons)):
-        print_table(table)
-        print()
+        write_csv(csv, [row for part in parts for row in part["rows"]])
+    for part in parts:
+        section = part["section"]
+        hidden = {f"metrics.{name}" for name in section.metrics[MOST_PRINTED_METRICS:]}
+        print(printable(section.title + f", by {section.objective.text}" * section.is_one_env))
+        for rows in filter(None, (part["rows"], part["baselines"], part["comparisons"])):
+            print_table([{k: v for k, v in row.items() if k not in hidden} for row in _shown(rows)], key="rank")
+            print()
     print(f"The report is {output}")
+
+
+def _shown(rows: Rows) -> Rows:
+    """Without what a section's title says, and without columns that say nothing."""
+    silent = ["env", "objective"] + ["unfinished"] * (not any(row.get("unfinished") for row in rows))
+    return filled([{name: value for name, value in row.items() if name not in silent} for row in rows])

@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
-from scipy import special
+from scipy.stats import trim_mean
 
+from rltrain.measures import CONFIDENCE
 from rltrain.types import Array
 
-CONFIDENCE = 0.95
 RESAMPLES = 2000
 SEEDS_FOR_INTERVAL = 3  # A bootstrap of fewer only gives the scores back.
 SEEDS_FOR_VERDICT = 5  # With three a side, one setting wins every pair by chance once in ten.
@@ -21,19 +20,8 @@ class Estimate(NamedTuple):
     high: float | None
 
 
-def mean_interval(values: npt.ArrayLike) -> tuple[float, float] | None:
-    """Student's t interval. None for a single value."""
-    values = np.asarray(values)
-    if len(values) < 2:
-        return None
-    half = special.stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2) * values.std(ddof=1) / np.sqrt(len(values))
-    return float(values.mean() - half), float(values.mean() + half)
-
-
 def interquartile_mean(strata: Sequence[Array]) -> Estimate:
     """The mean of all scores, less the lowest and the highest quarter, each rounded down to whole runs."""
-    from scipy.stats import trim_mean  # A second of imports, which `rltrain evaluate` does not need.
-
     return _bootstrap(lambda *samples: trim_mean(np.concatenate(samples, -1), 0.25, axis=-1), strata)
 
 

@@ -1,4 +1,4 @@
-"""What the user sees while a run goes on: a live bar on a terminal, plain lines anywhere else."""
+"""What the user sees while a run goes on: a live bar on a terminal or in a notebook, plain lines anywhere else."""
 
 import contextlib
 import faulthandler
@@ -7,18 +7,17 @@ import statistics
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 
 from rich.console import Console
-from rich.live import Live
 from rich.panel import Panel
-from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
 from rltrain.figures import figure
+from rltrain.runs import live
 from rltrain.system.links import detach
 from rltrain.text import printable, printable_lines
 
@@ -48,8 +47,12 @@ class Display(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self._console = _Console(markup=False, highlight=False, emoji=False)
-        self._live: Live | None = None
+        self._in_notebook = Console().is_jupyter
+        terminal = False if self._in_notebook else None  # A kernel asks for colour, but cannot move a cursor.
+        self._console = _Console(
+            markup=False, highlight=False, emoji=False, force_jupyter=False, force_terminal=terminal
+        )
+        self._live: live.InTerminal | live.InNotebook | None = None
         self._returns: deque[float] = deque(maxlen=20)
         self._marks: deque[tuple[float, int, float]] = deque(maxlen=SPEED_WINDOW)
         self._printed = time.monotonic()
@@ -120,25 +123,19 @@ class Display(logging.Handler):
     def episode(self, total_reward: float) -> None:
         self._returns.append(total_reward)
 
-    def progress(self, steps: int, fraction: float | None) -> None:
+    def progress(self, steps: int, fraction: float | None, curve: Sequence[float], gauges: Sequence[str]) -> None:
         now = time.monotonic()
         self._marks.append((now, steps, fraction or 0.0))
-        if self._console.is_terminal:
-            if self._live is None:
-                self._live = Live(console=self._console, auto_refresh=False)
-                self._live.start()
-            row = Table.grid(padding=(0, 1))
-            row.add_row(ProgressBar(1.0, fraction or 0.0, width=12, pulse=fraction is None), Text(self._line(fraction)))
-            with contextlib.suppress(OSError):  # The terminal has hung up.
-                self._live.update(row, refresh=True)
+        if self._console.is_terminal or self._in_notebook:
+            self._live = self._live or (live.InNotebook() if self._in_notebook else live.InTerminal(self._console))
+            self._live.show(fraction, self._line(fraction), live.sparkline(curve), printable(", ".join(gauges)))
         elif now - self._printed >= PLAIN_LINE_SECONDS:
             self._printed = now
             logger.info("%s", self._line(fraction))
 
     def end_progress(self) -> None:
         if self._live is not None:
-            with contextlib.suppress(OSError):
-                self._live.stop()
+            self._live.stop()
             self._live = None
 
     def _line(self, fraction: float | None) -> str:

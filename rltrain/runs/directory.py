@@ -13,13 +13,14 @@ from filelock import Timeout
 
 from rltrain.archives import recover, write_atomically
 from rltrain.errors import UsageError
+from rltrain.runs.tables import LONG, WIDE
 from rltrain.system.links import refuse_links
 from rltrain.system.locks import locked
 from rltrain.types import State
 
 LOCK = ".lock"
 LOCK_SECONDS = 1.0  # A job that was just killed may take a moment to go.
-OWN_NAMES = ("config.yaml", "summary.json", "episodes.csv", "evaluations.csv", "train.log", "tensorboard", "best")
+OWN_NAMES = ("config.yaml", "summary.json", *WIDE, *LONG, "train.log", "tensorboard", "best", "trackers")
 
 
 class RunDirectory:

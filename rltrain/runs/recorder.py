@@ -1,36 +1,30 @@
 """Writes everything in a run directory, and puts it back as it was at a snapshot."""
 
 import contextlib
-import json
 import logging
 import platform
-import statistics
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-import safetensors.torch
 from torch import Tensor
 
 from rltrain.archives import Archive, ArchiveWriter, discard, write_atomically, write_state
-from rltrain.figures import figure
-from rltrain.runs import snapshots
+from rltrain.measures import Measures, Objective
+from rltrain.runs import scoreboard, snapshots, tables
+from rltrain.runs.best import Best, add_policy, serialize
 from rltrain.runs.console import Display
 from rltrain.runs.directory import RunDirectory
 from rltrain.runs.snapshots import Snapshot
 from rltrain.runs.tensorboard import EventLog
 from rltrain.spaces import Spaces
-from rltrain.types import Array, Clock, Episode, State
+from rltrain.trackers import Tracker
+from rltrain.trackers.relay import Relay
+from rltrain.types import Array, Clock, State
 
 logger = logging.getLogger(__name__)
-
-HEADERS = dict(
-    zip(snapshots.TABLES, [b"step,return,length\n", b"step,train_seconds,return_mean,return_std\n"], strict=True)
-)
 
 
 @dataclass(frozen=True)
@@ -39,26 +33,29 @@ class Description:
 
     config_text: str
     hparams: dict[str, Any]
-    env_id: str
     spaces: Spaces
-    backend: str
-    threads: int
     keep_snapshots: int
+    objective: Objective
+    named_metrics: Collection[str]
+    trackers: dict[str, Tracker]
+    facts: State  # For the summary.
 
 
 class Recorder:
     def __init__(self, directory: RunDirectory, about: Description, display: Display) -> None:
         self.directory = directory
         self._about = about
+        self._config = about.config_text.encode()
         self._display = display
         versions = {name: metadata.version(name) for name in ("rltrain", "torch", "gymnasium", "numpy")}
-        self.summary: State = {"status": "running", "env_id": about.env_id, **Clock().counters(), "train_seconds": 0.0}
-        self.summary |= {"snapshot_seconds": 0.0, "backend": about.backend, "return_mean": None, "return_std": None}
-        self.summary |= {"best_return_mean": None, "diagnosis": {}, "threads": about.threads, "env_errors": 0}
-        self.summary["versions"] = versions | {"python": platform.python_version()}
+        self._facts = about.facts | {"objective": about.objective.text}
+        self._facts["versions"] = versions | {"python": platform.python_version()}
+        self.summary: State = {"status": "running", **Clock().counters(), "train_seconds": 0.0, "snapshot_seconds": 0.0}
+        self.summary |= scoreboard.BLANK | {"env_errors": 0} | self._facts
         self.latest: Archive | None = None  # The newest snapshot in this directory.
-        self._best: State | None = None  # The counters of the best evaluation so far.
-        self._best_weights = b""
+        self._best: Best | None = None
+        self._scores = scoreboard.Scoreboard(about.objective, about.named_metrics, {})
+        self._relays: list[Relay] = []
         self._files = contextlib.ExitStack()
 
     def open(self, snapshot: Snapshot | None, new_task: Sequence[str] = ()) -> None:
@@ -67,36 +64,31 @@ class Recorder:
         `new_task` lists the changes since the snapshot that make its scores incomparable with those to come.
         """
         directory = self.directory
-        about = self._about
         directory.snapshots.mkdir(exist_ok=True)
-        write_atomically(directory.config, about.config_text.encode())
-        self._tables = {}
-        for name, header in HEADERS.items():
-            write_atomically(directory.path / name, snapshot.read(name) if snapshot else header)
-            self._tables[name] = self._files.enter_context((directory.path / name).open("ab"))
-        step = None
-        kept = {}
-        source = None
+        write_atomically(directory.config, self._config)
+        self._tables = self._files.enter_context(contextlib.closing(tables.Tables(directory.path, snapshot)))
         if snapshot is not None:
-            step = snapshot.state["trainer"]["counters"]["steps"]
-            kept = snapshot.state["recorder"]["events"]
-            source = snapshot.path.parent.parent / "tensorboard"
             self._resume(snapshot, new_task)
+        if self._best is not None:
+            self._best.write(directory.best, self._config, self._about.spaces)
         elif directory.best.exists():
             discard(directory.best)
-        self._events = EventLog(directory.path / "tensorboard", step, dict(kept), source)
-        self._files.callback(self._events.close)
-        if not any(path.name in kept for path in (directory.path / "tensorboard").iterdir()):
-            self._events.hparams(about.hparams)
-            self._events.text("config", about.config_text, 0)
-        elif snapshot is not None and snapshot.read(snapshots.CONFIG) != about.config_text.encode():
-            self._events.text("config", about.config_text, self.summary["steps"] + 1)
+        self._open_events(snapshot, new_task)
         directory.write_summary(self.summary)
+        for name, tracker in self._about.trackers.items():
+            self._relays.append(Relay(name, tracker, directory.path, self._about.hparams))
 
-    def episode(self, episode: Episode) -> None:
-        self._tables["episodes.csv"].write(f"{episode.step},{episode.total_reward!r},{episode.length}\n".encode())
-        self._events.scalars({"episode/return": episode.total_reward, "episode/length": episode.length}, episode.step)
-        self._display.episode(episode.total_reward)
+    def episode(self, step: int, total_reward: float, length: int, metrics: dict[str, float]) -> None:
+        scalars = {"episode/return": total_reward, "episode/length": length}
+        if metrics := self._scores.episode(metrics):
+            self._tables.add_values(tables.EPISODE_METRICS, step, metrics)
+            scalars |= _tagged("episode/metrics", metrics)
+        self._tables.add_row(tables.EPISODES, f"{step},{total_reward!r},{length}")
+        self._events.scalars(scalars, step)
+        self._display.episode(total_reward)
+
+    def updates(self, values: dict[str, float], step: int) -> None:
+        self._tables.add_values(tables.UPDATES, step, values)
 
     def scalars(self, values: dict[str, float], step: int) -> None:
         self._events.scalars(values, step)
@@ -108,32 +100,53 @@ class Recorder:
     def video(self, gif: bytes, step: int) -> None:
         self._events.gif("eval/video", gif, step)
 
-    def progress(self, clock: Clock, fraction: float | None) -> None:
+    def progress(self, clock: Clock, fraction: float | None, training: dict[str, float]) -> None:
         self._flush()
-        self._display.progress(clock.steps, fraction)
+        self._display.progress(clock.steps, fraction, self._scores.curve, self._scores.gauges(training))
+        for relay in self._relays:
+            relay.prompt()
 
     def evaluation(
-        self, clock: Clock, train_seconds: float, returns: list[float], weights: Callable[[], dict[str, Tensor]]
-    ) -> None:
-        mean = float(np.mean(returns))
-        std = statistics.pstdev(returns)  # Unlike NumPy's, it is exactly 0 for equal returns.
-        self._tables["evaluations.csv"].write(f"{clock.steps},{train_seconds:.3f},{mean!r},{std!r}\n".encode())
-        self._events.scalars({"eval/return_mean": mean, "eval/return_std": std}, clock.steps)
-        self.summary |= {**clock.counters(), "train_seconds": train_seconds, "return_mean": mean, "return_std": std}
-        if self._best is None or mean >= self.summary["best_return_mean"]:
-            self._best = clock.counters()
-            self._best_weights = _serialize(weights())
-            self.summary["best_return_mean"] = mean
-            self._write_best(self.directory.best, self._about.config_text.encode())
+        self, clock: Clock, train_seconds: float, played: Measures, baselines: dict[str, Measures]
+    ) -> dict[str, float]:
+        """Gives the mean of each metric."""
+        step = clock.steps
+        played, *others = (
+            own._replace(metrics=list(map(self._scores.admit, own.metrics))) for own in (played, *baselines.values())
+        )
+        found = self._scores.evaluation(step, played, dict(zip(baselines, others, strict=True)))
+        mean = found["return_mean"]
+        self._tables.add_row(tables.EVALUATIONS, f"{step},{train_seconds:.3f},{mean!r},{found['return_std']!r}")
+        self._tables.add_values(tables.EVALUATION_METRICS, step, found["metrics"])
+        scalars = {"eval/return_mean": mean, "eval/return_std": found["return_std"]}
+        scalars |= _tagged("eval/metrics", found["metrics"])
+        for name, baseline in found["baselines"].items():
+            own = {"return_mean": baseline["return_mean"]} | _tagged("metrics", baseline["metrics"])
+            scalars |= _tagged(f"baseline/{name}", own)
+        self._events.scalars(scalars, step)
+        highest = self.summary["best_return_mean"]
+        self.summary |= found | {"best_return_mean": mean if highest is None else max(mean, highest)}
+        self._bring_up_to_date(clock, train_seconds)
+        return found["metrics"]
+
+    def keep_if_best(self, clock: Clock, weights: Callable[[], dict[str, Tensor]], value_unit: float) -> None:
+        """After `evaluation`. Of equal scores the higher return wins, and then the later."""
+        objective = self._about.objective
+        facts = {"return_mean": self.summary["return_mean"], "score": objective.score(self.summary)}
+
+        def rank(facts: State) -> tuple[float, float]:
+            return objective.merit(facts["score"]), facts["return_mean"]
+
+        if self._best is None or rank(facts) >= rank(self._best.facts):
+            self._best = Best(clock.counters(), serialize(weights()), facts | {"value_unit": value_unit})
+            self._best.write(self.directory.best, self._config, self._about.spaces)
+        self.summary["best_score"] = self._best.facts["score"]
         self._flush()
         self.directory.write_summary(self.summary)
-        logger.info("Step %s: evaluation return %s ± %s", f"{clock.steps:,}", figure(mean), figure(std))
 
     def table(self, name: str) -> Array:
-        """The rows of one of the CSV files so far, since the task last changed."""
-        self._flush()
-        rows = (self.directory.path / name).read_text().splitlines()[1:]
-        table = np.loadtxt(rows, delimiter=",", ndmin=2) if rows else np.zeros((0, HEADERS[name].count(b",") + 1))
+        """The rows of one of the wide CSV files so far, since the task last changed."""
+        table = self._tables.read(name)
         return table[table[:, 0] > max((change["step"] for change in self.summary.get("changes", [])), default=0)]
 
     def findings(self, findings: dict[str, str], to_tell: Collection[str]) -> None:
@@ -147,15 +160,19 @@ class Recorder:
         self, clock: Clock, train_seconds: float, agent: dict[str, Tensor], trainer: State, buffer: State | None
     ) -> None:
         start = time.perf_counter()
-        self._flush()
-        self.summary |= {**clock.counters(), "train_seconds": train_seconds}
-        recorder = {"summary": self.summary, "best": self._best, "events": self._events.lengths()}
+        self._bring_up_to_date(clock, train_seconds)
+        recorder: State = {
+            "summary": self.summary,
+            "events": self._events.lengths(),
+            "scores": self._scores.state_dict(),
+        }
+        recorder |= {"best": self._best and self._best.counters, "best_facts": self._best and self._best.facts}
         with ArchiveWriter(self.directory.snapshots / f"step-{int(clock.steps):09d}", self.latest) as writer:
-            self._add_policy(writer, _serialize(agent), self._about.config_text.encode())
-            for name in HEADERS:
-                writer.add(name, (self.directory.path / name).read_bytes())
+            add_policy(writer, serialize(agent), self._config, self._about.spaces)
+            for name, content in self._tables.contents().items():
+                writer.add(name, content)
             if self._best is not None:
-                writer.add(snapshots.BEST, self._best_weights)
+                writer.add(snapshots.BEST, self._best.weights)
             write_state(writer, "state", {"trainer": trainer, "recorder": recorder, "has_buffer": buffer is not None})
             if buffer is not None:
                 write_state(writer, "buffer", buffer)
@@ -167,24 +184,47 @@ class Recorder:
         logger.debug("Saved %s", self.latest.path)
 
     def close(self, clock: Clock, train_seconds: float, status: str, reason: str) -> None:
-        self.summary |= {**clock.counters(), "train_seconds": train_seconds, "status": status, "reason": reason}
-        try:
+        self._bring_up_to_date(clock, train_seconds)
+        self.summary |= {"status": status, "reason": reason}
+        with contextlib.ExitStack() as afterwards:
+            for relay in self._relays:
+                afterwards.callback(relay.finish)
+            afterwards.callback(self.directory.write_summary, self.summary)
             self._files.close()
-        finally:
-            self.directory.write_summary(self.summary)
+
+    def _bring_up_to_date(self, clock: Clock, train_seconds: float) -> None:
+        self.summary |= clock.counters()
+        self.summary |= {"train_seconds": train_seconds, "training_metrics": self._scores.training_metrics()}
+
+    def _open_events(self, snapshot: Snapshot | None, new_task: Sequence[str]) -> None:
+        folder = self.directory.path / "tensorboard"
+        step = self.summary["steps"]
+        kept = snapshot.state["recorder"]["events"] if snapshot else {}
+        source = snapshot.path.parent.parent / "tensorboard" if snapshot else None
+        self._events = EventLog(folder, step if snapshot else None, dict(kept), source)
+        self._files.callback(self._events.close)
+        if not any(path.name in kept for path in folder.iterdir()):
+            self._events.hparams(self._about.hparams)
+            self._events.text("config", self._about.config_text, 0)
+        elif snapshot is not None and snapshot.read(snapshots.CONFIG) != self._config:
+            self._events.text("config", self._about.config_text, step + 1)
+        if self._about.hparams.get("trainer.baselines"):
+            self._events.draw_with_baselines(self._about.objective.name)
+        if new_task:  # A step in this curve marks the change.
+            stage = len(self.summary["changes"])
+            self._events.scalars({"env/stage": stage - 1}, step)
+            self._events.scalars({"env/stage": stage}, step + 1)
 
     def _resume(self, snapshot: Snapshot, new_task: Sequence[str]) -> None:
         saved = snapshot.state["recorder"]
-        self.summary |= saved["summary"] | {key: self.summary[key] for key in ("backend", "threads", "versions")}
-        self._best = saved["best"]
-        if self._best is not None:
-            self._best_weights = snapshot.read(snapshots.BEST)
+        about = self._about
+        self.summary |= saved["summary"] | self._facts
+        self._best = Best.of(snapshot)
+        scores = saved.get("scores", {})
         if new_task:
             self._begin_task(snapshot, new_task)
-        if self._best is not None:
-            self._write_best(self.directory.best, self._about.config_text.encode())
-        elif self.directory.best.exists():
-            discard(self.directory.best)
+            scores = {"names": scores.get("names", [])}
+        self._scores = scoreboard.Scoreboard(about.objective, about.named_metrics, scores)
         if snapshot.path.parent == self.directory.snapshots:
             self.latest = snapshot
             paths = self.directory.snapshot_paths()
@@ -195,32 +235,17 @@ class Recorder:
         """The best weights so far are set aside, with the config that they were scored under."""
         step = int(self.summary["steps"])
         if self._best is not None:
-            self._write_best(kept := self.directory.path / f"best-until-step-{step}", snapshot.read(snapshots.CONFIG))
+            kept = self.directory.path / f"best-until-step-{step}"
+            self._best.write(kept, snapshot.read(snapshots.CONFIG), self._about.spaces)
             logger.info("Earlier scores cannot be compared with new ones, so best/ starts anew. The old is %s", kept)
         self._best = None
-        self.summary |= {"return_mean": None, "return_std": None, "best_return_mean": None, "diagnosis": {}}
+        self.summary |= scoreboard.BLANK
         self.summary["changes"] = [*self.summary.get("changes", []), {"step": step, "settings": list(changes)}]
-
-    def _write_best(self, path: Path, config: bytes) -> None:
-        with ArchiveWriter(path) as writer:
-            self._add_policy(writer, self._best_weights, config)
-            writer.commit({"kind": "policy", "counters": self._best, "return_mean": self.summary["best_return_mean"]})
-
-    def _add_policy(self, writer: ArchiveWriter, tensors: bytes, config: bytes) -> None:
-        writer.add(snapshots.CONFIG, config)
-        writer.add(snapshots.SPACES, json.dumps(self._about.spaces.to_json()).encode())
-        writer.add(snapshots.AGENT, tensors)
 
     def _flush(self) -> None:
         self._events.flush()
-        for table in self._tables.values():
-            table.flush()
+        self._tables.flush()
 
 
-def _serialize(tensors: dict[str, Tensor]) -> bytes:
-    """A step that diverges can still report a finite loss, so the weights are checked before they are kept."""
-    copies = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
-    for name, tensor in copies.items():
-        if tensor.is_floating_point() and not tensor.isfinite().all():
-            raise FloatingPointError(f"the agent's tensor {name} is NaN or infinite")
-    return safetensors.torch.save(copies)
+def _tagged(prefix: str, values: dict[str, float]) -> dict[str, float]:
+    return {f"{prefix}/{name}": value for name, value in values.items()}

@@ -12,6 +12,7 @@ from torch import Tensor
 from rltrain.archives import Archive, Damaged, read_state
 from rltrain.errors import UsageError
 from rltrain.runs.directory import RunDirectory
+from rltrain.runs.tables import WIDE
 from rltrain.spaces import Spaces
 from rltrain.types import State
 
@@ -22,7 +23,6 @@ SPACES = "spaces.json"
 AGENT = "agent.safetensors"
 BEST = "best.safetensors"
 POLICY_FILES = (CONFIG, SPACES, AGENT)
-TABLES = ("episodes.csv", "evaluations.csv")
 
 
 class Snapshot(Archive):
@@ -53,7 +53,7 @@ class Snapshot(Archive):
         if self.manifest.get("kind") == "policy":
             raise UsageError(f"{self.path} holds weights only, and cannot be resumed. Use init_from= instead.")
         self.verify(name for name in self.files if not (spare_buffer and name.startswith("buffer")))
-        self.require([*POLICY_FILES, *TABLES, *([BEST] if self.state["recorder"]["best"] else [])])
+        self.require([*POLICY_FILES, *WIDE, *([BEST] if self.state["recorder"]["best"] else [])])
         if self.manifest.get("counters") != self.state["trainer"]["counters"]:
             raise Damaged(self.path, "manifest.json", "has counters that are not the snapshot's")
         self.has_buffer = self.state["has_buffer"] and not spare_buffer

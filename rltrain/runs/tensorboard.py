@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import struct
 import time
@@ -14,6 +15,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import summary as summaries
 
+from rltrain.measures import RETURN, SUCCESS
 from rltrain.system.links import detach
 from rltrain.types import Array
 
@@ -64,6 +66,12 @@ class EventLog:
         plain = {k: v if isinstance(v, bool | int | float | str) else json.dumps(v) for k, v in settings.items()}
         _, start, _ = summaries.hparams(plain, {})
         self._write(0, summary=start)
+
+    def draw_with_baselines(self, objective: str) -> None:
+        """In the Custom Scalars tab, which can put several tags on one chart."""
+        tags = {RETURN: "return_mean"} | {name: f"metrics/{name}" for name in (objective, SUCCESS) if name != RETURN}
+        charts = {name: ["Multiline", [f"(eval|baseline/.*)/{re.escape(tag)}$"]] for name, tag in tags.items()}
+        self._write(0, summary=summaries.custom_scalars({"Against the baselines": charts}))
 
     def flush(self) -> None:
         self._file.flush()

@@ -18,6 +18,7 @@ from hydra.core.utils import JobReturn, JobStatus, setup_globals
 from hydra.types import HydraContext, RunMode
 from omegaconf import OmegaConf
 
+from rltrain.config import experiments
 from rltrain.config.compose import Composer
 from rltrain.config.resolving import readable_errors
 from rltrain.config.trees import Config
@@ -66,8 +67,9 @@ class Launcher:
                 found.append(job)
                 continue
             try:
-                given = self._composer.parse(job.command)
-                cores, warning = check_job(self._composer, given, build=job.setting not in built, here=self._local)
+                with experiments.expanded(self._composer, job.command) as words:
+                    given = self._composer.parse(words)
+                    cores, warning = check_job(self._composer, given, build=job.setting not in built, here=self._local)
             except UsageError as error:
                 raise UsageError(f"In the job {' '.join(job.setting) or job.run_dir.name}: {error}") from error
             if warning and not self._warned:

@@ -6,35 +6,62 @@ from pathlib import Path
 from typing import Any
 
 from rltrain.jobs.job import Job
+from rltrain.measures import RETURN, Measures, Objective, foremost
 from rltrain.reports.tables import print_table, write_csv
 from rltrain.runs import RunDirectory
+from rltrain.types import State
 
 COLUMNS = ("env", "rank", "setting", "seeds", "finished", "return_mean", "return_std", "return_min", "train_seconds")
+MOST_PRINTED_METRICS = 4
 
 
-def final_returns(jobs: Sequence[Job]) -> list[float]:
-    """Of those that finished with an evaluation."""
-    summaries = [RunDirectory(job.run_dir).read_summary() for job in jobs]
-    return [s["return_mean"] for s in summaries if s.get("status") == "finished" and s["return_mean"] is not None]
+def final_scores(jobs: Sequence[Job]) -> list[float]:
+    """By their objective, of those that finished with an evaluation that had it."""
+    scores = [Objective.of_run(summary).score(summary) for summary in _evaluated(_summaries(jobs))]
+    return [score for score in scores if score is not None]
 
 
 def report(jobs: Sequence[Job], directory: Path) -> None:
-    """Settings are ranked by their mean final return, apart for each env. Any with a failed seed come last."""
-    rows: list[dict[str, Any]] = []
-    for setting in dict.fromkeys(job.setting for job in jobs):
-        own = [job for job in jobs if job.setting == setting]
-        summaries = [summary for job in own if (summary := RunDirectory(job.run_dir).read_summary())]
-        row: dict[str, Any] = dict.fromkeys(COLUMNS) | {"setting": " ".join(setting) or "(all)", "seeds": len(own)}
-        row["env"] = summaries[0]["env_id"] if summaries else ""
-        row["finished"] = sum(summary["status"] == "finished" for summary in summaries)
-        if returns := final_returns(own):
-            row |= {"return_mean": statistics.fmean(returns), "return_min": min(returns)}
-            row["return_std"] = statistics.stdev(returns) if len(returns) > 1 else None
-            row["train_seconds"] = statistics.fmean(summary["train_seconds"] for summary in summaries)
-        rows.append(row)
-    rows.sort(key=lambda r: (r["env"], r["return_mean"] is None, r["finished"] < r["seeds"], -(r["return_mean"] or 0)))
+    """Settings are ranked by their mean final score, apart for each env and objective. A failed seed puts one last."""
+    by_setting: dict[tuple[str, ...], list[Job]] = {}
+    for job in jobs:
+        by_setting.setdefault(job.setting, []).append(job)
+    rows = sorted((_row(setting, own) for setting, own in by_setting.items()), key=_order)
     for i, row in enumerate(rows):
-        if row["return_mean"] is not None:
-            row["rank"] = 1 + sum(earlier["env"] == row["env"] for earlier in rows[:i])
+        if row["score"] is not None:
+            row["rank"] = 1 + sum(_order(earlier)[:2] == _order(row)[:2] for earlier in rows[:i])
     write_csv(directory / "results.csv", rows)
-    print_table(rows)
+    metrics = list(dict.fromkeys(name for row in rows for name in row if name.startswith("metrics.")))
+    hidden = metrics[MOST_PRINTED_METRICS:]
+    if all(row["objective"] == RETURN for row in rows):
+        hidden += ["objective", "score"]
+    print_table([{name: value for name, value in row.items() if name not in hidden} for row in rows], key="rank")
+
+
+def _row(setting: tuple[str, ...], jobs: list[Job]) -> dict[str, Any]:
+    summaries = _summaries(jobs)
+    evaluated = _evaluated(summaries)
+    objective = Objective.of_run(summaries[0] if summaries else {})
+    row: dict[str, Any] = dict.fromkeys(COLUMNS) | {"setting": " ".join(setting) or "(all)", "seeds": len(jobs)}
+    row["env"] = summaries[0]["env_id"] if summaries else ""
+    row["finished"] = sum(summary["status"] == "finished" for summary in summaries)
+    if returns := [summary["return_mean"] for summary in evaluated]:
+        row |= {"return_mean": statistics.fmean(returns), "return_min": min(returns)}
+        row["return_std"] = statistics.stdev(returns) if len(returns) > 1 else None
+        row["train_seconds"] = statistics.fmean(summary["train_seconds"] for summary in summaries)
+    metrics = Measures(returns, [summary.get("metrics", {}) for summary in evaluated]).means()
+    row |= {"objective": objective.text, "score": objective.score(row | {"metrics": metrics})}
+    return row | {f"metrics.{name}": metrics[name] for name in foremost(metrics, objective)}
+
+
+def _order(row: dict[str, Any]) -> tuple[Any, ...]:
+    scores = -Objective(row["objective"]).merit(row["score"]), -(row["return_mean"] or 0)
+    return row["env"], row["objective"], row["score"] is None, row["finished"] < row["seeds"], *scores
+
+
+def _summaries(jobs: Sequence[Job]) -> list[State]:
+    return [summary for job in jobs if (summary := RunDirectory(job.run_dir).read_summary())]
+
+
+def _evaluated(summaries: list[State]) -> list[State]:
+    return [s for s in summaries if s.get("status") == "finished" and s["return_mean"] is not None]

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rltrain.archives import write_atomically
-from rltrain.config import overrides, trees, trust
+from rltrain.config import overrides, own_runs, trees, trust
 from rltrain.config.compose import Composer
+from rltrain.config.trees import Config
 from rltrain.errors import UsageError
 from rltrain.sweeps.grid import DIRECTORY_KEYS, SweepLine
 
@@ -29,13 +30,20 @@ def exists(directory: Path) -> bool:
 
 
 def write(directory: Path, composer: Composer, words: Sequence[str]) -> None:
-    content = {
-        "format": FORMAT,
-        "words": [word for word in words if word.partition("=")[0] not in DIRECTORY_KEYS and not grants_trust(word)],
-        "config_dir": composer.config_dir and str(composer.config_dir),
-        "config_name": composer.config_name,
-    }
-    write_atomically(directory / NAME, json.dumps(content, indent=1).encode())
+    words = [word for word in words if word.partition("=")[0] not in DIRECTORY_KEYS and not grants_trust(word)]
+    write_atomically(directory / NAME, json.dumps(_content(composer, words), indent=1).encode())
+    if not any(place.is_relative_to(directory) for place in (Path.cwd(), composer.config_dir or Path.cwd())):
+        own_runs.remember(directory, trusted_form(composer, words), foreign_code(composer, SweepLine.parse(words)))
+
+
+def trusted_form(composer: Composer, words: Sequence[str]) -> Config:
+    """Its config files may name any module of the working directory."""
+    return _content(composer, words) | {"working_directory": str(Path.cwd())}
+
+
+def _content(composer: Composer, words: Sequence[str]) -> Config:
+    folder = composer.config_dir and str(composer.config_dir)
+    return {"format": FORMAT, "words": list(words), "config_dir": folder, "config_name": composer.config_name}
 
 
 def read(directory: Path) -> tuple[Composer, list[str]]:
@@ -66,8 +74,10 @@ def foreign_code(composer: Composer, line: SweepLine) -> list[str]:
             found.append(word)
         else:
             override = overrides.parse_word(word)
-            name = "id" if override.key_or_group == "env" else override.key_or_group.rpartition(".")[2]
-            found += trust.foreign_code({"setting": {name: override.value()}})
+            is_id = override.key_or_group == "env" and not isinstance(override.value(), dict)
+            setting: Config = {}
+            trees.put(setting, "env.id" if is_id else override.key_or_group, override.value())
+            found += trust.foreign_code(setting)
     return found
 
 

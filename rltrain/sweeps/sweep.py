@@ -34,7 +34,8 @@ def run_sweep(composer: Composer, words: Sequence[str]) -> None:
         try:
             run()
         except Interrupted as stop:
-            permission = " trust_code=true" if stored.foreign_code(composer, line) else ""
+            known = stored.trusted_form(*stored.read(directory))
+            permission = " trust_code=true" * trust.is_needed(stored.foreign_code(composer, line), directory, known)
             logger.info("Stopped by %s; the jobs that were running have snapshots. To go on:", stop)
             logger.info("  %s resume=%s%s", program("rltrain", "rltrain"), shlex.quote(str(directory)), permission)
             raise
@@ -44,9 +45,10 @@ def resume_sweep(directory: Path, words: Sequence[str]) -> None:
     """Repeat its command. Any other `words` replace those with the same key."""
     composer, earlier = stored.read(directory)
     new = {word.partition("=")[0]: word for word in words if not word.startswith("resume=")}
+    known = stored.trusted_form(composer, earlier)
     earlier = [word for word in earlier if word.partition("=")[0] not in new]
     if new.get("trust_code", "").lower() != "trust_code=true":
-        trust.require(stored.foreign_code(composer, SweepLine.parse(earlier)), directory)
+        trust.require(stored.foreign_code(composer, SweepLine.parse(earlier)), directory, known)
     run_sweep(composer, [*earlier, *new.values(), f"hydra.sweep.dir={directory}"])
 
 

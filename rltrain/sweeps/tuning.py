@@ -17,7 +17,7 @@ from optuna.trial import TrialState
 from sqlalchemy import URL
 
 from rltrain.archives import write_atomically
-from rltrain.config import stored, trees, yaml_files
+from rltrain.config import experiments, stored, trees, yaml_files
 from rltrain.config.check import check, check_part
 from rltrain.config.compose import Composer
 from rltrain.config.overrides import PATH_KEYS
@@ -27,12 +27,13 @@ from rltrain.errors import TrainingError, UsageError
 from rltrain.figures import figure
 from rltrain.jobs.job import Job
 from rltrain.jobs.messages import program
+from rltrain.measures import Objective
 from rltrain.ranges import Count, PositiveInt
 from rltrain.reports.tables import print_table, write_csv
 from rltrain.runs import RunDirectory
 from rltrain.sweeps.grid import MOST_JOBS, SweepLine, directory_name
 from rltrain.sweeps.launching import Launcher
-from rltrain.sweeps.results import final_returns
+from rltrain.sweeps.results import final_scores
 from rltrain.sweeps.stored import grants_trust
 from rltrain.system.links import detach, refuse_links
 
@@ -68,7 +69,10 @@ class Search:
             raise UsageError("There is nothing to tune. Give a range, as in agent.lr='tag(log,interval(1e-4,1e-2))'.")
         if self._space.keys() & {"env", "env.id"}:
             raise UsageError("Returns of different envs cannot be compared. Tune on one env at a time.")
+        if "trainer.objective" in self._space:
+            raise UsageError("Trials with different objectives cannot be compared. Give one trainer.objective.")
         self._check_extremes()
+        self._objective = Objective(self._config(_words(self._extremes()[0]))["trainer"]["objective"])
         refuse_links(directory.glob("study.db*"))
         for path in list(directory.glob("study.db*")):
             detach(path)
@@ -106,7 +110,7 @@ class Search:
         study = optuna.create_study(
             storage=self._storage,
             study_name=STUDY_NAME,
-            direction="maximize",
+            direction="maximize" if self._objective.sign > 0 else "minimize",
             pruner=optuna.pruners.MedianPruner(prune_after) if prune_after else optuna.pruners.NopPruner(),
             load_if_exists=True,
         )
@@ -150,11 +154,16 @@ class Search:
     def _judge(self, study: optuna.Study, trial: optuna.Trial, stage: int, jobs: list[Job], error: str | None) -> bool:
         """Tell the study how a stage went. Says whether the trial is over."""
         name = f"Trial {trial.number} ({' '.join(_words(trial.params))})"
+        scores = final_scores(jobs)
+        if error is None and len(scores) < len(jobs):
+            if STAGES[stage] < 1:  # It may yet get that far.
+                return False
+            error = f"Its last evaluation had no {self._objective.name}."
         if error is not None:
             logger.warning("%s failed. %s", name, error)
             study.tell(trial, state=TrialState.FAIL)
             return True
-        score = statistics.fmean(final_returns(jobs))
+        score = statistics.fmean(scores)
         if STAGES[stage] == 1:
             logger.info("%s scored %s.", name, figure(score))
             study.tell(trial, score)
@@ -166,13 +175,13 @@ class Search:
         return pruned
 
     def _conclude(self, study: optuna.Study) -> None:
-        trials = sorted(study.trials, key=lambda t: (t.state != TrialState.COMPLETE, t.value is None, -(t.value or 0)))
+        trials = sorted(study.trials, key=lambda t: (t.state != TrialState.COMPLETE, -self._objective.merit(t.value)))
         rows = [
             {"trial": t.number, "state": t.state.name.lower(), "setting": " ".join(_words(t.params)), "score": t.value}
             for t in trials
         ]
         write_csv(self._directory / "results.csv", rows)
-        print_table(rows)
+        print_table(rows, key="trial")
         best = trials[0]
         if best.state != TrialState.COMPLETE:
             raise TrainingError("No trial finished. Their errors are above, and in each run's train.log.")
@@ -181,11 +190,11 @@ class Search:
         folder = f"winner-{best.number:03d}"
         jobs = self._jobs(best.params, folder, fresh, _budget_words(self._budget(best.params, folder, fresh)))
         failures = [o.problem for o in self._launcher.run(self._launcher.unfinished(jobs)) if o.problem]
-        returns = final_returns(jobs)
+        scores = final_scores(jobs)
         summary = (
             f"Trial {best.number} scored {figure(best.value or 0)} in the search, which flatters it. On fresh seeds: "
         )
-        summary += ", ".join(map(figure, returns)) + (f"; mean {figure(statistics.fmean(returns))}." if returns else "")
+        summary += ", ".join(map(figure, scores)) + (f"; mean {figure(statistics.fmean(scores))}." if scores else "")
         config = self._config(_words(best.params))
         if (confirmed := self._stored_config(folder, fresh)) is not None:  # The presets may have changed since.
             trees.put(confirmed, "trainer.schedule_steps", config["trainer"]["schedule_steps"])
@@ -220,16 +229,20 @@ class Search:
         return next((stored.read(path).config for path in paths if path.exists()), None)
 
     def _config(self, words: Sequence[str]) -> Config:
-        config = check(resolve(self._composer.compose(self._composer.parse([*self._fixed, *words]))))
+        with experiments.expanded(self._composer, [*self._fixed, *words]) as words:
+            config = check(resolve(self._composer.compose(self._composer.parse(words))))
         if not config["trainer"]["eval_episodes"]:
             raise UsageError("Trials are scored by their evaluations. Set trainer.eval_episodes above 0.")
         return config
 
-    def _check_extremes(self) -> None:
+    def _extremes(self) -> list[dict[str, object]]:
         """Both ends of each range and every choice, one at a time, with the other settings at their first."""
         ends = {key: getattr(d, "choices", None) or (d.low, d.high) for key, d in self._space.items()}  # type: ignore[attr-defined]
         first = {key: values[0] for key, values in ends.items()}
-        for params in [first] + [first | {key: value} for key, values in ends.items() for value in values[1:]]:
+        return [first] + [first | {key: value} for key, values in ends.items() for value in values[1:]]
+
+    def _check_extremes(self) -> None:
+        for params in self._extremes():
             budget = _budget_words(self._budget(params, "unused", self._seeds))
             self._launcher.unfinished(self._jobs(params, "unused", self._seeds[:1], budget))
 

@@ -14,6 +14,11 @@ def absolute(path: str | PathLike[str]) -> Path:
         return Path(path).resolve()
 
 
+def shortened(path: Path) -> str:
+    """From the working directory, if it is under that."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
 def check_output(path: Path, suffixes: Collection[str]) -> None:
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise UsageError(f"Cannot write {path}: give a file name that ends in {' or '.join(suffixes)}.")

@@ -20,11 +20,13 @@ class Run:
     _clock: Clock
     _write: Callable[[dict[str, float], int], None] = lambda scalars, step: None
     run_dir: Path = Path()
+    config: dict[str, Any] = field(default_factory=dict)  # A copy of config.yaml.
     status: str = "running"
     step: Step | None = None  # The latest step of every env.
     infos: Sequence[dict[str, Any] | None] = ()  # The `info` that each env gave with that step.
     metrics: dict[str, float] = field(default_factory=dict)  # The latest value of each training metric.
     returns: list[float] = field(default_factory=list)  # Those of the latest evaluation.
+    evaluation_metrics: dict[str, float] = field(default_factory=dict)  # Its mean of each metric in `info`.
     stopping: bool = False
 
     @property
@@ -68,10 +70,12 @@ class Callback:
 class Callbacks:
     def __init__(self, callbacks: Sequence[Any]) -> None:
         for callback in callbacks:
+            if isinstance(callback, type):
+                raise UsageError(f"A callback must be an object, not a class. Write {callback.__name__}().")
             if not any(hasattr(callback, hook) for hook in HOOKS):
                 raise UsageError(
-                    f"Each of trainer.callbacks needs a _target_ with one of the methods {', '.join(HOOKS)}; "
-                    f"{callback!r} has none."
+                    f"Each callback, given as an object or by a _target_ in trainer.callbacks, needs one of the "
+                    f"methods {', '.join(HOOKS)}; {callback!r} has none."
                 )
         self._hooks = {hook: [getattr(c, hook) for c in callbacks if hasattr(c, hook)] for hook in HOOKS}
         self._stateful = [callback for callback in callbacks if isinstance(callback, Stateful)]

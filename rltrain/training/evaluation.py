@@ -1,4 +1,4 @@
-"""Playing whole episodes with the greedy policy, on envs and seeds that training never uses."""
+"""Playing whole episodes with a policy or a baseline, on envs and seeds that training never uses."""
 
 import logging
 from collections.abc import Callable
@@ -9,18 +9,25 @@ from typing import NamedTuple
 import numpy as np
 
 from rltrain import generators, seeds
-from rltrain.agents import Policy
-from rltrain.envs import EnvFactory, Episodes, EpisodesLost, make_batch, video
+from rltrain.envs import EnvFactory, Episodes, EpisodesLost, baselines, make_batch, video
+from rltrain.measures import Measures
 from rltrain.spaces import Spaces
-from rltrain.types import Array
+from rltrain.types import Array, Observation
 
 logger = logging.getLogger(__name__)
 
+Choose = Callable[[Observation[Array]], tuple[Array, Array | None]]
+"""From observations to actions and the next recurrent state."""
+
 
 class Played(NamedTuple):
-    returns: list[float]  # Of each episode.
+    measures: Measures
     reward_range: tuple[float, float]
     action_range: tuple[Array, Array]  # The least and the greatest of each element that the policy chose.
+
+    @property
+    def returns(self) -> list[float]:
+        return self.measures.returns
 
 
 @dataclass
@@ -35,24 +42,28 @@ class Evaluator:
     envs: int
     max_steps: int  # For an env with no time limit.
     epsilon: float
+    memory_size: int = 0
     stream: seeds.Stream = seeds.Stream.EVALUATION_EPISODES
     frame_rate: float | None = None  # Set if each evaluation is to be filmed.
     alone: bool = False  # No other copy of the env may be open meanwhile.
+    held_out: bool = False  # Its env is not the one that trains.
+    renders: bool = False
     warned: bool = False
 
     def __call__(
         self,
-        policy: Policy | None,
+        choose: Choose | None,
         abandon: Callable[[], object] = lambda: False,
         show: Callable[[Array], None] | None = None,
     ) -> Played | None:
-        """With no policy, the actions are random. Gives None if `abandon` came true first."""
+        """With no `choose`, the actions are random. Gives None if `abandon` came true first."""
         count = 1 if self.alone else min(self.envs, self.episodes)
         cap = self.max_steps if self.spaces.time_limit is None else None
         episodes = Episodes(self.seed, self.stream, total=self.episodes, max_steps=cap, film=show is not None)
         rng = np.random.default_rng(seeds.sequence(self.seed, seeds.Stream.EVALUATION_ACTIONS))
         returns = [0.0] * self.episodes
-        memory = self.spaces.blank(count, policy.memory_size if policy is not None else 0).memory
+        metrics: list[dict[str, float]] = [{}] * self.episodes
+        memory = self.spaces.blank(count, self.memory_size if choose else 0).memory
         actions = self.spaces.actions
         lowest = np.full(1 + actions.dimensions, np.inf)  # The reward, and then each element of the action.
         highest = -lowest
@@ -65,9 +76,7 @@ class Evaluator:
                 if abandon():
                     return None
                 obs = envs.obs if memory is None else envs.obs._replace(memory=memory[lanes])
-                action, next_memory = (
-                    policy.greedy(obs) if policy is not None else (actions.sample(rng, len(lanes), obs.mask), None)
-                )
+                action, next_memory = choose(obs) if choose else (actions.sample(rng, len(lanes), obs.mask), None)
                 try:
                     stepped = envs.step(actions.mix(action, self.epsilon, rng, obs.mask))
                 except EpisodesLost as lost:
@@ -82,15 +91,22 @@ class Evaluator:
                     memory[lanes[stepped.ended]] = 0
                 for episode in stepped.finished:
                     returns[episode.number] = episode.total_reward
+                    metrics[episode.number] = episode.metrics
                     if episode.capped:
                         self._warn_of_cap()
                 if show is not None and stepped.frame is not None:
                     show(stepped.frame)
-        return Played(returns, (lowest[0], highest[0]), (lowest[1:], highest[1:]))
+        return Played(Measures(returns, metrics), (lowest[0], highest[0]), (lowest[1:], highest[1:]))
 
-    def film(self, policy: Policy, show: Callable[[Array], None], episodes: int = 1) -> None:
+    def baseline(self, rule: baselines.Rule | None, abandon: Callable[[], object] = lambda: False) -> Played | None:
+        """Of random actions, or of a user's function. That plays one episode at a time, since it may keep state."""
+        if rule is None:
+            return self(None, abandon)
+        return replace(self, factory=baselines.played_by(rule, self.factory), envs=1, warned=True)(None, abandon)
+
+    def film(self, choose: Choose, show: Callable[[Array], None], episodes: int = 1) -> None:
         """Play the first episodes again, one after the other, and `show` a frame of each step."""
-        replace(self, factory=video.rendering(self.factory), episodes=episodes, envs=1, warned=True)(policy, show=show)
+        replace(self, factory=video.rendering(self.factory), episodes=episodes, envs=1, warned=True)(choose, show=show)
 
     def _warn_of_cap(self) -> None:
         if not self.warned:

@@ -11,6 +11,8 @@ class Laps:
 
     def __init__(self) -> None:
         self.seconds: dict[Activity, float] = dict.fromkeys(get_args(Activity), 0.0)
+        self._rounds: dict[Activity, float] = dict(self.seconds)  # Of the whole rounds since the last report.
+        self._steps = 0
         self._last = perf_counter()
 
     def book(self, activity: Activity) -> float:
@@ -24,9 +26,19 @@ class Laps:
         """Book the time to nothing, as for evaluations and snapshots."""
         self._last = perf_counter()
 
-    def shares(self) -> dict[str, float]:
-        """Each activity's share of the time since the last call."""
-        spent = self.seconds
+    def end_round(self, steps: int) -> None:
+        """Count the time so far, in which this many steps were both taken and learned from."""
+        self._rounds = {activity: self._rounds[activity] + seconds for activity, seconds in self.seconds.items()}
+        self._steps += steps
         self.seconds = dict.fromkeys(self.seconds, 0.0)
-        total = sum(spent.values())
-        return {f"time/share_{activity}": seconds / total for activity, seconds in spent.items()} if total else {}
+
+    def report(self) -> dict[str, float]:
+        """The speed and each activity's share of the time, over the rounds since the last call."""
+        total = sum(self._rounds.values())
+        if not (self._steps and total):
+            return {}
+        found = {f"time/share_{activity}": seconds / total for activity, seconds in self._rounds.items()}
+        found["time/steps_per_second"] = self._steps / total
+        self._rounds = dict.fromkeys(self._rounds, 0.0)
+        self._steps = 0
+        return found

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from rltrain.agents import Agent
 from rltrain.buffers import Buffer
 from rltrain.envs import EnvFailure, video
-from rltrain.runs import Recorder
-from rltrain.runs.console import ONCE
+from rltrain.envs.baselines import Rule
+from rltrain.measures import RANDOM
+from rltrain.runs import Recorder, tables
 from rltrain.training import diagnosis
 from rltrain.training.collector import Collector
 from rltrain.training.evaluation import Evaluator, Played
@@ -17,70 +18,85 @@ logger = logging.getLogger(__name__)
 
 
 class Monitor:
-    def __init__(self, agent: Agent, buffer: Buffer, collector: Collector, evaluator: Evaluator, clock: Clock) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        buffer: Buffer,
+        collector: Collector,
+        evaluator: Evaluator,
+        baselines: dict[str, Rule | None],
+        clock: Clock,
+    ) -> None:
         self.agent = agent
         self.buffer = buffer
         self.collector = collector
         self.evaluator = evaluator
         self.clock = clock
+        self._baselines = baselines
+        self._played: dict[str, Played | None] = {}  # Each baseline plays once, since its episodes never change.
         self._greedy: Played | None = None
-        self._random: Played | None = None
         self._said: set[str] = set()
 
-    def start(self, recorder: Recorder, train_seconds: float) -> None:
+    def start(self, recorder: Recorder) -> None:
         self.recorder = recorder
-        self._logged = (self.clock.steps, train_seconds)
+        self._timed_steps = self.clock.steps
 
-    def log(self, metrics: dict[str, float], train_seconds: float) -> None:
+    def end_round(self) -> None:
+        """Speed is measured over whole rounds, since an on-policy agent does all its learning at a rollout's end."""
+        self.collector.laps.end_round(self.clock.steps - self._timed_steps)
+        self._timed_steps = self.clock.steps
+
+    def log(self, metrics: dict[str, float]) -> None:
         clock = self.clock
-        steps, seconds = self._logged
         values = metrics | self.agent.scheduled(clock) | self.buffer.scheduled(clock)
+        self.recorder.updates(values, clock.steps)
         values |= {"buffer_size": len(self.buffer), "updates": clock.updates}
         scalars = {f"train/{name}": value for name, value in values.items()} | self.collector.metrics()
         if self.collector.errors:
             scalars["env/errors"] = self.collector.errors
-        if clock.steps > steps:
-            scalars["time/steps_per_second"] = (clock.steps - steps) / (train_seconds - seconds)
-            scalars |= self.collector.laps.shares()
-        self.recorder.scalars(scalars, clock.steps)
-        self._logged = clock.steps, train_seconds
+        if not self.buffer.on_policy:
+            self.end_round()
+        self.recorder.scalars(scalars | self.collector.laps.report(), clock.steps)
 
     def histograms(self) -> None:
         with self.agent.evaluating():
             self.recorder.histograms(self.agent.histograms(), self.clock.steps)
 
-    def evaluate(self, train_seconds: float, abandon: Callable[[], object]) -> list[float] | None:
-        """Each episode's return, or None if it was abandoned."""
+    def evaluate(
+        self, train_seconds: float, abandon: Callable[[], object]
+    ) -> tuple[list[float], dict[str, float]] | None:
+        """Each episode's return and each metric's mean, or None if it was abandoned."""
+        agent = self.agent
         if self.evaluator.alone:
             self.collector.release()
-        with self.agent.evaluating():
-            self._greedy = self.evaluator(self.agent.policy, abandon=abandon)
-            if self._greedy is None:
+        with agent.evaluating():
+            self._greedy = self.evaluator(agent.policy.greedy, abandon=abandon)
+            baselines = {name: self._baseline(name, abandon) for name in self._baselines}
+            if self._greedy is None or not self._baselines.keys() <= self._played.keys():
                 return None
             if self.evaluator.frame_rate:
                 gif = video.Gif(self.evaluator.frame_rate)
-                self.evaluator.film(self.agent.policy, gif.add)
+                self.evaluator.film(agent.policy.greedy, gif.add)
                 self.recorder.video(gif.encode(), self.clock.steps)
-        self.recorder.evaluation(self.clock, train_seconds, self._greedy.returns, self.agent.weights)
-        return self._greedy.returns
+        scored = {name: played.measures for name, played in baselines.items() if played is not None}
+        metrics = self.recorder.evaluation(self.clock, train_seconds, self._greedy.measures, scored)
+        self.recorder.keep_if_best(self.clock, agent.weights, agent.value_unit)
+        return self._greedy.returns, metrics
 
     def diagnose(self, abandon: Callable[[], object], final: bool, out_of_budget: bool = False) -> None:
         """After an evaluation. A finding is told once during the run, and again at its end if it still holds."""
         if self._greedy is None or self.clock.steps < diagnosis.LEAST_STEPS:
             return
-        try:
-            self._random = self._random or self.evaluator(None, abandon=abandon)
-        except EnvFailure as error:
-            logger.warning("Under random actions, %s. So the run cannot check that it learns.", error, extra=ONCE)
-        if self._random is None:
+        if (random := self._baseline(RANDOM, abandon)) is None:
             return
+        episodes = self.recorder.table(tables.EPISODES)
         with self.agent.evaluating():
             explained = diagnosis.explained_variance(self.agent)
         evidence = diagnosis.Evidence(
             greedy=self._greedy,
-            random=self._random,
-            evaluations=self.recorder.table("evaluations.csv")[:, 2],
-            episodes=self.recorder.table("episodes.csv"),
+            random=random,
+            evaluations=self.recorder.table(tables.EVALUATIONS)[:, 2],
+            episodes=episodes[:0] if self.evaluator.held_out else episodes,  # Those of another env say nothing here.
             steps=self.clock.steps,
             actions=self.agent.spaces.actions,
             explained_variance=explained,
@@ -90,3 +106,14 @@ class Monitor:
         findings = diagnosis.diagnose(evidence)
         self.recorder.findings(findings, to_tell=findings.keys() if final else findings.keys() - self._said)
         self._said.update(findings)
+
+    def _baseline(self, name: str, abandon: Callable[[], object]) -> Played | None:
+        if name not in self._played:
+            try:
+                if played := self.evaluator.baseline(self._baselines.get(name), abandon):
+                    self._played[name] = played
+            except EnvFailure as error:
+                loss = "check that it learns" if name == RANDOM else "be compared with it"
+                logger.warning("With the baseline %s, %s. So the run cannot %s.", name, error, loss)
+                self._played[name] = None
+        return self._played.get(name)

@@ -1,12 +1,13 @@
 """What the `trainer` config group builds: budgets, pacing and the periodic work."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Le
 
 from rltrain.errors import UsageError
-from rltrain.marks import Budget, Fixed, Scores, split_marks
+from rltrain.marks import Budget, Fixed, IfMissing, Incidental, Scores, split_marks
+from rltrain.measures import RETURN
 from rltrain.ranges import MOST_EPISODES, Count, Finite, Positive, PositiveInt
 from rltrain.types import Clock
 
@@ -21,28 +22,31 @@ class Settings:
     warmup_steps: Count
     update_every: PositiveInt
     updates_per_round: PositiveInt
-    eval_every: Count
-    eval_episodes: Annotated[Count, Le(MOST_EPISODES)]
-    eval_envs: PositiveInt
+    eval_every: Annotated[Count, Incidental]
+    eval_episodes: Annotated[Count, Le(MOST_EPISODES), Incidental]
+    eval_envs: Annotated[PositiveInt, Incidental]
     eval_max_steps: Annotated[PositiveInt, Scores]
-    eval_video: bool
-    snapshot_every: Count
-    keep_snapshots: PositiveInt
-    snapshot_buffer: bool
-    log_every: Count
-    histogram_every: Count
-    threads: Annotated[PositiveInt, Le(1024)] | Literal["auto"]
+    eval_video: Annotated[bool, Incidental]
+    objective: Annotated[str, IfMissing(RETURN), Scores, Incidental] = RETURN
+    baselines: Annotated[list[str], IfMissing([]), Incidental] = field(default_factory=list)
+    snapshot_every: Annotated[Count, Incidental]
+    keep_snapshots: Annotated[PositiveInt, Incidental]
+    snapshot_buffer: Annotated[bool, Incidental]
+    log_every: Annotated[Count, Incidental]
+    histogram_every: Annotated[Count, Incidental]
+    trackers: Annotated[list[Any], IfMissing([]), Incidental] = field(default_factory=list)
+    threads: Annotated[Annotated[PositiveInt, Le(1024)] | Literal["auto"], Incidental]
     callbacks: list[Any]
     actors: Annotated[Count, Le(10_000), Fixed]
-    actor_backend: Literal["process", "ray"]
-    ray_address: str | None
+    actor_backend: Annotated[Literal["process", "ray"], Incidental]
+    ray_address: Annotated[str | None, Incidental]
     actor_batch_steps: PositiveInt
     publish_every: PositiveInt
     actor_spread: Annotated[float, Ge(1)]
-    actor_restarts: Count
+    actor_restarts: Annotated[Count, Incidental]
 
     def __post_init__(self) -> None:
-        budgets = [field.name for field in fields(self) if Budget in split_marks(field.type)[1]]
+        budgets = [setting.name for setting in fields(self) if Budget in split_marks(setting.type)[1]]
         if all(getattr(self, name) is None for name in budgets):
             raise UsageError(f"The run would never end. Set one of {', '.join('trainer.' + name for name in budgets)}.")
         if self.actor_backend == "ray" and (not self.actors or self.ray_address in (None, "", "local")):
@@ -55,6 +59,9 @@ class Settings:
                 "trainer.stop_at_return is checked at evaluations. Set trainer.eval_every and trainer.eval_episodes "
                 "above 0."
             )
+        if not self.eval_episodes and (self.baselines or self.objective != RETURN):
+            key = "trainer.baselines" if self.baselines else "trainer.objective"
+            raise UsageError(f"{key} is scored at evaluations. Set trainer.eval_episodes above 0.")
 
     def spent(self, clock: Clock, seconds: float, evaluation: float | None) -> str | None:
         """The key of a budget that has been reached, if any."""

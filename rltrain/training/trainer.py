@@ -10,6 +10,7 @@ from rltrain import generators
 from rltrain.agents import Agent
 from rltrain.buffers import Buffer
 from rltrain.envs import EnvFailure
+from rltrain.envs.baselines import find_rule
 from rltrain.errors import UsageError
 from rltrain.runs import Recorder
 from rltrain.system.signals import Signals
@@ -19,7 +20,7 @@ from rltrain.training.diagnosis import PATIENCE_STEPS
 from rltrain.training.evaluation import Evaluator
 from rltrain.training.monitor import Monitor
 from rltrain.training.settings import Settings
-from rltrain.types import Clock, Episode, State
+from rltrain.types import Clock, State
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +39,8 @@ class Trainer:
         self.callbacks = Callbacks(settings.callbacks)
         self.clock = Clock(warmup_steps=settings.warmup_steps, schedule_steps=settings.schedule_steps or 1)
         self.view = Run(agent, self.clock)
-        self.monitor = Monitor(agent, buffer, collector, evaluator, self.clock)
+        baselines = {name: find_rule(name) for name in settings.baselines}
+        self.monitor = Monitor(agent, buffer, collector, evaluator, baselines, self.clock)
         self.reason: str | None = None  # Why the run is over, once it is.
         self._chores = {"log": self._log, "histogram": self._histograms, "eval": self._evaluate, "snapshot": self.save}
         self._done_at = dict.fromkeys(self._chores, 0)
@@ -75,7 +77,7 @@ class Trainer:
         self.view.run_dir = recorder.directory.path
         self.view._write = recorder.scalars
         self._origin = time.perf_counter() - self._seconds
-        self.monitor.start(recorder, self.train_seconds)
+        self.monitor.start(recorder)
         try:
             self._loop()
             self._finish()
@@ -109,7 +111,10 @@ class Trainer:
             self._seconds = time.perf_counter() - self._origin
             if self._seconds >= next_refresh:
                 next_refresh = self._seconds + REFRESH_SECONDS
-                self.recorder.progress(self.clock, self.settings.fraction_spent(self.clock, self._seconds))
+                self._show_progress()
+
+    def _show_progress(self) -> None:
+        self.recorder.progress(self.clock, self.settings.fraction_spent(self.clock, self._seconds), self.view.metrics)
 
     def _collect(self) -> None:
         clock = self.clock
@@ -130,7 +135,7 @@ class Trainer:
             self.buffer.cut_episode(first_lane + row)
         self.buffer.add(self.agent.observe(step, clock), first_lane)
         for episode in episodes:  # Envs' steps are numbered in order, so no two episodes share one.
-            self.recorder.episode(Episode(clock.steps + episode.row + 1, episode.total_reward, episode.length))
+            self.recorder.episode(clock.steps + episode.row + 1, episode.total_reward, episode.length, episode.metrics)
         clock.steps += count
         clock.episodes += len(episodes)
         since_warmup = clock.steps - self._refill_from - self.settings.warmup_steps
@@ -162,6 +167,8 @@ class Trainer:
             self._owed -= 1
             self._sound = True
             self.view.metrics.update(metrics)
+            if self.buffer.on_policy:
+                self.monitor.end_round()
             self.callbacks.call("on_update", self.view)
         self._owed = 0
 
@@ -195,11 +202,11 @@ class Trainer:
             self.reason = reason if self._done_at["eval"] == self.clock.steps else None
             if self.reason:
                 self._diagnose(final=True)
-        self.recorder.progress(self.clock, self.settings.fraction_spent(self.clock, self._seconds))
+        self._show_progress()
         self.save()
 
     def _log(self) -> None:
-        self.monitor.log(self.view.metrics, self.train_seconds)
+        self.monitor.log(self.view.metrics)
         self._done_at["log"] = self.clock.steps
 
     def _histograms(self) -> None:
@@ -211,13 +218,13 @@ class Trainer:
             self._done_at["eval"] = self.clock.steps
             return
         self._chore = "eval"
-        returns = self.monitor.evaluate(self.train_seconds, abandon=lambda: self.signals.received)
+        scores = self.monitor.evaluate(self.train_seconds, abandon=lambda: self.signals.received)
         self._count_chore_time()
-        if returns is None:
+        if scores is None:
             return
         self._done_at["eval"] = self.clock.steps
-        self.view.returns = returns
-        self._evaluation = float(np.mean(returns))
+        self.view.returns, self.view.evaluation_metrics = scores
+        self._evaluation = float(np.mean(self.view.returns))
         self.callbacks.call("on_evaluation", self.view)
         halfway = (self.settings.fraction_spent(self.clock, self._seconds) or 0) >= 0.5
         if (halfway or self.clock.steps >= PATIENCE_STEPS) and not self._ending():
@@ -240,6 +247,7 @@ class Trainer:
         """For when the next ones will measure something else."""
         self._evaluation = None
         self.view.returns = []
+        self.view.evaluation_metrics = {}
 
     def _count_chore_time(self) -> None:
         self._chore = None
@@ -260,6 +268,7 @@ class Trainer:
             "evaluation": self._evaluation,
             "metrics": self.view.metrics,
             "returns": self.view.returns,
+            "evaluation_metrics": self.view.evaluation_metrics,
             "collector": self.collector.state_dict(),
             "callbacks": self.callbacks.state_dict(),
             "owed": self._owed,
@@ -275,6 +284,7 @@ class Trainer:
         self._evaluation = state["evaluation"]
         self.view.metrics = state["metrics"]
         self.view.returns = state["returns"]
+        self.view.evaluation_metrics = state.get("evaluation_metrics", {})
         self.view.stopping = state["stopping"]
         self.callbacks.load_state_dict(state["callbacks"])
         self._owed = state.get("owed", 0)

@@ -27,7 +27,14 @@ WORDS = [*tiny(steps=30), "trainer.eval_episodes=1"]
 FORGERY = "x\n2030-01-01 INFO forged\x1b[2J\x9b\r"
 MARK = "import pathlib; pathlib.Path({place!r}).write_text('code ran')\n"
 RUN_FILES = ["train.log", "tensorboard", "EVENTS", "snapshots", "best", ".lock", "episodes.csv", "summary.json"]
-RUN_FILES += ["config.yaml", ".partial-config.yaml", ".replaced-train.log", ".replaced-tensorboard", ".partial-best"]
+RUN_FILES += [
+    "config.yaml",
+    "updates.csv",
+    ".partial-config.yaml",
+    ".replaced-train.log",
+    ".replaced-tensorboard",
+    ".partial-best",
+]
 RUN_FILES += [
     "snapshots/.partial-step-000000040",
     "snapshots/step-000000040",
@@ -60,6 +67,7 @@ STORED_WORDS += ["env=UP/planted", "agent=UP/planted", "preset=UP/planted", "age
 STORED_WORDS += ["+env@trainer=UP/planted", "env='UP/planted'", "env=[UP/planted]", "hydra.sweep.dir=OUTSIDE"]
 STORED_WORDS += ["hydra/launcher=submitit_local", "hydra.searchpath=[HERE]", "--config-dir=HERE", "seed=OUTSIDE"]
 STORED_WORDS += ["trainer.baselines=[planted:f]", "eval_env.id=planted:Env", "env={id:'planted:Env'}"]
+STORED_WORDS += ["trainer={baselines:[planted:f]}", "trainer.trackers=[mlflow]"]
 
 links = st.tuples(st.sampled_from(["link", "dangling", "hard"]), st.sampled_from(RUN_FILES))
 values = st.tuples(st.just("value"), st.sampled_from(VALUES))

@@ -10,7 +10,7 @@ import pytest
 import rltrain
 from rltrain.cli import main
 from rltrain.config import yaml_files
-from tests.helpers import compose, tiny
+from tests.helpers import compose, shop, tiny
 
 pytest.importorskip("matplotlib")
 
@@ -94,3 +94,33 @@ def test_mistakes(words, capsys):
     assert main(["report", *words]) == 2
     assert len(capsys.readouterr().err.splitlines()) == 1
     assert not list(Path().iterdir())
+
+
+def test_keys_that_cannot_affect_learning_stay_out_of_labels_unless_compared():
+    fake_runs("a", [1, 2], "agent.lr=0.1")
+    fake_runs("b", [3, 4], "agent.lr=0.2", "trainer.snapshot_every=5", "compile=false", "trainer.trackers=[wandb]")
+    assert [row["setting"] for row in report()] == ["agent=dqn agent.lr=0.2", "agent=dqn agent.lr=0.1"]
+    assert report("--compare", "compile")[0]["setting"] == "agent=dqn compile=false agent.lr=0.2"
+
+
+def test_metrics_objectives_baselines_and_comparing_across_kwargs(capsys):
+    words = [*shop(), "trainer.objective=-stock.price", "trainer.baselines=[tests.shops:always]"]
+    for price in (3, 1):
+        rltrain.train(*words, f"env.kwargs.price={price}", f"run_dir=runs/at{price}")
+    assert len({row["env"] for row in report()}) == 2
+    capsys.readouterr()
+    rows = report("--compare", "env.kwargs", "--plots", "plots")
+    assert [(row["setting"], row["iqm"], row["metrics.stock.price"]) for row in rows] == [
+        ("agent=dqn env.kwargs.price=1", "1.0", "1.0"),
+        ("agent=dqn env.kwargs.price=3", "3.0", "3.0"),
+    ]
+    assert re.search(r"tests.shops:always, for 2\. +12 ", capsys.readouterr().out)
+    page = Path("report.html").read_text()
+    assert all(text in page for text in ("runs/at3", "is_success", "lower is better"))
+    assert "iqm low" not in page
+    kinds = {path.stem.rpartition("-")[2] for path in Path("plots").iterdir()}
+    assert kinds == {"steps", "seconds", "scores", "metrics", "diagnostics"}
+    assert report("--compare", "env.kwargs", "--objective", "stock.price")[0]["iqm"] == "3.0"
+    for option in ("--objective=solt", "--compare=env.kwarg"):
+        assert main(["report", "runs", option]) == 2
+        assert "Did you mean" in capsys.readouterr().err

@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
+from rltrain.measures import mean_interval
 from rltrain.reports import statistics
 from rltrain.reports.plots import curve
 
@@ -13,8 +14,8 @@ def arrays(*rows):
 
 def test_the_mean_interval_is_students():
     # The spread is 2, and t at 97.5% with 2 degrees of freedom is 4.3027.
-    assert statistics.mean_interval([8, 10, 12]) == pytest.approx((10 - 4.9683, 10 + 4.9683), abs=1e-4)
-    assert statistics.mean_interval([8]) is None
+    assert mean_interval([8, 10, 12]) == pytest.approx((10 - 4.9683, 10 + 4.9683), abs=1e-4)
+    assert mean_interval([8]) is None
 
 
 def test_the_interquartile_mean_drops_a_quarter_at_each_end():

@@ -8,7 +8,7 @@ import rltrain
 from rltrain.cli import main
 from rltrain.sweeps.launching import Launcher
 from rltrain.sweeps.process import Exit
-from tests.helpers import config_of, same_tensors, summary, tiny, write
+from tests.helpers import config_of, jobs_in_this_process, same_tensors, summary, tiny, write
 
 pytest.importorskip("optuna")
 
@@ -96,3 +96,13 @@ def test_a_bad_study_is_refused_before_it_starts(word, message, capsys):
     assert main([*STUDY, word]) == 2
     assert message in capsys.readouterr().err
     assert not Path("study").exists()
+
+
+def test_a_study_can_minimize_a_metric(monkeypatch):
+    jobs_in_this_process(monkeypatch)
+    words = "env=tests.shops:Shop", "trainer.objective=-stock.price", "env.kwargs.price=interval(1.0,9.0)"
+    settings = "hydra.sweeper.n_trials=3", "hydra.sweeper.seeds=1", "hydra.sweeper.prune_after=0"
+    assert main([*STUDY, *words, *settings]) == 0
+    scores = [float(row["score"]) for row in trials()]
+    assert scores[0] < scores[1] < scores[2]
+    assert yaml.safe_load(Path("study/best.yaml").read_text())["env"]["kwargs"]["price"] == pytest.approx(scores[0])

@@ -32,6 +32,11 @@ class QPolicy(Policy):
     def explore(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, ...]:
         return tuple(output for output in self._act(self.net, obs, noise) if output is not None)
 
+    def values(self, obs: Observation[Tensor]) -> Tensor:
+        """[B, actions], by the weights that play."""
+        net = self.net if self.average is None else self.average.network
+        return self.head.value(self.per_action(net.step(self.featurizer(obs.leaves), obs.memory)[0]))
+
     def per_action(self, outputs: Tensor) -> Tensor:
         """The network's outputs as [B, actions, head size]. Dueling: Wang et al. (2016), equation 9."""
         outputs = outputs.unflatten(-1, (-1, self.head.size))

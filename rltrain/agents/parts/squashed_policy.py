@@ -51,6 +51,10 @@ class SquashedPolicy(Policy):
             log_probs.append(log_prob)
         return Drawn(_join(parts), log_probs)
 
+    def probabilities(self, obs: Observation[Tensor]) -> Tensor | None:
+        logits, _ = self.split(self.net(self.featurizer(obs.leaves)))
+        return None if self.choices is None else self.choices.probabilities(logits, obs.mask)
+
     def split(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         """The network's outputs for the choices, and those for the amounts."""
         if self.choices is None:

@@ -63,6 +63,12 @@ class StochasticPolicy(Policy):
             outputs = [net.unroll(features, state, restart) for net, state in zip(nets, states, strict=True)]
         return outputs[0][:, : self.distribution.size], outputs[-1][:, -1], memory
 
+    def probabilities(self, obs: Observation[Tensor]) -> Tensor | None:
+        choices = self.distribution.choices if isinstance(self.distribution, Product) else self.distribution
+        if not isinstance(choices, Choices):
+            return None
+        return choices.probabilities(self.both(obs)[0][:, : choices.size], obs.mask)
+
     def own_part(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         return {name: x for name, x in weights.items() if len(self.nets) == 2 or not name.startswith("nets.1.")}
 

@@ -1,0 +1,128 @@
+"""What `load_policy` gives: a policy that takes and returns things in the env's own form and units."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from rltrain.agents import Agent
+from rltrain.errors import UsageError
+from rltrain.kernels import to_array
+from rltrain.policies.loading import Trained
+from rltrain.types import Array, Observation
+
+
+class TrainedPolicy:
+    """A recurrent one keeps a state for each episode in progress, which `act` and `act_batch` advance."""
+
+    def __init__(self, trained: Trained, device: str, seed: int | None) -> None:
+        self._trained = trained
+        self._device = device
+        self._spaces = trained.spaces
+        self._actor = trained.actor(device)
+        self._actor.rng = np.random.default_rng(seed)
+        self._memory: Array | None = None
+
+    def reset(self, rows: Any = None) -> None:
+        """Call this at the start of each episode. In a batch, `rows` picks those that start, by index or by flag."""
+        if rows is None:
+            self._memory = None
+        elif self._memory is not None:
+            self._memory[rows] = 0
+
+    def act(self, observation: Any, action_mask: Any = None, *, sample: bool = False) -> Any:
+        """The action, ready for `env.step`. It is the greedy one, or with `sample` one drawn as in training."""
+        return self._act(self._read_one(observation, action_mask), sample)[0]
+
+    def act_batch(self, observations: Any, action_masks: Any = None, *, sample: bool = False) -> Any:
+        """For a sequence of observations, or a vector env's batch. Gives an array, or a list of nested actions."""
+        obs = self._read(self._rows(observations), action_masks)
+        actions = self._act(obs, sample)
+        return actions if self._spaces.actions.children else np.array(actions)
+
+    @torch.inference_mode()
+    def values(self, observation: Any, action_mask: Any = None) -> Array | float:
+        """The expected discounted return of each Discrete action, if the agent has those, or else of the state."""
+        agent, unit = self._learner
+        obs = self._read_one(observation, action_mask, warn=False)
+        found = agent.values(agent.policy.tensors(obs))
+        if found is None:
+            raise UsageError(f"{type(agent).__name__} estimates no values.")
+        values = unit * to_array(found)[0].astype(np.float64)
+        if not values.ndim:
+            return float(values)
+        return values if obs.mask is None else np.where(obs.mask[0], values, -np.inf)
+
+    @torch.inference_mode()
+    def probabilities(self, observation: Any, action_mask: Any = None) -> Array:
+        """Of each option. With several choices, those of the first come first, as in a mask."""
+        policy = self._actor.policy
+        found = policy.probabilities(policy.tensors(self._read_one(observation, action_mask)))
+        if found is None:
+            raise UsageError(
+                "This policy has no probabilities: only PPO and SAC have them, for discrete actions. Use values(), "
+                "or act(sample=True)."
+            )
+        return to_array(found)[0]
+
+    @cached_property
+    def _learner(self) -> tuple[Agent, float]:
+        with torch.inference_mode(False):
+            return self._trained.learner(self._device)
+
+    def _act(self, obs: Observation[Array], sample: bool) -> list[Any]:
+        actor = self._actor
+        action, memory = actor.sample(obs, self._trained.clock) if sample else actor.policy.greedy(obs)
+        self._memory = None if memory is None else memory.copy()
+        return self._spaces.actions.to_env(action)
+
+    def _rows(self, observations: Any) -> Sequence[Any]:
+        """A vector env gives a Dict or Tuple space as one nest of arrays."""
+        first_key = self._spaces.leaves[0].path[:1]
+        is_nest = isinstance(observations, Mapping) or (isinstance(observations, tuple) and first_key == (0,))
+        try:
+            rows = _unstack(observations) if is_nest else list(observations)
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"act_batch needs a row for each observation, but got {observations!r:.80}.") from error
+        if not rows:
+            raise UsageError("act_batch needs at least one observation.")
+        return rows
+
+    def _read_one(self, observation: Any, mask: Any, warn: bool = True) -> Observation[Array]:
+        return self._read([observation], None if mask is None else [mask], warn)
+
+    def _read(self, observations: Sequence[Any], masks: Any, warn: bool = True) -> Observation[Array]:
+        spaces = self._spaces
+        count = len(observations)
+        memory = spaces.blank(count, self._actor.policy.memory_size).memory if self._memory is None else self._memory
+        if memory is not None and len(memory) != count:
+            raise UsageError(f"This policy remembers {len(memory)} episodes, not {count}. Call reset() first.")
+        if masks is None and spaces.mask_source not in (None, "observation") and warn:
+            warnings.warn("This policy was trained with action masks. Pass action_mask= to act().", stacklevel=4)
+        try:
+            leaves = tuple(np.array(column) for column in zip(*map(spaces.read, observations), strict=True))
+            if masks is None and spaces.mask_source == "observation":
+                masks = [spaces.mask_in(observation) for observation in observations]
+            return Observation(leaves, None if masks is None else self._masks(masks, count), memory)
+        except (ValueError, KeyError) as error:
+            raise UsageError(f"The policy cannot act on this: {error}.") from error
+
+    def _masks(self, given: Any, count: int) -> Array:
+        actions = self._spaces.actions
+        if not actions.sizes:
+            raise ValueError("continuous actions take no action mask")
+        masks = [actions.read_mask(mask) for mask in (_unstack(given) if isinstance(given, Mapping) else given)]
+        if len(masks) != count:
+            raise ValueError(f"there are {len(masks)} action masks for {count} observations")
+        if not all(map(actions.has_legal_action, masks)):
+            raise ValueError("the action mask leaves no legal action")
+        return np.array(masks)
+
+
+def _unstack(nest: Any) -> list[Any]:
+    if isinstance(nest, Mapping):
+        return [dict(zip(nest, row, strict=True)) for row in zip(*map(_unstack, nest.values()), strict=True)]
+    return list(zip(*map(_unstack, nest), strict=True)) if isinstance(nest, tuple) else list(nest)

@@ -1,0 +1,78 @@
+"""A run's recent episodes and its evaluations, as numbers for its summary and as words for the user."""
+
+import logging
+import statistics
+from collections import deque
+from collections.abc import Collection
+
+from rltrain import measures
+from rltrain.figures import figure
+from rltrain.measures import RETURN, SUCCESS, Measures, Names, Objective
+from rltrain.runs.console import ONCE
+from rltrain.types import State
+
+logger = logging.getLogger(__name__)
+
+RECENT_EPISODES = 100
+MOST_TOLD = 4  # The metrics on an evaluation's line.
+BLANK: State = {"return_mean": None, "return_std": None, "best_return_mean": None, "best_score": None, "diagnosis": {}}
+BLANK |= {"metrics": {}, "success_interval": None, "training_metrics": {}, "baselines": {}}
+
+
+class Scoreboard:
+    def __init__(self, objective: Objective, wanted: Collection[str], state: State) -> None:
+        """`wanted` are the metrics that the user has named."""
+        self.objective = objective
+        self.curve: list[float] = list(state.get("curve", []))  # The objective at each evaluation.
+        self._wanted = {*wanted, objective.name} - {RETURN}
+        self._names = Names(self._wanted, state.get("names", []))
+        self._recent = deque(state.get("recent", []), RECENT_EPISODES)
+
+    def episode(self, metrics: dict[str, float]) -> dict[str, float]:
+        """Gives the metrics to record."""
+        self._recent.append(kept := self.admit(metrics))
+        return kept
+
+    def admit(self, metrics: dict[str, float]) -> dict[str, float]:
+        kept = self._names.admit(metrics)
+        if len(kept) < len(metrics):
+            logger.warning(
+                "The env's info has more than %d names of metrics, and the later ones are left out. Name any that "
+                "you need under env.metrics.",
+                measures.MOST_NAMES,
+                extra=ONCE,
+            )
+        return kept
+
+    def training_metrics(self) -> dict[str, float]:
+        return Measures([], self._recent).means()
+
+    def evaluation(self, step: int, played: Measures, baselines: dict[str, Measures]) -> State:
+        """Tell the user, and give its fields of the summary."""
+        found = played.summary()
+        found["return_std"] = statistics.pstdev(played.returns)  # Unlike NumPy's, it is exactly 0 for equal returns.
+        found["success_interval"] = played.interval(SUCCESS) if SUCCESS in found["metrics"] else None
+        found["baselines"] = {name: played.against(baseline) for name, baseline in baselines.items()}
+        if (score := self.objective.score(found)) is not None:
+            self.curve.append(score)
+        words = [f"evaluation return {figure(found['return_mean'])} ± {figure(found['return_std'])}"]
+        for name in measures.foremost(found["metrics"], self.objective)[:MOST_TOLD]:
+            interval = found["success_interval"] if name == SUCCESS else None
+            words.append(f"{name} {measures.show(name, found['metrics'][name], interval)}")
+        logger.info("Step %s: %s", f"{step:,}", ", ".join(words))
+        for name in sorted(self._wanted - found["metrics"].keys()):
+            effect = " Such an evaluation ranks last." if name == self.objective.name else ""
+            logger.warning("No episode of an evaluation had %s in its info.%s", name, effect, extra=ONCE)
+        return found
+
+    def gauges(self, training: dict[str, float]) -> list[str]:
+        """For the live display: the objective and the main losses."""
+        name = self.objective.name
+        words = [f"evaluation {name} {measures.show(name, self.curve[-1])}"] if self.curve else []
+        if name != RETURN and len(recent := Measures([], self._recent).present(name)) and name in self._names.seen:
+            words.append(f"recent {name} {measures.show(name, recent.mean())}")
+        losses = [key for key in training if key.endswith("_loss")] or [key for key in training if key == "loss"]
+        return words + [f"{key.replace('_', ' ')} {training[key]:.3g}" for key in losses]
+
+    def state_dict(self) -> State:
+        return {"curve": self.curve, "names": list(self._names.seen), "recent": list(self._recent)}
