@@ -28,7 +28,8 @@ ROOT = Path(__file__).absolute().parents[1]
 PAGE = ROOT / "docs/benchmarks.md"
 HEADER = "| env | agent | seconds | each seed | median | target | random | SB3's PPO |\n" + "| --- " * 8 + "|"
 EPISODE_SEEDS = [seeds.integer(0, seeds.Stream.FRESH_EPISODES, number) for number in range(100)]
-SEEDS = (1, 2, 3)
+SEEDS = (11, 12, 13)  # The settings were not tuned on these,
+LANDER_SEEDS = (12, 13, 14)  # except that LunarLander-v3 was on the first.
 
 
 class Row(NamedTuple):
@@ -38,6 +39,10 @@ class Row(NamedTuple):
     kwargs: dict[str, Any]
     agent: str = "auto"
     reward_factor: float = 1.0  # Scores are divided by it, so that they can be compared with the plain env's.
+
+    @property
+    def seeds(self) -> tuple[int, ...]:
+        return LANDER_SEEDS if self.name.startswith("LunarLander-v3") else SEEDS
 
     @property
     def folder(self) -> str:
@@ -133,7 +138,7 @@ def has_peer(row: Row) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", default=[""])
-    parser.add_argument("--seeds", type=int, nargs="*", default=SEEDS, help="with none, only the table is written")
+    parser.add_argument("--seeds", type=int, nargs="*", help="with none, only the table is written")
     parser.add_argument("--no-peer", action="store_true")
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
     parser.add_argument("--output", type=Path, default=Path("runs/auto-scores"))
@@ -143,7 +148,11 @@ def main() -> int:
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
     table = rows()
     chosen = [row for row in table if any(name in f"{row.name} {row.agent}" for name in options.names)]
-    runs = [(row, seed, options.output) for seed in options.seeds for row in chosen]
+    runs = [
+        (row, seed, options.output)
+        for row in chosen
+        for seed in (row.seeds if options.seeds is None else options.seeds)
+    ]
     with ThreadPoolExecutor(options.jobs) as pool:
         list(pool.map(lambda run: train(*run), runs))
         if runs and not options.no_peer:

@@ -190,7 +190,8 @@ def check_exact(monkeypatch, words, stops):
     rltrain.train(*words, SIGNAL_AT, "run_dir=cut")
     assert_same_run(whole.run_dir, "cut")
     first, second = events(whole.run_dir), events("cut")
-    assert {tag: first[tag] for tag in first if not tag.startswith(("time/", "config"))}.items() <= second.items()
+    settings = ("config", "custom_scalars__config")  # A resume that is given trust_code=true writes these again.
+    assert {tag: first[tag] for tag in first if not tag.startswith(("time/", *settings))}.items() <= second.items()
 
 
 def wait_for(condition, seconds=180):

@@ -5,7 +5,7 @@ import numpy as np
 
 
 class Shop(gym.Env):
-    """Four days, on each of which it can sell one item at `price`. It succeeds if it sells an episode's random quota."""
+    """Four days, on each of which it can sell one item at `price`. It succeeds if it sells its random quota."""
 
     observation_space = gym.spaces.Box(0, 4, (2,))
     action_space = gym.spaces.Discrete(2)
@@ -35,6 +35,10 @@ class Shop(gym.Env):
 class Bonus(gym.RewardWrapper):
     def reward(self, reward):
         return reward + 100
+
+
+def dear():
+    return Shop(price=100)
 
 
 def always(observation):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rltrain.spaces import Spaces
 
 PROBED_EPISODES = 5
-PROBED_STEPS = 400  # Longer episodes all get the same settings.
+PROBED_STEPS = 400
 LONGEST_HOLD = 50
 WARMUP_STEPS = 4000
 WARMUP_HOLDS = 200  # The warm-up is also at least this many times as long as the longest hold.
@@ -79,8 +79,10 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
     values: dict[str, Any] = {}
 
     # Looking further ahead than needed only adds noise to the values. The horizon is a quarter of an episode.
+    # Over a horizon of 100 steps, putting off a risky finish costs so little that greedy Q-learning may never try it.
     length = task.episode_length
-    values["agent.gamma"] = 0.99 if length is None else round(min(max(1 - 4 / length, 0.95), 0.99), 3)
+    highest = 0.995 if agent == "rainbow" else 0.99
+    values["agent.gamma"] = 0.99 if length is None else round(min(max(1 - 4 / length, 0.95), highest), 3)
     episodes = "episodes have no fixed length" if length is None else f"episodes last at most {length:,} steps"
     if "agent.gamma" not in given:
         reasons["discount"] = f"{values['agent.gamma']}, because {episodes}"
@@ -96,6 +98,8 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
         reasons["network"] = "a convolutional encoder, with smaller batches and fewer updates, because it sees images"
     elif agent == "sac" and task.has_calendar:
         kind += "_calendar"
+        if actions.sizes:  # The actor compares several draws of each choice, so an update takes far longer.
+            values["trainer.total_steps"] = 200_000
     elif agent == "sac" and task.is_endless:
         kind += "_endless"
         reasons["critics"] = "one in place of two, because random play found no final state to be cautious of"

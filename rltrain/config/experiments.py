@@ -133,9 +133,10 @@ def _key(word: str) -> str:
 def _is_named(line: Line, message: str) -> bool:
     message = message.partition(" Did you mean")[0]
     key = line.key
+    end = r"(?!\w)" if "." in key else r"(?!\.?\w)"
     if "." in key:
         signs = [key, f"'{key.rpartition('.')[2]}'"]
     else:  # A bare word such as "agent" is in many messages.
         value = overrides.unquote(line.word.partition("=")[2])
         signs = [line.word, f"{key}={value}", f"setting {key}", *[value, value.rpartition(":")[2]] * (key == "env")]
-    return any(re.search(rf"(?<![\w.]){re.escape(sign)}(?!\w)", message) for sign in signs if sign)
+    return any(re.search(rf"(?<![\w.]){re.escape(sign)}{end}", message) for sign in signs if sign)

@@ -154,7 +154,8 @@ def _draw_baselines(axes: Axes, levels: dict[str, float | None]) -> list[Line2D]
         if level is not None:
             style = DASHES[number % len(DASHES)]
             lines.append(axes.axhline(level, color="0.25", ls=style, lw=1, label=f"{name}: {figure_of(level)}"))
-            near += [level - 0.05 * (high - low), level + 0.05 * (high - low)] * (low - reach < level < high + reach)
+            if low - reach < level < high + reach:
+                near += [level - 0.05 * (high - low), level + 0.05 * (high - low)]
     if lines:
         axes.set_ylim(min(near), max(near))
     return lines

@@ -205,15 +205,18 @@ class Recorder:
         self._files.callback(self._events.close)
         if not any(path.name in kept for path in folder.iterdir()):
             self._events.hparams(self._about.hparams)
-            self._events.text("config", self._about.config_text, 0)
+            self._describe(0)
         elif snapshot is not None and snapshot.read(snapshots.CONFIG) != self._config:
-            self._events.text("config", self._about.config_text, step + 1)
-        if self._about.hparams.get("trainer.baselines"):
-            self._events.draw_with_baselines(self._about.objective.name)
+            self._describe(step + 1)
         if new_task:  # A step in this curve marks the change.
             stage = len(self.summary["changes"])
             self._events.scalars({"env/stage": stage - 1}, step)
             self._events.scalars({"env/stage": stage}, step + 1)
+
+    def _describe(self, step: int) -> None:
+        self._events.text("config", self._about.config_text, step)
+        if self._about.hparams.get("trainer.baselines"):
+            self._events.draw_with_baselines(self._about.objective.name)
 
     def _resume(self, snapshot: Snapshot, new_task: Sequence[str]) -> None:
         saved = snapshot.state["recorder"]

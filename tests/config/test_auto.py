@@ -59,7 +59,9 @@ def test_it_never_reads_the_id():
 @pytest.mark.parametrize(
     ("words", "gamma"),
     [
-        ("env=CartPole-v1", 0.99),
+        ("env=CartPole-v1", 0.992),
+        ("env=LunarLander-v3", 0.995),
+        ("env=LunarLanderContinuous-v3", 0.99),
         ("env=CartPole-v1 env.max_episode_steps=100", 0.96),
         ("env=tests.tasks:Recall", 0.95),  # It ends every episode at its third step.
         ("env=tests.tasks:Recall env.restore=reset", 0.99),  # Hardware is not probed.

@@ -17,7 +17,7 @@ def observations(run_dir, count):
 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_every_agent_samples_acts_in_batches_and_has_values(agent):
-    run_dir = rltrain.train(*general(agent), "trainer.total_steps=48", "trainer.schedule_steps=99999").run_dir
+    run_dir = rltrain.train(*general(agent), "trainer.total_steps=48", "trainer.schedule_steps=9999").run_dir
     env, batch = observations(run_dir, 5)
     policy = rltrain.load_policy(run_dir, seed=0)
     singly = []

@@ -77,9 +77,9 @@ def test_evaluation_can_have_other_arguments_and_no_wrapper():
 
 
 def test_evaluation_can_have_another_env_and_time_limit():
-    words = "env=tests.quirks:Lamps", "eval_env.id=tests.quirks:Endless", "eval_env.max_episode_steps=1"
-    result = rltrain.train(*shop(), *words, "trainer.baselines=[random]", "trainer.eval_episodes=20")
-    assert 0 < result.summary["baselines"]["random"]["return_mean"] < 1
+    words = "env.kwargs.price=5", "eval_env.id=tests.shops:dear", "eval_env.max_episode_steps=2"
+    result = rltrain.train(*shop(), *words, "trainer.baselines=[tests.shops:always]")
+    assert result.summary["baselines"]["tests.shops:always"]["return_mean"] == 200
 
 
 def test_a_curriculum_is_marked():
