@@ -44,3 +44,10 @@ class Impure(nn.Linear):
             Impure.ever += 1
             return super().forward(x) + 1 / Impure.ever
         return super().forward(x) * (random.random() < 0.999)
+
+
+class Dropping(nn.Sequential):
+    """It draws on torch's global generator."""
+
+    def __init__(self, shape):
+        super().__init__(nn.Linear(shape[0], 6), nn.Dropout(0.3))

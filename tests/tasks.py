@@ -6,10 +6,7 @@ from typing import ClassVar
 
 import gymnasium as gym
 import numpy as np
-import torch
 from gymnasium import spaces
-
-import rltrain
 
 
 class Chain(gym.Env):
@@ -209,7 +206,7 @@ for task in (Walk, SelfRestoring):
     gym.register(f"{task.__name__}-v0", task, max_episode_steps=13)
 
 
-class SignalAt(rltrain.Callback):
+class SignalAt:
     """Sends signals as SIGNAL_AT=STEPS[:NAMES[:parent]] says, which changes nothing in the config."""
 
     def on_step(self, run):
@@ -223,7 +220,7 @@ class SignalAt(rltrain.Callback):
                     signal.raise_signal(getattr(signal, name))
 
 
-class Witness(rltrain.Callback):
+class Witness:
     """Counts its calls, and keeps the steps that it saw in `seen`."""
 
     seen: ClassVar = []
@@ -259,13 +256,6 @@ class Witness(rltrain.Callback):
 
     def load_state_dict(self, state):
         self.calls = state
-
-
-class Dropping(torch.nn.Sequential):
-    """An encoder that draws on torch's global generator."""
-
-    def __init__(self, shape):
-        super().__init__(torch.nn.Linear(shape[0], 6), torch.nn.Dropout(0.3))
 
 
 class InUnits(gym.Wrapper):

@@ -78,6 +78,7 @@ REFERENCE = [
     ("env.atari", ["env=ALE/Pong-v5"], "your-own-problem.md", ["Atari and MinAtar"]),
     ("network", options("network"), "configuration.md", ["network"]),
     ("buffer", ["buffer=uniform", "buffer=prioritized", "agent=ppo"], "configuration.md", ["buffer"]),
+    ("eval_env", [""], "measuring.md", ["Held-out evaluation"]),
     ("agent.epsilon", [""], "agents.md", ["Schedules"]),
 ]
 

@@ -93,8 +93,8 @@ def test_scaled_values_go_on_scaled_and_refuse_a_value_in_the_envs_units():
 
 
 def test_a_users_encoder_is_inherited_with_trust():
-    rltrain.train(*tiny(), "network.encoder._target_=tests.tasks.Dropping", "run_dir=run")
-    with pytest.raises(UsageError, match=r"tests\.tasks\.Dropping"):
+    rltrain.train(*tiny(), "network.encoder._target_=tests.encoders.Dropping", "run_dir=run")
+    with pytest.raises(UsageError, match=r"tests\.encoders\.Dropping"):
         rltrain.train(*tiny(), "init_from=run")
     new = rltrain.train(*tiny(), "init_from=run", trust_code=True).run_dir
-    assert config_of(new)["network"]["encoder"] == {"_target_": "tests.tasks.Dropping"}
+    assert config_of(new)["network"]["encoder"] == {"_target_": "tests.encoders.Dropping"}

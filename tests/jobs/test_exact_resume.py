@@ -70,7 +70,7 @@ def test_minatar(monkeypatch):
         [
             "env=tests.tasks:Spaced-v0",
             "env.kwargs.observations=vector",
-            "network.encoder._target_=tests.tasks.Dropping",
+            "network.encoder._target_=tests.encoders.Dropping",
         ],
     ],
     ids=" ".join,
