@@ -22,6 +22,7 @@ OTHERS = {
     "snapshots": costs.snapshots,
     "atari": costs.atari,
     "report": costs.report,
+    "many": costs.many,
     "actors": scaling.actors,
     "sweep": scaling.sweep,
 }

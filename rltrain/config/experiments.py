@@ -78,6 +78,8 @@ def _read(path: Path, files: ConfigFiles, sweeping: bool) -> list[Line]:
     text = yaml_files.read_text(path)
     yaml_files.refuse_no_break_spaces(text, path)
     content = yaml_files.parse(text, path)
+    if not content:
+        raise UsageError(f"{path} holds no settings. Write lines such as `env: my_module:MyEnv` in it.")
     if "choices" in content:
         raise UsageError(f"{path} is a run's whole config. Use --config-dir {path.parent} --config-name {path.stem}.")
     nodes = dict(_nodes(yaml.compose(text, yaml.SafeLoader), ""))

@@ -25,15 +25,23 @@ class Stored(NamedTuple):
 
 
 def parse(text: str, path: Path) -> Stored:
-    config = yaml_files.parse(text, path)
-    command = config.pop(COMMAND_KEY, None)
-    if not all(isinstance(config.get(key), dict) for key in (*GROUPS, "choices")):
-        raise UsageError(f"{path} is not the whole config of a run.")
-    return Stored(config, [str(word) for word in command] if isinstance(command, list) else None)
+    return _split(yaml_files.parse(text, path), path)
 
 
 def read(path: Path) -> Stored:
     return parse(yaml_files.read_text(path), path)
+
+
+def read_one_of_many(path: Path) -> Config:
+    """Quickly, and only to look at."""
+    return _split(yaml_files.parse_one_of_many(yaml_files.read_text(path), path), path).config
+
+
+def _split(config: Config, path: Path) -> Stored:
+    command = config.pop(COMMAND_KEY, None)
+    if not all(isinstance(config.get(key), dict) for key in (*GROUPS, "choices")):
+        raise UsageError(f"{path} is not the whole config of a run.")
+    return Stored(config, [str(word) for word in command] if isinstance(command, list) else None)
 
 
 def changes(old: Config, new: Config, within: Iterable[str] | None = None) -> Changes:

@@ -1,5 +1,6 @@
 """Reading and writing YAML as people save it, within limits."""
 
+import functools
 import re
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
 MAX_VALUES = 20_000
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+FAST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def read_text(path: Path) -> str:
@@ -57,6 +59,21 @@ def parse(text: str, path: Path) -> dict[str, Any]:
     return content or {}
 
 
+def parse_one_of_many(text: str, path: Path) -> dict[str, Any]:
+    """`parse` for what `dump` wrote. Runs share most sections, so each is read once, and must not be changed."""
+    sections = [text] if "*" in text else re.split(r"(?m)^(?=\w)", text)  # An alias may reach into another.
+    try:
+        return {key: value for section in sections for key, value in _parse_section(section).items()}
+    except (yaml.YAMLError, UsageError, AttributeError):
+        return parse(text, path)  # It names the line.
+
+
+@functools.lru_cache(maxsize=256)
+def _parse_section(text: str) -> dict[str, Any]:
+    _check_size(text, Path())
+    return yaml.load(text, FAST_LOADER) or {}
+
+
 def refuse_no_break_spaces(text: str, path: Path) -> None:
     """One that was pasted in place of a space is valid YAML, but becomes part of a key or a value."""
     for number, line in enumerate(text.split("\n")):
@@ -84,7 +101,7 @@ def _check_size(text: str, path: Path) -> None:
     values = 0
     anchors = {}  # An anchor's number of values, and its depth.
     opened: list[list[Any]] = [[None, 0, 0]]  # The anchor, the count at its start, and the depth inside so far.
-    for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+    for event in yaml.parse(text, FAST_LOADER):
         depth = 0
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append([event.anchor, values, 0])

@@ -24,7 +24,7 @@ def run_directories(directories: Sequence[Path]) -> list[Path]:
 
 def settings_of(config: Config, kept: Sequence[str] = ()) -> Config:
     """By dotted key, those that can affect what is learned, and any within the `kept` keys."""
-    found = {key: value for key, value in trees.leaves(config) if _matters(key) or trees.within(key, *kept)}
+    found = {key: value for key, value in trees.leaves(config) if _matters(key) or (kept and trees.within(key, *kept))}
     if found.get("trainer.schedule_steps") == found.get("trainer.total_steps"):  # It was only filled in.
         found["trainer.schedule_steps"] = None
     return found

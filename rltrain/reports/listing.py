@@ -26,7 +26,7 @@ def find_runs(directories: Sequence[Path]) -> list[dict[str, Any]]:
         row: dict[str, Any] = BLANK | {"status": "damaged", "metrics": {}, "differs": "", "run_dir": str(path)}
         rows.append(row)
         try:
-            config = stored.read(path / "config.yaml").config
+            config = stored.read_one_of_many(path / "config.yaml")
             row |= {"env": str(config["env"]["id"]), "agent": str(config["choices"]["agent"])}
             row["seed"] = int(config["seed"])
             readable.append((row, finding.settings_of(config)))

@@ -75,7 +75,7 @@ def _up_to_date(runs: list[RunCurve]) -> list[RunCurve]:
 
 
 def _read(path: Path) -> RunCurve:
-    config = stored.read(path / "config.yaml").config
+    config = stored.read_one_of_many(path / "config.yaml")
     table = read_table(path / "evaluations.csv")
     metrics = read_table(path / "evaluation_metrics.csv")
     if not table:

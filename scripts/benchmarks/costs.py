@@ -1,6 +1,7 @@
 """What snapshots, large buffers and reports cost."""
 
 import shutil
+import subprocess
 import time
 from pathlib import Path
 
@@ -50,3 +51,25 @@ def report(scratch: Path) -> None:
     start = time.perf_counter()
     jobs.run("report", str(scratch / "runs"), f"--output={scratch / 'report.html'}")
     print(f"A report on 100 runs: {time.perf_counter() - start:.1f} s")
+
+
+def many(scratch: Path) -> None:
+    """`rltrain list` on 1,000 runs, as 100 settings with 10 seeds, and the check of a sweep of 1,000 seeds."""
+    words = ["agent=rainbow", "trainer.total_steps=16", "trainer.eval_episodes=1"]
+    jobs.run(*words, f"run_dir={scratch / 'first'}")
+    config = yaml.safe_load((scratch / "first/config.yaml").read_text())
+    for number in range(1000):
+        (copy := scratch / "runs" / str(number)).mkdir(parents=True)
+        shutil.copy(scratch / "first/summary.json", copy)
+        config["agent"]["n_step"], config["seed"] = 1 + number // 10, number % 10
+        (copy / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+    start = time.perf_counter()
+    jobs.run("list", str(scratch / "runs"))
+    print(f"A list of 1,000 runs: {time.perf_counter() - start:.1f} s")
+
+    start = time.perf_counter()
+    sweep = [*jobs.COMMAND, "-m", *words, "seed=range(1000)", f"run_dir={scratch / 'sweep'}"]
+    with subprocess.Popen(sweep, stdout=subprocess.PIPE, text=True) as job:
+        next(line for line in job.stdout if line.startswith("1000 jobs"))
+        print(f"Checking a sweep of 1,000 seeds: {time.perf_counter() - start:.1f} s")
+        job.kill()

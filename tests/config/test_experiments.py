@@ -86,10 +86,12 @@ def test_mistakes_give_the_file_and_line(old, new, line, message, capsys):
 
 def test_other_mistakes(capsys):
     write("conf/experiment/mine.yaml", HYDRAS.replace("lr:", "lrr:"))
+    write("empty.yaml", "# Nothing yet.")
     for words, message in [
         ("--config-dir conf +experiment=mine", "mine.yaml, line 6: "),
         ("+experiment=mine", "Add --config-dir"),
         ("nowhere.yaml", "Cannot read"),
+        ("empty.yaml", "holds no settings"),
         ("conf/experiment/mine.yaml seed=-1 agent.lrr=1", "Error: There is no setting agent.lrr"),
     ]:
         assert main(words.split()) == 2
