@@ -163,7 +163,7 @@ SUPPORT = ("agent.head.v_min=-1", "agent.head.v_max=3", "agent.head.atoms=21")
 
 
 def learned_values(run_dir, observation):
-    policy = rltrain.load_policy(run_dir)._policy
+    policy = rltrain.load_policy(run_dir)._actor.policy
     return policy.head.value(policy.per_action(policy.net((torch.tensor([observation]),))))[0].tolist()
 
 

@@ -114,7 +114,7 @@ def test_memory_recalls_a_cue(words):
 def test_the_normalizer_has_the_statistics_of_training_observations_only(agent):
     run_dir = rltrain.train(*tiny(agent, steps=112), "agent.normalize_observations=true", WITNESS).run_dir
     seen = np.concatenate([step.obs.leaves[0] for step in Witness.seen])
-    featurizer = rltrain.load_policy(run_dir)._policy.featurizer
+    featurizer = rltrain.load_policy(run_dir)._actor.policy.featurizer
     (features,) = featurizer((torch.tensor(seen),))
     assert features.numpy() == pytest.approx((seen - seen.mean(0)) / seen.std(0), abs=1e-3)
 

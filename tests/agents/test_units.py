@@ -87,7 +87,7 @@ def test_forgetting_weighs_each_step_by_a_power_of_its_number():
 
 def test_each_channel_of_an_image_in_units_is_normalized():
     words = "env=tests.tasks:Spaced-v0", "env.kwargs.observations=kelvin", WITNESS
-    featurizer = rltrain.load_policy(rltrain.train(*general("dqn"), *words).run_dir)._policy.featurizer
+    featurizer = rltrain.load_policy(rltrain.train(*general("dqn"), *words).run_dir)._actor.policy.featurizer
     (images,) = featurizer((torch.tensor(np.concatenate([step.obs.leaves[0] for step in Witness.seen])),))
     assert images.mean((0, 2, 3)).tolist() == pytest.approx([0, 0], abs=0.05)
     assert images.std((0, 2, 3)).tolist() == pytest.approx([1, 1], abs=0.05)

@@ -102,7 +102,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a: 1\nb:\n\tc: 2\n", "mine.yaml, line 3: not valid YAML"),
+        ("a: 1\nb:\n\tc: 2\n", "mine.yaml, line 3: column 1 has a tab"),
         ("a: 1\na: 2\n", "mine.yaml, line 2: .*duplicate key"),
         (b"a: \x81\xe9\n", "not text in an encoding"),
         ("- a\n", "mine.yaml, line 1: a config file must hold"),

@@ -1,5 +1,6 @@
 """`init_from=` takes from its source whatever the weights depend on, and refuses a command that contradicts it."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -93,7 +94,8 @@ def test_scaled_values_go_on_scaled_and_refuse_a_value_in_the_envs_units():
 
 
 def test_a_users_encoder_is_inherited_with_trust():
-    rltrain.train(*tiny(), "network.encoder._target_=tests.encoders.Dropping", "run_dir=run")
+    rltrain.train(*tiny(), "network.encoder._target_=tests.encoders.Dropping", "run_dir=own")
+    shutil.copytree("own", "run")
     with pytest.raises(UsageError, match=r"tests\.encoders\.Dropping"):
         rltrain.train(*tiny(), "init_from=run")
     new = rltrain.train(*tiny(), "init_from=run", trust_code=True).run_dir

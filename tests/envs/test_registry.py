@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 import rltrain
@@ -10,7 +12,7 @@ def test_a_class_needs_no_registration(subprocesses):
     plain = rltrain.train(*tiny(env="tests.tasks:Chain"), *words, f"env.subprocess={subprocesses}").run_dir
     assert_same_run(plain, rltrain.train(*tiny(env="tests.tasks:Chain-v0"), *words).run_dir)
     with pytest.raises(rltrain.UsageError, match=r"tests\.tasks:Chain"):
-        rltrain.load_env(plain)
+        rltrain.load_env(shutil.copytree(plain, "a stranger's"))
 
 
 def test_a_function_gets_the_kwargs_and_keeps_its_wrappers():

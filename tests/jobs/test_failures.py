@@ -36,7 +36,7 @@ def test_the_printed_command_works_when_pasted(monkeypatch, capsys):
     folder = "my runs/lr=0.1,é~ 'x' $HOME #[1]"
     main([*WORDS, SIGNAL_AT, f"run_dir={folder}"])
     pasted = capsys.readouterr().out.splitlines()[-1]
-    assert pasted.endswith("trust_code=true")
+    assert "trust_code" not in pasted  # The user's own run needs none.
     assert subprocess.run(pasted, shell=True, cwd="/").returncode == 0
     assert summary(folder)["status"] == "finished"
 

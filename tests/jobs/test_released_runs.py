@@ -76,7 +76,7 @@ def test_a_sweep_with_a_finished_a_stopped_and_an_unstarted_job_goes_on(how, cap
     assert "3 jobs, 1 of them already finished" in capsys.readouterr().out
     assert [summary(f"sweep/seed={seed}")["steps"] for seed in (1, 2, 3)] == [60] * 3
     assert_ends_as_if_undisturbed(Path("sweep/seed=2").absolute())
-    (groups,) = group_runs(read_runs([Path("sweep")])[0])[0].values()
+    (groups,) = group_runs(read_runs([Path("sweep")])[0], None, ())[0].values()
     assert [len(group.runs) for group in groups] == ([3] if how == "resume" else [2, 1])
 
 
@@ -102,5 +102,5 @@ def test_the_report_groups_a_run_from_before_a_setting_with_later_ones():
     path = Path("runs/1/config.yaml")
     path.write_text(older := path.read_text().replace("  noise_hold: 0\n", ""))
     assert "noise_hold" not in older
-    (groups,) = group_runs(read_runs([Path("runs")])[0])[0].values()
+    (groups,) = group_runs(read_runs([Path("runs")])[0], None, ())[0].values()
     assert [len(group.runs) for group in groups] == [2]

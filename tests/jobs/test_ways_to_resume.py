@@ -119,7 +119,7 @@ def test_harmless_overrides_apply_and_are_recorded(run):
 @pytest.mark.parametrize(("source", "saved"), [("run", "run/snapshots/step-000000120"), ("run/best", "run/best")])
 def test_init_from_takes_the_weights_only(run, source, saved):
     result = rltrain.train(*WORDS, f"init_from={source}", "seed=5", "trainer.total_steps=10")
-    new, old = tensors(result.run_dir), rltrain.load_policy(saved)._policy.net.state_dict()
+    new, old = tensors(result.run_dir), rltrain.load_policy(saved)._actor.policy.net.state_dict()
     for name, tensor in old.items():
         assert torch.equal(new[f"policy.net.{name}"], tensor)
         assert torch.equal(new[f"target.network.{name}"], tensor)
