@@ -18,8 +18,10 @@ if TYPE_CHECKING:
 
 PROBED_EPISODES = 5
 PROBED_STEPS = 400
+PROBED_REWARDS = 40
 LONGEST_HOLD = 50
 WARMUP_STEPS = 4000
+GUIDED_WARMUP_STEPS = 1000
 WARMUP_HOLDS = 200  # The warm-up is also at least this many times as long as the longest hold.
 CAPACITY = 300_000
 RECENT_STEPS = 50_000
@@ -31,6 +33,7 @@ class Task(NamedTuple):
     episode_length: int | None  # The time limit, or the step at which the env always ends an episode by itself.
     has_calendar: bool  # It has no time limit, but ends every episode at the same step.
     is_endless: bool  # Random play never reached a final state.
+    is_guided: bool  # Most steps of random play had a reward of their own, so rewards lead the way.
     alone: bool  # It must not repeat actions, or its copies cannot run side by side.
 
     @property
@@ -57,9 +60,8 @@ def probe(config: Config) -> Task:
         alone = hardware or probe.probe(factory).alone is not None
         with probe.trying(), probe.one_copy(factory, episodes) as envs:
             spaces = envs.spaces
-            skip = hardware or (spaces.time_limit and spaces.actions.is_one_choice)
-            length, is_endless = (None, False) if skip else _endings(envs)
-            return Task(spaces, spaces.time_limit or length, length is not None, is_endless, alone)
+            length, is_endless, is_guided = (None, False, False) if hardware else _play(envs)
+            return Task(spaces, spaces.time_limit or length, length is not None, is_endless, is_guided, alone)
     except EnvFailure as error:
         raise UsageError(f"agent=auto tried the env, and {error}.") from error
 
@@ -124,28 +126,35 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
         if agent == "rainbow":
             values |= {"agent.noise_hold": 0, "agent.epsilon.start": 0.05}
         reasons["precision"] = "it explores gently and forgets early steps, because every episode has the same length"
+    warmup = max(WARMUP_HOLDS * hold, WARMUP_STEPS)
+    if agent == "rainbow" and task.is_guided and not task.has_calendar:
+        # Held actions would only fill the buffer with disasters, which teach the agent to do nothing.
+        hold = 1
+        warmup = GUIDED_WARMUP_STEPS
     values["agent.random_hold"] = hold
-    values["trainer.warmup_steps"] = int(min(max(WARMUP_HOLDS * hold, WARMUP_STEPS), steps / 10, capacity / 2))
+    values["trainer.warmup_steps"] = int(min(warmup, steps / 10, capacity / 2))
     if not given.keys() & {"trainer.warmup_steps", "agent.random_hold"}:
         held = f", each action held for up to {hold} to reach rewards that are far away" if hold > 1 else ""
         reasons["explores"] = f"first with {values['trainer.warmup_steps']:,} random steps{held}"
     return Choice(agent, f"auto/{kind}", values, reasons)
 
 
-def _endings(envs: "EnvBatch") -> tuple[int | None, bool]:
-    """The step at which the env ends every episode by itself, if any; and whether none reached a final state."""
+def _play(envs: "EnvBatch") -> tuple[int | None, bool, bool]:
+    """The step at which the env ends every episode by itself, if any; `is_endless`; and `is_guided`."""
     import numpy as np
 
     from rltrain.envs import EnvFailure
 
     rng = np.random.default_rng(0)
     lengths = set()
-    is_endless = True
+    rewards: list[float] = []
+    is_endless = not envs.spaces.actions.is_one_choice  # Only SAC asks.
     may_have_calendar = envs.spaces.time_limit is None
     try:
         envs.start()
-        while len(envs.playing) and (is_endless or may_have_calendar):
+        while len(envs.playing) and (is_endless or may_have_calendar or len(rewards) < PROBED_REWARDS):
             stepped = envs.step(envs.spaces.actions.sample(rng, 1, envs.obs.mask))
+            rewards.append(stepped.reward.item())
             is_endless = is_endless and not stepped.terminated.item()
             for episode in stepped.finished:
                 lengths.add(episode.length)
@@ -153,7 +162,8 @@ def _endings(envs: "EnvBatch") -> tuple[int | None, bool]:
     except EnvFailure as error:  # The run will meet it too, and can save itself or skip it.
         if not error.skippable:
             raise
-    return (lengths.pop() if may_have_calendar and lengths else None), is_endless
+    is_guided = len(set(rewards[:PROBED_REWARDS])) > PROBED_REWARDS / 2
+    return (lengths.pop() if may_have_calendar and lengths else None), is_endless, is_guided
 
 
 def _number(given: dict[str, Any], key: str, default: float) -> float:

@@ -50,6 +50,15 @@ def test_the_critics_follow_how_random_episodes_end(words, preset, twins):
     assert (config["preset"], config["agent"]["twin_critics"]) == (f"auto/{preset}", twins)
 
 
+@pytest.mark.parametrize(
+    ("env", "hold", "warmup"),
+    [("LunarLander-v3", 1, 1000), ("MountainCar-v0", 50, 10_000), ("MountainCarContinuous-v0", 50, 10_000)],
+)
+def test_actions_are_held_unless_rewards_guide_q_learning(env, hold, warmup):
+    config = compose(f"env={env}")
+    assert (config["agent"]["random_hold"], config["trainer"]["warmup_steps"]) == (hold, warmup)
+
+
 def test_it_never_reads_the_id():
     gym.register("Anonymous-v0", "gymnasium.envs.classic_control:MountainCarEnv", max_episode_steps=200)
     known, anonymous = compose("env=MountainCar-v0"), compose("env=Anonymous-v0")

@@ -73,7 +73,8 @@ def test_failures_stop_no_other_job_and_are_all_listed(capsys):
         ("'+env.kwargs.fault=null", "1"),
         ("'+env.kwargs.fault=raise", ""),
     ]
-    assert main(["resume=sweep"]) == 2
+    Path("sweep").rename("moved")
+    assert main(["resume=moved"]) == 2
     assert "trust_code=true" in capsys.readouterr().err
 
 

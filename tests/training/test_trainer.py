@@ -18,7 +18,7 @@ def test_the_run_directory():
     result = rltrain.train(*tiny("rainbow"), "trainer.histogram_every=60", "trainer.keep_snapshots=2")
     run_dir, summary = result.run_dir, result.summary
     names = {"config.yaml", "summary.json", "episodes.csv", "evaluations.csv", "train.log", "tensorboard", "best"}
-    assert {path.name for path in run_dir.iterdir()} - {".lock"} == names | {"snapshots"}
+    assert {path.name for path in run_dir.iterdir()} - {".lock"} == names | {"snapshots", "updates.csv"}
     assert [path.name for path in snapshots(run_dir)] == ["step-000000096", "step-000000120"]
     assert summary == json.loads((run_dir / "summary.json").read_text())
     expected = {"status": "finished", "env_id": "CartPole-v1", "steps": 120, "updates": 24, "backend": "eager"}
