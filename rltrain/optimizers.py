@@ -32,11 +32,6 @@ def _frozen_places(network: nn.Module) -> Tensor | None:
     return nn.Buffer(torch.cat(places), persistent=False)
 
 
-def _once(scalar: Tensor) -> Tensor:
-    """The same value. The compiler would redo a scalar's arithmetic for every weight, but stores a reduction."""
-    return scalar.expand(8).amax()
-
-
 class Rule(nn.Module):
     """Turns a gradient into a change of the weights. Its state is in buffers."""
 
@@ -107,8 +102,8 @@ class Adam(Rule):
         self.square_bias.add_((1 - self.beta2) * (1 - self.square_bias))
         self.mean.add_(gradient - self.mean, alpha=1 - self.beta1)
         self.square.add_(gradient.square() - self.square, alpha=1 - self.beta2)
-        size = _once(lr / self.mean_bias)
-        correction = _once(self.square_bias.rsqrt())
+        size = lr / self.mean_bias
+        correction = self.square_bias.rsqrt()
         weights.sub_(size * self.mean / (self.square.sqrt() * correction + self.eps))
 
     def decay(self, weights: Tensor, gradient: Tensor, lr: Tensor) -> Tensor:
@@ -195,7 +190,7 @@ class Optimizer(nn.Module):
             gradient = torch.cat([part.reshape(-1) for part in parts])
             norm = gradient.square().sum().sqrt()
             if self.clip_norm is not None:
-                gradient = gradient * _once((self.clip_norm / (norm + 1e-6)).clamp(max=1))
+                gradient = gradient * (self.clip_norm / (norm + 1e-6)).clamp(max=1)
             if self.clip_value is not None:
                 gradient = gradient.clamp(-self.clip_value, self.clip_value)
             before = None if self.frozen is None else self.weights.clone()

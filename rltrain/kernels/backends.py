@@ -37,8 +37,7 @@ def fast_backend(device: torch.device) -> Backend:
 
 
 def compiler() -> str:
-    """The one that Inductor will call. It tries no other."""
-    return os.environ.get("CXX") or {"darwin": "clang++", "win32": "cl"}.get(sys.platform, "g++")
+    return os.environ.get("CXX") or ("clang++" if sys.platform == "darwin" else "g++")
 
 
 def has_compiler() -> bool:
@@ -71,7 +70,7 @@ def _runners(programs: list[Program], backend: Backend) -> list[Runner]:
         # Only now, so that a torch whose private functions have changed can cost no more than the compile.
         from rltrain.kernels.cpu.aot import compile_programs
 
-        notice = "Compiling this agent for the CPU. It takes some seconds; later runs find it in the cache."
+        notice = "Compiling this agent for the CPU. It takes a few seconds; later runs find it in the cache."
         runners = compile_programs(programs, lambda: logger.info(notice))
         for program, runner in zip(programs, runners, strict=True):
             verify(program, runner)

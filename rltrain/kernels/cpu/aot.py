@@ -1,69 +1,83 @@
 """Compiling programs ahead of time for the CPU."""
 
 import hashlib
-import logging
-import os
-import re
+import platform
 import shutil
 import subprocess
+import sys
 import tempfile
-import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.stateless import _reparametrize_module
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map
 
 from rltrain.kernels.backends import compiler
-from rltrain.kernels.cpu import cache
+from rltrain.kernels.cpu import cache, products
+from rltrain.kernels.cpu.codegen import Plan
 from rltrain.kernels.cpu.playback import Playback
+from rltrain.kernels.cpu.tracing import Trace
 from rltrain.kernels.kernel import Program, Runner
 
 Function = Callable[..., None]
 
-# Inductor sets its cache directory as it loads, and that changes no code.
-FLAG_VARIABLES = re.compile(r"ATEN_CPU_CAPABILITY|(TORCHINDUCTOR|AOT_INDUCTOR)_(?!CACHE_DIR)\w+")
+# None of these lets the compiler assume that there is no NaN, or change the order of a sum.
+FLAGS = "-std=c++17 -O2 -shared -fPIC -w -fopenmp-simd -ffp-contract=fast -fno-math-errno -fno-trapping-math"
+X86_FLAGS = "-march=native -mprefer-vector-width=512"
 
 
 def compile_programs(programs: Sequence[Program], on_build: Callable[[], None]) -> list[Runner]:
-    """`on_build` is told before a slow compile."""
+    """`on_build` is told before a compile."""
     lifted = [_lift(*program) for program in programs]
-    keys = [cache_key(function, _copies(arguments)) for function, arguments in lifted]
+    plans = [make_plan(function, arguments) for function, arguments in lifted]
+    sources = [products.SOURCE.read_text(), *(plan.source for plan in plans)]
+    keys = cache_keys(sources)
 
     def build(missing: dict[str, Path]) -> None:
         on_build()
-        _build({path: lifted[keys.index(key)] for key, path in missing.items()})
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(_build, [sources[keys.index(key)] for key in missing], missing.values()))
 
-    with cache.entries(keys, build) as libraries:
-        return [Playback(library, arguments).run for library, (_, arguments) in zip(libraries, lifted, strict=True)]
-
-
-def _build(wanted: dict[Path, tuple[Function, list[Tensor]]]) -> None:
-    """The C++ compiler works on one library while the next is traced."""
-    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # It warns of a missing GPU.
-    # In a new directory, so that a killed build leaves nothing that a later one would trust.
-    with tempfile.TemporaryDirectory(prefix="rltrain-build-") as scratch, ThreadPoolExecutor() as pool:
-        with warnings.catch_warnings(action="ignore"):
-            from rltrain.kernels.cpu.inductor import prepare
-
-            builds = [
-                pool.submit(_run, prepare(function, _copies(arguments), Path(scratch, path.name)))
-                for path, (function, arguments) in wanted.items()
-            ]
-        for path, build in zip(wanted, builds, strict=True):
-            build.result()
-            shutil.copyfile(Path(scratch, path.name), path)
+    with cache.entries(keys, build) as (shared, *libraries):
+        parts = zip(plans, libraries, lifted, strict=True)
+        return [Playback(plan, library, shared, arguments).run for plan, library, (_, arguments) in parts]
 
 
-def _run(command: list[str]) -> None:
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        raise RuntimeError(f"{command[0]} failed: {done.stderr.strip()}")
+def make_plan(function: Function, arguments: Sequence[Tensor]) -> Plan:
+    return Plan(Trace(function, [tensor.clone() for tensor in arguments]), _threads())
+
+
+def cache_keys(sources: Sequence[str]) -> list[str]:
+    """Each covers all that a library's code depends on."""
+    toolchain = [
+        _command(),
+        shutil.which(compiler()),
+        subprocess.run([compiler(), "--version"], capture_output=True).stdout,
+        sorted(item for item in torch.cpu.get_capabilities().items() if not item[0].startswith("num_")),
+    ]
+    return [hashlib.sha256(repr((source, toolchain)).encode()).hexdigest()[:32] for source in sources]
+
+
+def _threads() -> int:
+    return torch.get_num_threads() if sys.platform == "linux" else 1  # Elsewhere, compilers come without OpenMP.
+
+
+def _command() -> list[str]:
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return [compiler(), *FLAGS.split(), *X86_FLAGS.split() * is_x86, *["-fopenmp"] * (_threads() > 1)]
+
+
+def _build(source: str, library: Path) -> None:
+    # In a new directory, so that the compiler of a killed run cannot write over a later one's work.
+    with tempfile.TemporaryDirectory(prefix="rltrain-build-") as scratch:
+        Path(scratch, "program.cpp").write_text(source, encoding="utf-8")
+        command = [*_command(), f"{scratch}/program.cpp", "-o", f"{scratch}/program.so"]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            raise RuntimeError(f"{command[0]} failed: {done.stderr.strip()}")
+        shutil.copyfile(Path(scratch, "program.so"), library)
 
 
 def _lift(module: nn.Module, function: Function, inputs: list[Tensor]) -> tuple[Function, list[Tensor]]:
@@ -89,59 +103,3 @@ def _lift(module: nn.Module, function: Function, inputs: list[Tensor]) -> tuple[
             function(*tensors[len(owners) :])
 
     return lifted, [*owners.values(), *inputs]
-
-
-class _GraphFingerprint(TorchDispatchMode):
-    """Writes down the graph as it runs. `make_fx` gives the same, but its imports alone take seconds."""
-
-    def __init__(self, inputs: Sequence[Tensor]) -> None:
-        super().__init__()
-        self.numbers: dict[Tensor, int] = {}
-        self.lines: list[Any] = [self.name(tensor, new=True) for tensor in inputs]
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False
-
-    def name(self, value: Any, new: bool = False) -> Any:
-        if not isinstance(value, Tensor):
-            return value
-        if not new and value not in self.numbers:
-            return value.tolist(), value.dtype  # A constant, which the library will contain.
-        return self.numbers.setdefault(value, len(self.numbers)), value.shape, value.stride(), value.dtype
-
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(op.tags) and "index" not in str(op):
-            raise ValueError(f"the network branches on its data ({op})")
-        reads = tree_map(self.name, (args, kwargs))
-        # Attention has this tag even with no dropout, so what counts is whether the generator moves.
-        generator = torch.get_rng_state().tolist() if torch.Tag.nondeterministic_seeded in op.tags else None
-        result = op(*args, **(kwargs or {}))
-        if generator and (generator != torch.get_rng_state().tolist() or (kwargs or {}).get("generator")):
-            raise ValueError(f"the network draws random numbers of its own ({op})")
-        self.lines.append((str(op), reads, tree_map(lambda value: self.name(value, new=True), result)))
-        return result
-
-
-def cache_key(function: Function, example: Sequence[Tensor]) -> str:
-    with torch.random.fork_rng(devices=[]), _GraphFingerprint(example) as fingerprint:
-        function(*example)
-    return hashlib.sha256(repr((fingerprint.lines, _toolchain())).encode()).hexdigest()[:32]
-
-
-def _toolchain() -> list[Any]:
-    """All else that a library's code depends on."""
-    return [
-        torch.__version__,
-        torch.get_num_threads(),
-        sorted(item for item in torch.cpu.get_capabilities().items() if not item[0].startswith("num_")),
-        torch.backends.cpu.get_cpu_capability(),
-        sorted((name, value) for name, value in os.environ.items() if FLAG_VARIABLES.fullmatch(name)),
-        shutil.which(compiler()),
-        subprocess.run([compiler(), "--version"], capture_output=True).stdout,
-        [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))],
-    ]
-
-
-def _copies(tensors: list[Tensor]) -> list[Tensor]:
-    return [tensor.clone() for tensor in tensors]

@@ -1,67 +1,65 @@
-"""Runs a library that was built from a `CallPlan`."""
+"""Runs a library that was built from a `Plan`."""
 
 import ctypes
 import functools
-import json
-import operator
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
-
-@functools.cache
-def sgemm_address() -> int | None:
-    """The matrix product of the BLAS that torch uses, if this build of torch exports it."""
-    try:
-        library = next((Path(torch.__file__).parent / "lib").glob("libtorch_cpu.*"))
-        return ctypes.cast(ctypes.CDLL(str(library)).sgemm_, ctypes.c_void_p).value
-    except (StopIteration, OSError, AttributeError):
-        return None
+from rltrain.kernels.cpu.codegen import Plan
+from rltrain.kernels.cpu.products import METHODS
+from rltrain.kernels.cpu.steps import Axes, TorchCall, View
+from rltrain.types import Array
 
 
 class Playback:
-    def __init__(self, path: Path, arguments: list[Tensor]) -> None:
+    def __init__(self, plan: Plan, library: Path, products: Path, arguments: list[Tensor]) -> None:
         """`arguments` must have the shapes that were planned for, and keep their memory."""
-        self._library = ctypes.CDLL(str(path))
-        plan_text = self._function("plan")()
-        self._tensors = [*arguments, torch.zeros(json.loads(plan_text)["arena_bytes"], dtype=torch.uint8)]
-        addresses = [*(tensor.untyped_storage().data_ptr() for tensor in self._tensors), sgemm_address()]
+        self._library = ctypes.CDLL(str(library))
+        self._products = ctypes.CDLL(str(products))
+        arena = torch.zeros(plan.arena_bytes, dtype=torch.uint8)
+        for offset, storage in plan.constants:
+            arena[offset : offset + storage.nbytes()] = arena.new_empty(0).set_(storage)
+        self._tensors = [*arguments, arena]
+        self._offsets = [_offsets(axes) for axes in plan.axes]
+        addresses = [
+            *(tensor.untyped_storage().data_ptr() for tensor in self._tensors),
+            *(ctypes.cast(self._products[name], ctypes.c_void_p).value for name in METHODS),
+            *(offsets.ctypes.data for offsets in self._offsets),
+        ]
         self._table = (ctypes.c_void_p * len(addresses))(*addresses)
-        plan = json.loads(plan_text, object_hook=self._decode)
-        for tensor, values in plan["constants"]:
-            tensor.copy_(torch.tensor(values, dtype=tensor.dtype))
-        self._steps = [self._step(step) for step in plan["steps"]]
+        self._calls = [self._prepare(call, plan) for call in plan.calls]
 
     def run(self) -> None:
-        for step in self._steps:
-            if failure := step():
-                raise RuntimeError(failure.decode().partition("\n")[0])
+        for call in self._calls:
+            if not call():
+                raise RuntimeError("index out of bounds")
 
-    def _function(self, name: str) -> Any:
-        function = self._library[name]
-        function.restype = ctypes.c_char_p
-        return function
-
-    def _step(self, step: str | list[Any]) -> Callable[[], bytes | None]:
-        if isinstance(step, str):
-            return functools.partial(self._function(step), self._table)
-        return functools.partial(_call_torch, operator.attrgetter(step[0])(torch.ops), *step[1:])
-
-    def _decode(self, value: dict[str, Any]) -> Any:
-        if list(value) == ["torch"]:
-            return getattr(torch, value["torch"])
-        if list(value) == ["tensor"]:
-            index, offset, dtype, shape, strides = value["tensor"]
+    def _prepare(self, call: str | TorchCall, plan: Plan) -> Callable[[], bool]:
+        def tensor(view: View) -> Tensor:
+            index, offset = plan.place(view)
             storage = self._tensors[index].untyped_storage()
-            return torch.empty(0, dtype=dtype).set_(storage, offset // dtype.itemsize, shape, strides)
-        return value
+            return torch.empty(0, dtype=view.dtype).set_(storage, offset // view.dtype.itemsize, view.shape, view.strides)
+
+        if isinstance(call, TorchCall):
+            return functools.partial(_call_torch, call.operation, *tree_map_only(View, tensor, call[1:]))
+        function = self._library[call]
+        function.restype = ctypes.c_bool
+        return functools.partial(function, self._table)
 
 
-def _call_torch(operation: Any, arguments: list[Any], keywords: dict[str, Any], places: list[Tensor | None]) -> None:
+def _offsets(axes: Axes) -> Array:
+    return functools.reduce(np.add.outer, [np.arange(size) * stride for size, stride in axes]).astype(np.int32).ravel()
+
+
+def _call_torch(operation: Any, arguments: list[Any], keywords: dict[str, Any], places: list[Tensor | None]) -> bool:
     results = operation(*arguments, **keywords)
     for place, result in zip(places, results if isinstance(results, tuple | list) else [results], strict=True):
         if place is not None:
             place.copy_(result)
+    return True
