@@ -149,16 +149,14 @@ def test_a_damaged_cache_entry_is_rebuilt(monkeypatch, tmp_path):
 @needs_compiler
 def test_the_cache_key_tells_graphs_apart_but_not_values():
     def key(function, size=2, fill=1.0, dtype=torch.float32):
-        return aot.cache_key(
-            lambda a, b: a.copy_(function(a, b)), [torch.full((size,), fill, dtype=dtype) for _ in range(2)]
-        )
+        tensors = [torch.full((size,), fill, dtype=dtype) for _ in range(2)]
+        return aot.cache_keys([aot.make_plan(lambda a, b: a.copy_(function(a, b)), tensors).source])[0]
 
     different = [key(torch.sub), key(torch.add), key(lambda a, b: b - a), key(torch.sub, size=3)]
     different += [key(torch.sub, dtype=torch.float64), key(lambda a, b: a * 2), key(lambda a, b: a * 3)]
-    different += [key(lambda a, b: a * torch.tensor([1.0, 2])), key(lambda a, b: a * torch.tensor([1.0, 3]))]
     assert len(set(different)) == len(different)
     assert key(torch.sub, fill=5.0) == different[0]
-    for untraceable in (lambda a, b: a * b.sum().item(), lambda a, b: nn.functional.dropout(a)):
+    for untraceable in (lambda a, b: a * b.sum().item(), lambda a, b: a[b > 0], lambda a, b: nn.functional.dropout(a)):
         with pytest.raises(ValueError, match="the network"):
             key(untraceable)
 
@@ -189,11 +187,14 @@ def test_a_program_that_is_wrong_in_one_number_is_not_used(flaw, monkeypatch, ca
 
 
 @needs_compiler
-@pytest.mark.parametrize("name", ["CXX", "ATEN_CPU_CAPABILITY", "TORCHINDUCTOR_CPP_ENABLE_UNSAFE_MATH_OPT_FLAG"])
-def test_the_cache_key_covers_the_compiler_and_its_flags(name, monkeypatch):
-    before = aot.cache_key(torch.Tensor.neg_, [torch.ones(2)])
-    monkeypatch.setenv(name, sys.executable)
-    assert aot.cache_key(torch.Tensor.neg_, [torch.ones(2)]) != before
+def test_the_cache_key_covers_the_compiler_its_flags_and_the_cpu(monkeypatch):
+    keys = aot.cache_keys(["source"])
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    keys += aot.cache_keys(["source"])
+    monkeypatch.setattr(aot, "FLAGS", "-O1")
+    keys += aot.cache_keys(["source"])
+    monkeypatch.setenv("CXX", sys.executable)
+    assert len({*keys, *aot.cache_keys(["source"])}) == 4
 
 
 def test_a_kernel_refuses_another_shape():

@@ -10,7 +10,7 @@ constexpr int LANES = 8, WIDEST = 2;
 constexpr int LANES = 4, WIDEST = 2;
 #endif
 constexpr int TALLEST = 6;  // A tile's sums, TALLEST by WIDEST vectors, stay in registers.
-constexpr int DEPTH = 96;   // A panel with this many rows stays in the first-level cache.
+constexpr int DEPTH = 128;  // A panel with this many rows stays in the nearest caches.
 
 typedef float Vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 typedef float Four __attribute__((vector_size(16), aligned(4), may_alias));
@@ -47,10 +47,13 @@ static void tile(const Matrix& a, const Vector* panel, int depth, const Matrix& 
         }
     for (int i = 0; i < HEIGHT && !whole; i++) {
         float* out = c.at + c.rows[i];
-        if (!add && c.column_run >= WIDEST * LANES)
-            std::memcpy(out + c.columns[0], spilled[i], sizeof(float) * columns);
-        else
-            for (int j = 0; j < columns; j++) out[c.columns[j]] = (add ? out[c.columns[j]] : 0.0f) + spilled[i][j];
+        if (c.column_run >= WIDEST * LANES) {
+            out += c.columns[0];
+#pragma omp simd
+            for (int j = 0; j < columns; j++) out[j] = add ? out[j] + spilled[i][j] : spilled[i][j];
+        } else {
+            for (int j = 0; j < columns; j++) out[c.columns[j]] = (add ? out[c.columns[j]] : 0) + spilled[i][j];
+        }
     }
 }
 

@@ -39,7 +39,7 @@ def bmm(note: Note, lefts: Tensor, rights: Tensor) -> Any:
     for tensors in zip(lefts, rights, results, strict=True):
         a, b, c = (_matrix(x, [0], [1]) for x in tensors)
         ways = Product(a, b, c), Product(b.transposed, a.transposed, c.transposed)
-        if lefts.stride(2) == rights.stride(1) == 1 and k >= VECTOR and min(m, n) <= max(k // 32, 1):
+        if lefts.stride(2) == rights.stride(1) == 1 and k >= VECTOR and min(m, n) <= min(max(k // 32, 1), 8):
             note(ways[m > n]._replace(method="by_dots"))
         else:
             note(ways[n < VECTOR // 2 and n < m])  # Short rows would leave most of each vector empty.
