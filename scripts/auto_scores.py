@@ -4,7 +4,7 @@
     .venv/bin/python scripts/auto_scores.py Hopper Taxi      the rows whose name contains a word
     .venv/bin/python scripts/auto_scores.py --no-peer        rltrain alone
 
-It rewrites its table in docs/benchmarks.md from all the results under --output, and exits with 1 if a row misses its
+It rewrites those rows in docs/benchmarks.md from the results under --output, and exits with 1 if one misses its
 target. A second call goes on where the first stopped; delete that directory to start afresh.
 """
 
@@ -26,10 +26,8 @@ from rltrain.figures import figure
 
 ROOT = Path(__file__).absolute().parents[1]
 PAGE = ROOT / "docs/benchmarks.md"
-HEADER = "| env | agent | seconds | each seed | median | target | random | SB3's PPO |\n" + "| --- " * 8 + "|"
 EPISODE_SEEDS = [seeds.integer(0, seeds.Stream.FRESH_EPISODES, number) for number in range(100)]
-SEEDS = (11, 12, 13)  # The settings were not tuned on these,
-LANDER_SEEDS = (12, 13, 14)  # except that LunarLander-v3 was on the first.
+SEEDS = (13, 14, 15)  # The settings were not tuned on these.
 
 
 class Row(NamedTuple):
@@ -39,10 +37,6 @@ class Row(NamedTuple):
     kwargs: dict[str, Any]
     agent: str = "auto"
     reward_factor: float = 1.0  # Scores are divided by it, so that they can be compared with the plain env's.
-
-    @property
-    def seeds(self) -> tuple[int, ...]:
-        return LANDER_SEEDS if self.name.startswith("LunarLander-v3") else SEEDS
 
     @property
     def folder(self) -> str:
@@ -138,7 +132,7 @@ def has_peer(row: Row) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", default=[""])
-    parser.add_argument("--seeds", type=int, nargs="*", help="with none, only the table is written")
+    parser.add_argument("--seeds", type=int, nargs="*", default=SEEDS, help="with none, only the table is written")
     parser.add_argument("--no-peer", action="store_true")
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
     parser.add_argument("--output", type=Path, default=Path("runs/auto-scores"))
@@ -146,23 +140,21 @@ def main() -> int:
     sys.path.append(str(ROOT / "docs/examples"))
     folders = [os.getenv("PYTHONPATH"), str(ROOT / "scripts"), str(ROOT / "docs/examples")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
-    table = rows()
-    chosen = [row for row in table if any(name in f"{row.name} {row.agent}" for name in options.names)]
-    runs = [
-        (row, seed, options.output)
-        for row in chosen
-        for seed in (row.seeds if options.seeds is None else options.seeds)
-    ]
+    chosen = [row for row in rows() if any(name in f"{row.name} {row.agent}" for name in options.names)]
+    runs = [(row, seed, options.output) for row in chosen for seed in options.seeds]
     with ThreadPoolExecutor(options.jobs) as pool:
         list(pool.map(lambda run: train(*run), runs))
         if runs and not options.no_peer:
             python = peer_envs.install("sb3")
-            list(pool.map(lambda run: train_peer(*run, python), [run for run in runs if has_peer(run[0])]))
-    lines, passed = zip(*(line(row, options.output) for row in table), strict=True)
-    text = "\n".join([HEADER, *lines, ""])
-    PAGE.write_text(re.sub(f"{re.escape(HEADER)}\n(\\|.*\n)*", lambda _: text, PAGE.read_text()))
-    print(text, end="")
-    return 0 if all(passed[table.index(row)] for row in chosen) else 1
+            firsts = [run for run in runs if has_peer(run[0]) and run[1] == options.seeds[0]]
+            list(pool.map(lambda run: train_peer(*run, python), firsts))
+    results = [(row, *line(row, options.output)) for row in chosen]
+    page = PAGE.read_text()
+    for row, text, _ in results:
+        page = re.sub(rf"^\| {re.escape(row.name)} \| {row.agent} \|.*", text, page, count=1, flags=re.MULTILINE)
+        print(text)
+    PAGE.write_text(page)
+    return 0 if all(passed for _, _, passed in results) else 1
 
 
 if __name__ == "__main__":
