@@ -13,16 +13,21 @@ TERMINAL = 2
 
 @jit
 def n_step_windows(
-    slots: Array, stride: int, kinds: Array, rewards: Array, n_step: int, gamma: float
-) -> tuple[Array, Array, Array]:
-    """The discounted reward, the discount and the length k of the window from each of `slots`.
+    slots: Array,
+    stride: int,
+    kinds: Array,
+    rewards: Array,
+    n_step: int,
+    gamma: float,
+    totals: Array,
+    discounts: Array,
+    following: Array,
+) -> None:
+    """Fill in the discounted reward, the discount and the next observation's slot for the window from each of `slots`.
 
     A lane's rows are `stride` apart in a ring. A window stops after a termination, and at a row with no step, which
     holds an episode's last observation or the lane's newest one.
     """
-    totals = np.empty(len(slots), np.float32)
-    discounts = np.empty(len(slots), np.float32)
-    lengths = np.empty(len(slots), np.int64)
     for i, slot in enumerate(slots):
         total = 0.0
         discount = 1.0
@@ -31,14 +36,14 @@ def n_step_windows(
             total += discount * rewards[slot]
             discount *= gamma
             length += 1
-            if kinds[slot] == TERMINAL:
+            is_last = kinds[slot] == TERMINAL
+            slot = slot + stride if slot + stride < len(kinds) else slot + stride - len(kinds)
+            if is_last:
                 discount = 0.0
                 break
-            slot = (slot + stride) % len(kinds)
         totals[i] = total
         discounts[i] = discount
-        lengths[i] = length
-    return totals, discounts, lengths
+        following[i] = slot
 
 
 @jit

@@ -71,6 +71,22 @@ class Step(NamedTuple):
     terminated: Array  # Nothing after this step counts toward its return.
     ended: Array  # The env is reset next: after a termination or a truncation, but not after a lost Atari life.
     next_obs: Observation[Array]  # Where an episode ended, its true last observation.
+    idle: Array | None = None  # The rows that hold no step, because a vector env spent theirs on a reset.
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return len(self.reward) - (0 if self.idle is None else int(np.count_nonzero(self.idle)))
+
+    def taken(self) -> "Step":
+        """Without the idle rows."""
+        if self.idle is None:
+            return self
+        rows = np.flatnonzero(~self.idle)
+
+        def kept(array: Array) -> Array:
+            return array.take(rows, 0)
+
+        return Step(self.obs.map(kept), *map(kept, self[1:5]), self.next_obs.map(kept))  # type: ignore[call-arg, arg-type]
 
 
 class Batch(NamedTuple, Generic[T]):

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from rltrain.actions import Actions
 from rltrain.agents.base import Agent, AgentArguments
-from rltrain.agents.parts.support import SupportWatch
 from rltrain.errors import UsageError
 from rltrain.kernels import Kernel, to_tensor
 from rltrain.marks import Fixed, IfMissing, Shapes
@@ -58,10 +57,12 @@ class ActionCode(nn.Module):
 
 
 class ActorCritic(Agent):
-    """A subclass adopts its policy, and defines `act`, `next_action` and `improve`."""
+    """A subclass adopts its policy, and defines `act`, `next_action`, `actor_inputs`, `actor_step` and `improve`."""
 
     needs = "Box actions with finite bounds"
     value_metrics: tuple[str, ...] = ("q1_mean", "q1_std", "q2_mean", "q2_std", "q_difference")
+    actor_metrics: tuple[str, ...] = ("actor_loss", "actor_gradient_norm")
+    cycle = 1  # The updates after which the turns of the actor and the critics repeat.
 
     def __init__(self, *, learner: bool = True, **common: Unpack[ActorCriticArguments]) -> None:
         super().__init__(**common)  # type: ignore[misc] # The base reads only the arguments that it knows.
@@ -93,7 +94,8 @@ class ActorCritic(Agent):
         self.critic_optimizer = self.make_optimizer(self.critics, clip_norm)
         self.critic_target = Target(self.critic_optimizer)
         self.learn_critics = Kernel(self, self.critic_step)
-        self._watch = SupportWatch()
+        self.learn_actor = Kernel(self, self.actor_step)
+        self.learn_both = Kernel(self, self.both_steps)
         names = ["q1_mean", "q1_std"] + (["q2_mean", "q2_std", "q_difference"] if twins else [])
         self._metrics = ("critic_loss", "critic_gradient_norm", "td_error", *names, "edge_mass")
 
@@ -109,12 +111,31 @@ class ActorCritic(Agent):
         """The action to bootstrap from, and a bonus to add to its value."""
         raise NotImplementedError
 
-    def improve_critics(self, batch: Batch[Array], clock: Clock, rate: float) -> Update:
-        noise = self.next_action_noise(batch)
-        values, errors = self.learn_critics(batch, noise, self.critic_lr * self.lr_factor(clock), rate)
-        metrics = dict(zip(self._metrics, values.tolist(), strict=False))
-        self._watch.see(metrics.get("edge_mass", 0.0))
-        return Update(metrics, errors)
+    def actor_inputs(self, batch: Batch[Array], clock: Clock) -> tuple[Any, ...]:
+        """What `actor_step` will get after the observations."""
+        raise NotImplementedError
+
+    def actor_step(self, *inputs: Any, **named: Any) -> tuple[Tensor]:
+        """Takes the observations and the `actor_inputs`, and gives the `actor_metrics`."""
+        raise NotImplementedError
+
+    def improve_critics(self, batch: Batch[Array], clock: Clock, rate: float, and_actor: bool = False) -> Update:
+        inputs = batch, self.next_action_noise(batch), self.critic_lr * self.lr_factor(clock), rate
+        if not and_actor:
+            return self.submit(self.learn_critics, self._metrics, *inputs)
+        return self.submit(self.learn_both, self.actor_metrics + self._metrics, inputs, self.actor_inputs(batch, clock))
+
+    def improve_actor(self, batch: Batch[Array], clock: Clock) -> Update:
+        return self.submit(self.learn_actor, self.actor_metrics, batch.obs, *self.actor_inputs(batch, clock))
+
+    def call_kernels(self, obs: Observation[Array], batch: Batch[Array]) -> None:
+        super().call_kernels(obs, batch)
+        self.improve(batch, Clock(updates=self.cycle - 1))
+
+    def both_steps(self, critic_inputs: tuple[Any, ...], actor_inputs: tuple[Any, ...]) -> tuple[Tensor, Tensor]:
+        critic_metrics, errors = self.critic_step(*critic_inputs)
+        (actor_metrics,) = self.actor_step(critic_inputs[0].obs, *actor_inputs)
+        return torch.cat([actor_metrics, critic_metrics]), errors
 
     def critic_step(self, batch: Batch[Tensor], noise: Any, lr: Tensor, rate: Tensor) -> tuple[Tensor, Tensor]:
         with torch.no_grad():

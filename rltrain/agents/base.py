@@ -1,7 +1,9 @@
 """What all agents share: their settings, random numbers, reward shaping and saved state."""
 
+import dataclasses
 import json
 import math
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Annotated, Any, ClassVar, Literal, TypedDict, Unpack
 
@@ -13,9 +15,12 @@ from rltrain.actions import Actions
 from rltrain.agents.parts.moments import RunningMoments
 from rltrain.agents.parts.random_actions import HeldActions
 from rltrain.agents.parts.return_scale import ReturnScale
+from rltrain.agents.parts.support import SupportWatch
 from rltrain.agents.policy import Policy
 from rltrain.errors import UsageError
-from rltrain.kernels import Kernel, assign, to_array
+from rltrain.kernels import Kernel, to_array
+from rltrain.kernels.link import link_to
+from rltrain.kernels.resident import on_host
 from rltrain.marks import Fixed, IfMissing, Inherited, RewardUnits, Shapes
 from rltrain.networks import Head, Net, NetworkSettings, custom
 from rltrain.networks.features import Featurizer, Normalize
@@ -88,7 +93,15 @@ class Agent(nn.Module):
         self._clip_norm = common["clip_norm"]
         self._clip_value = common["clip_value"]
         self._normalize = common["normalize_observations"]
-        self.latest_update: tuple[Any, Update] | None = None  # With its batch, as that was learned from.
+        self.link = link_to(self.device)
+        self._watch = SupportWatch()
+        self._latest: list[tuple[Any, Update]] = []
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """torch looks a child module up only after Python has failed to, which takes twenty times as long."""
+        super().__setattr__(name, value)
+        if name in vars(self).get("_modules", ()):
+            vars(self)[name] = value
 
     @staticmethod
     def fits(actions: Actions) -> bool:
@@ -167,33 +180,56 @@ class Agent(nn.Module):
         """See a fresh step, and give it back as it should be stored."""
         if self._forgetting:
             age = clock.steps + REMEMBERED_STEPS
-            kept = (age / (age + len(step.reward))) ** self._forgetting
+            kept = (age / (age + step.count)) ** self._forgetting
             for statistics in (self.moments, self.return_scale):
                 if statistics is not None:
                     statistics.fade(kept)
         if self.moments is not None:
-            for rows, first_column in self.policy.featurizer.raw_columns(step.obs.leaves):
+            for rows, first_column in self.policy.featurizer.raw_columns(step.taken().obs.leaves):
                 self.moments.add(rows, first_column)
             if clock.updates == 0:
                 self._publish_moments()
+                self.link.flush()
         if self.reward_clip is not None or self.reward_scale != 1:
             limit = self.reward_clip or np.inf
             step = step._replace(reward=np.minimum(np.maximum(step.reward, -limit), limit) * self.reward_scale)
         if self.return_scale is not None:
-            self.return_scale.see(step.reward, step.terminated, step.ended, self.lr_factor(clock))
+            ended = step.ended if step.idle is None else step.ended | step.idle  # That keeps an idle lane at its start.
+            self.return_scale.see(step.reward, step.terminated, ended, self.lr_factor(clock))
         return step
 
     def update(self, batch: Any, clock: Clock) -> Update:
-        scale = self.return_scale
-        if scale is not None:
-            batch = batch._replace(reward=scale.rewards(batch.reward))
+        if self.return_scale is not None:
+            batch = batch._replace(reward=self.return_scale.rewards(batch.reward))
         update = self.improve(batch, clock)
-        if scale is not None:
-            for name in update.metrics.keys() & self.value_metrics:
-                update.metrics[name] /= scale.factor
-        self.latest_update = batch, update
+        self._latest[:] = [(batch, update)]
         self._publish_moments()  # Only now, so that the policy stays the same through a whole rollout.
+        self.link.after(self._review, update.metrics)
         return update
+
+    def update_round(self, batches: Sequence[Any], clock: Clock) -> list[Update]:
+        """Several updates, with one trip to the device if the agent `can_queue`."""
+        clocks = [dataclasses.replace(clock, updates=clock.updates + number) for number in range(len(batches))]
+        with self.link.round():
+            return list(map(self.update, batches, clocks))
+
+    @property
+    def can_queue(self) -> bool:
+        """It is on a GPU, and only hands its batches to kernels. A user's class may read a batch or a result itself."""
+        is_built_in = all(method.__module__.startswith("rltrain.") for method in (self.improve, self.update))
+        return is_built_in and not self.on_policy and not self.link.is_direct
+
+    @property
+    def latest_update(self) -> tuple[Any, Update] | None:
+        """With its batch, as that was learned from."""
+        return next(((on_host(batch), update) for batch, update in self._latest), None)
+
+    def submit(self, kernel: Kernel, names: Sequence[str], *arguments: Any) -> Update:
+        """Call a kernel that gives the first few of the metrics `names`, and perhaps each sample's error."""
+        values, *errors = kernel.submit(*arguments)
+        metrics: dict[str, float] = {}
+        self.link.after(lambda: metrics.update(zip(names, values.tolist(), strict=False)))
+        return Update(metrics, *errors)
 
     def rehearse(self, obs: Observation[Array], batch: Any) -> list[Kernel]:
         """Call each kernel on example data, so that it knows its shapes, and leave no trace of it.
@@ -226,6 +262,15 @@ class Agent(nn.Module):
         return not self.side_effect and not any(isinstance(module, TorchRule) for module in self.modules())
 
     @property
+    def batch_flops(self) -> float:
+        """The arithmetic of the policy's forward pass over one batch."""
+        from torch.utils.flop_counter import FlopCounterMode
+
+        with FlopCounterMode(display=False) as counter, self.evaluating():
+            self.policy.greedy(self.spaces.blank(1, self.policy.memory_size))
+        return counter.get_total_flops() * self.sampling.batch_size * (self.sampling.sequence_length or 1)
+
+    @property
     def bytes_per_sample(self) -> int:
         """The least that a gradient step takes for each sample in its batch."""
         floats = sum(layer.out_features for layer in self.modules() if isinstance(layer, nn.Linear))
@@ -237,8 +282,8 @@ class Agent(nn.Module):
     def histograms(self) -> dict[str, Array]:
         """The weights, and the errors and predicted returns of the latest batch."""
         found = {f"weights/{name}": to_array(p) for name, p in self.named_parameters() if p.requires_grad}
-        if self.latest_update is not None:
-            batch, update = self.latest_update
+        if latest := self.latest_update:
+            batch, update = latest
             with torch.no_grad():
                 returns = self.predicted_returns(batch)
             factor = 1.0 if self.return_scale is None else self.return_scale.factor
@@ -271,8 +316,15 @@ class Agent(nn.Module):
     def set_extra_state(self, state: Tensor) -> None:
         self.rng.bit_generator.state = json.loads(bytes(state.tolist()))
 
+    def _review(self, metrics: dict[str, float]) -> None:
+        if "edge_mass" in metrics:
+            self._watch.see(metrics["edge_mass"])
+        if self.return_scale is not None:
+            for name in metrics.keys() & self.value_metrics:
+                metrics[name] /= self.return_scale.factor
+
     def _publish_moments(self) -> None:
-        if (moments := self.moments) is not None:
+        if self.moments is not None and (news := self.moments.news()):
             featurizer = self.policy.featurizer
-            assign(featurizer.mean, moments.mean)
-            assign(featurizer.std, moments.std)
+            self.link.assign(featurizer.mean, news[0])
+            self.link.assign(featurizer.std, news[1])

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from rltrain.agents.actor_critic import ActorCritic, ActorCriticArguments
 from rltrain.agents.policy import Policy
-from rltrain.kernels import Kernel
 from rltrain.marks import IfMissing, RewardUnits
 from rltrain.networks import Net
 from rltrain.networks.features import Features, Featurizer
@@ -16,8 +15,6 @@ from rltrain.optimizers import Target
 from rltrain.ranges import Fraction, NonNegative, Positive, PositiveInt
 from rltrain.schedules import Schedule, as_schedule
 from rltrain.types import Array, Batch, Clock, Observation, Update
-
-METRICS = ("actor_loss", "actor_gradient_norm")
 
 
 class DeterministicPolicy(Policy):
@@ -46,7 +43,7 @@ class DDPG(ActorCritic):
         **common: Unpack[ActorCriticArguments],
     ) -> None:
         super().__init__(learner=learner, **common)
-        self.actor_period = actor_period
+        self.cycle = self.actor_period = actor_period
         self.target_noise = target_noise
         self.target_noise_clip = target_noise_clip
         self.noise = as_schedule(noise, "agent.noise")
@@ -59,7 +56,6 @@ class DDPG(ActorCritic):
         if learner:
             self.actor_optimizer = self.make_optimizer(net, self.actor_clip_norm)
             self.actor_target = Target(self.actor_optimizer)
-            self.learn_actor = Kernel(self, self.actor_step)
 
     def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, None]:
         if clock.steps < clock.warmup_steps:
@@ -70,11 +66,10 @@ class DDPG(ActorCritic):
     def improve(self, batch: Batch[Array], clock: Clock) -> Update:
         """The actor and both targets move once in `actor_period` updates."""
         actors_turn = clock.updates % self.actor_period == 0
-        update = self.improve_critics(batch, clock, self.tau if actors_turn else 0.0)
-        if actors_turn:
-            (values,) = self.learn_actor(batch.obs, self.actor_lr * self.lr_factor(clock), self.tau)
-            update.metrics.update(zip(METRICS, values.tolist(), strict=True))
-        return update
+        return self.improve_critics(batch, clock, self.tau if actors_turn else 0.0, and_actor=actors_turn)
+
+    def actor_inputs(self, batch: Batch[Array], clock: Clock) -> tuple[float, float]:
+        return self.actor_lr * self.lr_factor(clock), self.tau
 
     def policy_noise(self, count: int, clock: Clock) -> Array:
         return self.exploration_scale * self.noise(clock) * self.normal(count, self.dimensions)

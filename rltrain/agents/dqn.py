@@ -9,7 +9,6 @@ from rltrain.actions import Actions
 from rltrain.agents.base import Agent, AgentArguments
 from rltrain.agents.parts.held_noise import HeldNoise
 from rltrain.agents.parts.q_policy import QPolicy
-from rltrain.agents.parts.support import SupportWatch
 from rltrain.errors import UsageError
 from rltrain.kernels import Kernel, to_tensor
 from rltrain.marks import Fixed, IfMissing, Shapes
@@ -76,12 +75,12 @@ class DQN(Agent):
         outputs = [((self.spaces.actions.sizes[0] + dueling) * head.size, 1.0)]
         net = Net(self.network, featurizer.shapes, outputs, noise_sigma=noisy_sigma if noisy else None)
         self.adopt(QPolicy(featurizer, net, head, dueling))
+        self._noise_size = net.noise_size
         self.held_noise = HeldNoise(net.noise_size, noise_hold) if noisy and noise_hold else None
         if learner:
             self.optimizer = self.make_optimizer(net)
             self.target = Target(self.optimizer)
             self.learn = Kernel(self, self.gradient_step)
-            self._watch = SupportWatch()
         if average_rate is not None:
             self.policy.average = Target(self.optimizer if learner else net)
 
@@ -101,10 +100,8 @@ class DQN(Agent):
     def improve(self, batch: Batch[Array] | Sequences[Array], clock: Clock) -> Update:
         tau = self.tau if (clock.updates + 1) % self.target_period == 0 else 0.0
         average_rate = self.average_rate and max(self.average_rate, AVERAGE_LAG / (AVERAGE_LAG + clock.updates))
-        values, errors = self.learn(batch, Noise(*self._noise(3)), self.lr * self.lr_factor(clock), tau, average_rate)
-        metrics = dict(zip(METRICS, values.tolist(), strict=False))
-        self._watch.see(metrics.get("edge_mass", 0.0))
-        return Update(metrics, errors)
+        lr = self.lr * self.lr_factor(clock)
+        return self.submit(self.learn, METRICS, batch, Noise(*self._noise(3)), lr, tau, average_rate)
 
     def gradient_step(
         self,
@@ -189,7 +186,7 @@ class DQN(Agent):
 
     def _noise(self, passes: int) -> tuple[Array | None, ...]:
         """Each pass through a noisy network gets its own."""
-        size = self.policy.net.noise_size
+        size = self._noise_size
         return tuple(NoisyLinear.draw(self.rng, passes, size)) if size else (None,) * passes
 
     def _sample_sequences(self, length: int | Literal["episode"], burn_in: int) -> None:

@@ -13,7 +13,7 @@ from rltrain.agents.base import Agent, AgentArguments
 from rltrain.agents.parts.moments import RewardNormalizer
 from rltrain.agents.parts.stochastic_policy import StochasticPolicy
 from rltrain.errors import UsageError
-from rltrain.kernels import Kernel, to_array, to_tensor
+from rltrain.kernels import Kernel
 from rltrain.marks import Fixed, Inherited, RewardUnits, Shapes, StepSize
 from rltrain.networks.distributions import Choices, Gaussian, Product
 from rltrain.ranges import Fraction, NonNegative, Positive, PositiveInt
@@ -22,7 +22,8 @@ from rltrain.schedules import Schedule, as_schedule
 from rltrain.types import Array, Clock, Observation, Step, T, Update
 
 METRICS = ("loss", "actor_loss", "critic_loss", "entropy", "kl", "clip_fraction", "gradient_norm")
-ROWS_PER_PASS = 2048  # Bounds the memory of the passes over a whole rollout.
+ROWS_PER_PASS = 256  # At most, in the passes over a whole rollout.
+BYTES_AT_ONCE = 4_000_000  # Of observations. Minibatches go to a kernel together, up to this size.
 
 
 class Minibatch(NamedTuple, Generic[T]):
@@ -88,6 +89,7 @@ class PPO(Agent):
             self.optimizer = self.make_optimizer(self.policy)
             self.reward_normalizer = RewardNormalizer(self.gamma) if normalize_rewards else None
             self.learn = Kernel(self, self.gradient_step)
+            self.assess = Kernel(self, self.log_prob_and_value)
 
     @staticmethod
     def fits(actions: Actions) -> bool:
@@ -104,20 +106,21 @@ class PPO(Agent):
         step = super().observe(step, clock)
         if self.reward_normalizer is None:
             return step
-        return step._replace(reward=self.reward_normalizer(step.reward, step.ended))
+        return step._replace(reward=self.reward_normalizer(step.reward, step.ended, step.idle))
 
     def improve(self, rollout: Step, clock: Clock) -> Update:
         """`rollout` is [time, env]. The policy has not changed since it acted, so the old outputs are computed here."""
         rows = self._rows(rollout)
-        explained = 1 - rows.advantage.var() / (rows.target.var() + 1e-8)
+        real = rows.share > 0
+        explained = 1 - rows.advantage[real].var() / (rows.target[real].var() + 1e-8)
         results = []
-        for minibatch in self._epochs(rollout, rows):
-            results.append(self._learn_from(minibatch, clock))
+        for minibatches in self._epochs(rollout, rows):
+            results += self._learn_from(minibatches, clock)
             if self.target_kl is not None and results[-1][METRICS.index("kl")] > self.target_kl:
                 break
         metrics = dict(zip(METRICS, np.mean(results, axis=0).tolist(), strict=True))
-        metrics |= {"explained_variance": float(explained), "value_mean": float(rows.value.mean())}
-        return Update(metrics | {"gradient_steps": len(results)}, np.abs(rows.advantage))
+        metrics |= {"explained_variance": float(explained), "value_mean": float(rows.value[real].mean())}
+        return Update(metrics | {"gradient_steps": len(results)}, np.abs(rows.advantage[real]))
 
     def gradient_step(self, batch: Minibatch[Tensor], lr: Tensor, clip: Tensor, entropy_coef: Tensor) -> tuple[Tensor]:
         def mean(values: Tensor) -> Tensor:
@@ -139,9 +142,15 @@ class PPO(Agent):
         clipped = mean((ratio - 1).abs() > clip)
         return (torch.stack([loss, actor_loss, critic_loss, mean(entropy), kl, clipped, norm]),)
 
+    @torch.no_grad()
+    def log_prob_and_value(self, obs: Observation[Tensor], action: Tensor) -> tuple[Tensor, Tensor]:
+        """Of each row, from its stored recurrent state."""
+        outputs, value, _ = self.policy.both(obs)
+        return self.policy.distribution.log_prob_and_entropy(outputs, obs.mask, action)[0], value
+
     def call_kernels(self, obs: Observation[Array], batch: Step) -> None:
         self.act(obs, Clock())
-        self._learn_from(next(self._epochs(batch, self._rows(batch))), Clock())
+        self._learn_from(next(self._epochs(batch, self._rows(batch), at_once=1)), Clock())
 
     def scheduled(self, clock: Clock) -> dict[str, float]:
         return super().scheduled(clock) | {"clip_range": self.clip_range(clock)}
@@ -157,12 +166,13 @@ class PPO(Agent):
     def predicted_returns(self, batch: Step) -> Tensor:
         return torch.from_numpy(self._evaluate(batch.obs.map(_flatten), _flatten(batch.action))[1])
 
-    def _learn_from(self, minibatch: Minibatch[Array], clock: Clock) -> list[float]:
-        (metrics,) = self.learn(minibatch, self.lr * self.lr_factor(clock), self.clip_range(clock), self.entropy_coef)
+    def _learn_from(self, minibatches: Minibatch[Array], clock: Clock) -> list[list[float]]:
+        lr = self.lr * self.lr_factor(clock)
+        (metrics,) = self.learn.each(minibatches, lr, self.clip_range(clock), self.entropy_coef)
         return metrics.tolist()
 
     def _rows(self, rollout: Step) -> Minibatch[Array]:
-        """The whole rollout as one batch, with advantages under the present critic."""
+        """The whole rollout as one batch, with advantages under the present critic. `share` is true for real rows."""
         obs = rollout.obs.map(_flatten)
         action = _flatten(rollout.action)
         log_prob, value = self._evaluate(obs, action)
@@ -174,35 +184,38 @@ class PPO(Agent):
         advantage = generalized_advantages(
             rollout.reward, values, next_values, rollout.terminated, rollout.ended, self.gamma, self.gae_lambda
         ).ravel()
-        first = np.roll(cut, 1, axis=0).ravel()
-        return Minibatch(obs, action, log_prob, value, advantage, value + advantage, first, np.ones_like(value))
+        idle = np.zeros_like(cut) if rollout.idle is None else rollout.idle
+        first = np.roll(cut | idle, 1, axis=0).ravel()
+        return Minibatch(obs, action, log_prob, value, advantage, value + advantage, first, ~idle.ravel())
 
-    @torch.no_grad()
     def _evaluate(self, obs: Observation[Array], action: Array) -> tuple[Array, Array]:
-        """Each row's log probability and value, from its stored recurrent state."""
-        log_probs = []
-        values = []
-        for start in range(0, len(action), ROWS_PER_PASS):
-            span = slice(start, start + ROWS_PER_PASS)
-            part = obs.with_parts([to_tensor(array[span], self.device) for array in obs.parts()])
-            outputs, value, _ = self.policy.both(part)
-            taken = to_tensor(action[span], self.device)
-            log_probs.append(to_array(self.policy.distribution.log_prob_and_entropy(outputs, part.mask, taken)[0]))
-            values.append(to_array(value))
-        return np.concatenate(log_probs), np.concatenate(values)
+        """`log_prob_and_value` of any number of rows. The last pass repeats rows, to keep its shape."""
+        size = min(self.sampling.batch_size, ROWS_PER_PASS)
+        indices = (np.arange(len(action) + -len(action) % size) % len(action)).reshape(-1, size)
+        passes = [
+            self.assess.each(obs.with_parts([part.take(index, 0) for part in obs.parts()]), action.take(index, 0))
+            for index in _in_groups(indices, self._at_once(size))
+        ]
+        log_prob, value = (np.concatenate(parts).ravel()[: len(action)] for parts in zip(*passes, strict=True))
+        return log_prob, value
 
-    def _epochs(self, rollout: Step, rows: Minibatch[Array]) -> Iterator[Minibatch[Array]]:
+    def _epochs(self, rollout: Step, rows: Minibatch[Array], at_once: int = 0) -> Iterator[Minibatch[Array]]:
+        """Several minibatches at a time, stacked."""
+        batch_size = self.sampling.batch_size
+        at_once = at_once or (self._at_once(batch_size) if self.target_kl is None else 1)
         for epoch in range(self.epochs):
             if epoch and self.refresh_advantages:
                 fresh = self._rows(rollout)
                 rows = rows._replace(advantage=fresh.advantage, target=fresh.target)
-            indices = shuffled_minibatches(
-                rollout.reward.shape, self.sampling.batch_size, self.unrolled_steps, self.rng
-            )
-            real = indices >= 0
-            for index, share in zip(indices, real / real.sum(1, keepdims=True), strict=True):
+            indices = shuffled_minibatches(rollout.reward.shape, batch_size, self.unrolled_steps, self.rng)
+            for index in _in_groups(indices, at_once):
+                real = (index >= 0) & rows.share.take(index)
+                share = real / np.maximum(real.sum(1, keepdims=True), 1)
                 obs = rows.obs.with_parts([part.take(index, 0) for part in rows.obs.parts()])
                 yield Minibatch(obs, *(column.take(index, 0) for column in rows[1:-1]), share)  # type: ignore[call-arg]
+
+    def _at_once(self, rows: int) -> int:
+        return max(BYTES_AT_ONCE // (rows * sum(part.nbytes for part in self.spaces.blank(1).parts())), 1)
 
 
 def _distribution(actions: Actions, initial_std: float) -> Choices | Gaussian | Product:
@@ -215,10 +228,15 @@ def shuffled_minibatches(shape: tuple[int, ...], batch_size: int, length: int, r
     """[minibatches, rows]: each row of a [time, env] rollout once, in sequences of `length` steps. -1 pads."""
     steps, lanes = shape
     grid = np.pad(np.arange(steps * lanes).reshape(shape), ((0, -steps % length), (0, 0)), constant_values=-1)
-    sequences = rng.permutation(grid.T.reshape(-1, length))
+    sequences = grid.T.reshape(-1, length)
+    sequences = sequences.take(rng.permutation(len(sequences)), 0)
     count = min(batch_size // length, len(sequences))
     sequences = np.pad(sequences, ((0, -len(sequences) % count), (0, 0)), constant_values=-1)
     return sequences.reshape(-1, count, length).transpose(0, 2, 1).reshape(-1, count * length)
+
+
+def _in_groups(rows: Array, count: int) -> list[Array]:
+    return np.split(rows, range(count, len(rows), count))
 
 
 def _flatten(array: Array) -> Array:

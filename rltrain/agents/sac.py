@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from rltrain.actions import Actions
 from rltrain.agents.actor_critic import ActorCritic, ActorCriticArguments
 from rltrain.agents.parts.squashed_policy import Noise, SquashedPolicy
-from rltrain.kernels import Kernel
 from rltrain.marks import Fixed, IfMissing, RewardUnits, Shapes
 from rltrain.networks import Net
 from rltrain.networks.distributions import Choices, SquashedGaussian
@@ -56,6 +55,7 @@ class SAC(ActorCritic):
         super().__init__(learner=learner, **common)
         self.actor_updates = actor_updates
         self.critic_updates = critic_updates
+        self.cycle = max(actor_updates, critic_updates)
         actions = self.spaces.actions
         amounts = len(actions.low)
         self.target_entropy = -amounts if target_entropy is None else target_entropy
@@ -71,6 +71,7 @@ class SAC(ActorCritic):
             self.network, featurizer.shapes, [(sum(actions.sizes) + gaussian.size, 0.01)], hidden=self.actor_hidden
         )
         self.adopt(SquashedPolicy(featurizer, net, gaussian if amounts else None, choices))
+        self._amounts = amounts
         if not learner:
             return
         self.actor_optimizer = self.make_optimizer(self.policy, self.actor_clip_norm)
@@ -80,9 +81,8 @@ class SAC(ActorCritic):
             self.fixed_alpha = nn.Buffer(torch.full((len(kinds),), temperature, device=self.device), persistent=False)
         else:
             self.temperature_optimizer = self.make_optimizer(self.temperature, temperature_clip_norm)
-        self.learn_actor = Kernel(self, self.actor_step)
         names = [kind + name for name in ("entropy", "temperature") for kind in kinds]
-        self._actor_metrics = ("actor_loss", "actor_gradient_norm", *names)
+        self.actor_metrics += tuple(names)
         self._draws = DRAWS if choices else 1
 
     @staticmethod
@@ -92,21 +92,21 @@ class SAC(ActorCritic):
     def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, None]:
         if clock.steps < clock.warmup_steps:
             return self.random_actions(obs), None
-        noise = tuple(
-            None if part is None else self.exploration_scale * part for part in self._noise(len(obs.leaves[0]))
-        )
+        noise: tuple[Any, ...] = self._noise(len(obs.leaves[0]))
+        if self.exploration_scale != 1:
+            noise = tuple(None if part is None else self.exploration_scale * part for part in noise)
         return self.explore(obs, noise)[0], None
 
     def improve(self, batch: Batch[Array], clock: Clock) -> Update:
         """Of each cycle of updates, the first `critic_updates` train the critics and `actor_updates` the actor."""
-        turn = clock.updates % max(self.actor_updates, self.critic_updates)
-        update = self.improve_critics(batch, clock, self.tau) if turn < self.critic_updates else Update({})
-        if turn < self.actor_updates:
-            noise = self._noise(self._draws * len(batch.action))
-            factor = self.lr_factor(clock)
-            (values,) = self.learn_actor(batch.obs, noise, self.actor_lr * factor, self.temperature_lr * factor)
-            update.metrics.update(zip(self._actor_metrics, values.tolist(), strict=True))
-        return update
+        turn = clock.updates % self.cycle
+        if turn < self.critic_updates:
+            return self.improve_critics(batch, clock, self.tau, and_actor=turn < self.actor_updates)
+        return self.improve_actor(batch, clock)
+
+    def actor_inputs(self, batch: Batch[Array], clock: Clock) -> tuple[Noise, float, float]:
+        factor = self.lr_factor(clock)
+        return self._noise(self._draws * len(batch.action)), self.actor_lr * factor, self.temperature_lr * factor
 
     def policy_noise(self, count: int, clock: Clock) -> Noise:
         return self._noise(count)
@@ -158,6 +158,5 @@ class SAC(ActorCritic):
         return rows if self._draws == 1 else torch.cat([rows] * self._draws)
 
     def _noise(self, count: int) -> Noise:
-        policy = self.policy
-        gumbel = None if policy.choices is None else policy.choices.noise(self.rng, count)
-        return gumbel, None if policy.distribution is None else self.normal(count, policy.distribution.dimensions)
+        gumbel = self.policy.choices.noise(self.rng, count) if self.spaces.actions.sizes else None  # type: ignore[union-attr]
+        return gumbel, self.normal(count, self._amounts) if self._amounts else None

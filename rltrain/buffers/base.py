@@ -1,8 +1,13 @@
 """What the training loop asks of a buffer."""
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from rltrain.types import Array, Clock, State, Step
+
+if TYPE_CHECKING:
+    from rltrain.kernels.link import Link
+
+LONGEST_ROUND = 256  # The most samples that are drawn before the errors of the first are reported.
 
 
 class Buffer:
@@ -27,8 +32,12 @@ class Buffer:
     def sample(self, clock: Clock) -> Any:
         raise NotImplementedError
 
-    def report(self, errors: Array) -> None:
-        """Take the agent's errors for the latest sample."""
+    def report(self, errors: Array, samples_ago: int = 0) -> None:
+        """Take the agent's errors for the latest sample, or for an earlier one of the same round."""
+
+    def keep_on(self, link: "Link", room: int) -> bool:
+        """Keep large observations on that device too, if they fit into `room` bytes. Says whether it does."""
+        return False
 
     def example(self) -> Any:
         """Blank data in the form of a sample."""

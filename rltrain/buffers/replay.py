@@ -4,11 +4,12 @@ A row holds an observation and the step taken from it. A lane's newest row has n
 observation keeps a row that never gets one. Windows stop at such rows, so none spans a reset or the write head.
 """
 
-from typing import Annotated, Any, Literal
+from collections import deque
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 
-from rltrain.buffers.base import Buffer
+from rltrain.buffers.base import LONGEST_ROUND, Buffer
 from rltrain.buffers.ring import Ring, row_bytes
 from rltrain.buffers.samplers import PrioritizedSampler, UniformSampler
 from rltrain.errors import UsageError
@@ -20,7 +21,11 @@ from rltrain.schedules import Schedule, as_schedule
 from rltrain.system.ram import require_ram
 from rltrain.types import Array, Batch, Clock, Observation, Sampling, Sequences, State, Step, fill
 
+if TYPE_CHECKING:
+    from rltrain.kernels.link import Link
+
 Capacity = Annotated[PositiveInt, Fixed]
+LEAST_BYTES_FOR_DEVICE = 256  # A smaller row travels about as fast as its number.
 
 
 class UniformReplay(Buffer):
@@ -53,33 +58,44 @@ class UniformReplay(Buffer):
         self._obs = [self.ring.columns[name] for name in names]
         self._action, self._reward, self._kind, self._age = (self.ring.columns[name] for name in list(layout)[-4:])
         self._starting = np.ones(lanes, bool)  # The lane's next step begins an episode.
-        self._sampled: tuple[Array, Array | None] | None = None
+        self._sampled: deque[tuple[Array, Array | None]] = deque(maxlen=LONGEST_ROUND)
+        self._sources: list[Any] = list(self._obs)  # What samples take their observations from.
+        self._residents: list[Any] = []
+        self._lanes = np.arange(lanes)
+        self._changed = np.empty(5 * lanes, np.int64)
         self._empty = True
 
     def add(self, step: Step, first_lane: int = 0) -> None:
         ring = self.ring
-        starting = any(self._starting.tolist())
-        slots, following, changed = _advance(
-            ring.written,
-            ring.live,
-            self._kind,
-            self._age,
-            self._starting,
-            step.terminated,
-            step.ended,
-            first_lane,
-            self.frames,
-        )
+        lanes = self._lanes[first_lane : first_lane + len(step.reward)]
+        if step.idle is not None:
+            lanes = lanes[~step.idle]
+            step = step.taken()
+        slots = np.empty(len(lanes), np.int64)
+        following = np.empty(len(lanes), np.int64)
+        starting = True in self._starting.tolist()
+        rows = ring.written, ring.live, self._kind, self._age, self._starting
+        changed = _advance(*rows, lanes, step.terminated, step.ended, self.frames, slots, following, self._changed)
         if starting:  # Otherwise these are already there, as the previous step's next observations.
-            for column, part in zip(self._obs, self._stored_parts(step.obs), strict=True):
-                column[slots] = part
-        for column, part in zip(self._obs, self._stored_parts(step.next_obs), strict=True):
-            column[following] = part
+            self._store(slots, step.obs)
+        self._store(following, step.next_obs)
         self._action[slots] = step.action
         self._reward[slots] = step.reward
-        self.sampler.changed(changed)
-        self._sampled = None
+        self.sampler.changed(self._changed[:changed])
+        self._sampled.clear()
         self._empty = False
+
+    def keep_on(self, link: "Link", room: int) -> bool:
+        from rltrain.kernels.resident import Resident
+
+        leaves = enumerate(self._obs[: len(self._blank.leaves)])
+        large = {i: column for i, column in leaves if column[0].nbytes >= LEAST_BYTES_FOR_DEVICE}
+        if sum(column.nbytes for column in large.values()) <= room:
+            for i, column in large.items():
+                self._sources[i] = resident = Resident(column, link)
+                self._residents.append(resident)
+                resident.send(np.arange(self.ring.filled))
+        return bool(self._residents)
 
     def cut_episode(self, lane: int) -> None:
         self._starting[lane] = True
@@ -97,10 +113,10 @@ class UniformReplay(Buffer):
     def beta(self, clock: Clock) -> float:
         return 0.0
 
-    def report(self, errors: Array) -> None:
+    def report(self, errors: Array, samples_ago: int = 0) -> None:
         """Each step of a sequence gets the sequence's error. Errors that arrive after an `add` are dropped."""
-        if self._sampled is not None:
-            slots, valid = self._sampled
+        if samples_ago < len(self._sampled):
+            slots, valid = self._sampled[-1 - samples_ago]
             if valid is not None:
                 slots = slots[valid]
                 errors = np.broadcast_to(errors, valid.shape)[valid]
@@ -109,7 +125,7 @@ class UniformReplay(Buffer):
     def example(self) -> Batch[Array] | Sequences[Array]:
         count = self.sampling.batch_size
         batch = self._assemble(np.zeros(count, np.int64), np.ones(count, np.float32))
-        self._sampled = None
+        self._sampled.clear()
         return batch._replace(valid=np.ones_like(batch.valid)) if isinstance(batch, Sequences) else batch
 
     def check_pacing(self, warmup_steps: int, update_every: int, updates_per_round: int) -> None:
@@ -126,15 +142,22 @@ class UniformReplay(Buffer):
         self.ring.load_state_dict(state["ring"])
         self.sampler.load_state_dict(state["sampler"])
         fill(self._starting, state["starting"])
-        self._sampled = None
+        self._sampled.clear()
         self._empty = not self.ring.filled
+        for resident in self._residents:
+            resident.send(np.arange(self.ring.filled))
+
+    def _store(self, slots: Array, obs: Observation[Array]) -> None:
+        for column, part in zip(self._obs, self._stored_parts(obs), strict=True):
+            column[slots] = part
+        for resident in self._residents:
+            resident.send(slots)
 
     def _assemble(self, slots: Array, weight: Array) -> Batch[Array] | Sequences[Array]:
         if self.sampling.sequence_length is not None:
             return self._sequences(slots, weight, self.sampling.sequence_length)
-        self._sampled = slots, None
-        reward, discount, lengths = self._windows(slots)
-        following = (slots + lengths * self.ring.lanes) % self.ring.size
+        self._sampled.append((slots, None))
+        reward, discount, following = self._windows(slots)
         return Batch(
             self._gather(slots), self._action.take(slots, 0), reward, discount, self._gather(following), weight
         )
@@ -146,24 +169,28 @@ class UniformReplay(Buffer):
         ring = self.ring
         rows, restart, valid = _tiles(anchors, ring.lanes, ring.live, self._age, burn_in, length, self.sampling.n_step)
         steps = rows[burn_in : burn_in + length]
-        self._sampled = steps, valid
-        reward, discount, lengths = (part.reshape(steps.shape) for part in self._windows(steps.ravel()))
+        self._sampled.append((steps, valid))
+        reward, discount, following = (part.reshape(steps.shape) for part in self._windows(steps.ravel()))
+        lengths = (following - steps) % ring.size // ring.lanes
         next_row = burn_in + np.arange(length)[:, None] + lengths
         return Sequences(self._gather(rows), restart, self._action[steps], reward, discount, next_row, valid, weight)
 
     def _windows(self, slots: Array) -> tuple[Array, Array, Array]:
-        n_step = self.sampling.n_step
+        """Numba takes far longer to hand a new array back than to fill one."""
+        found = np.empty(len(slots), np.float32), np.empty(len(slots), np.float32), np.empty(len(slots), np.int64)
         gamma = float(self.sampling.gamma)
-        return n_step_windows(slots, self.ring.lanes, self._kind, self._reward, n_step, gamma)
+        n_step_windows(slots, self.ring.lanes, self._kind, self._reward, self.sampling.n_step, gamma, *found)
+        return found
 
     def _gather(self, slots: Array) -> Observation[Array]:
         if self.frames == 1:
-            return self._blank.with_parts([column.take(slots, 0) for column in self._obs])
+            return self._blank.with_parts([column.take(slots, 0) for column in self._sources])
         # An episode's first frame stands in for those before it.
         back = np.minimum(np.arange(self.frames - 1, -1, -1), self._age[slots][..., None])
         stacks = (slots[..., None] - back * self.ring.lanes) % self.ring.size
         leaves = len(self._blank.leaves)
-        return self._blank.with_parts([x.take(stacks if i < leaves else slots, 0) for i, x in enumerate(self._obs)])
+        parts = [column.take(stacks if i < leaves else slots, 0) for i, column in enumerate(self._sources)]
+        return self._blank.with_parts(parts)
 
     def _stored_parts(self, obs: Observation[Array]) -> tuple[Array, ...]:
         return (obs if self.frames == 1 else obs._replace(leaves=tuple(leaf[:, -1] for leaf in obs.leaves))).parts()
@@ -202,20 +229,20 @@ def _advance(
     kind: Array,
     age: Array,
     starting: Array,
+    stepped: Array,
     terminated: Array,
     ended: Array,
-    first_lane: int,
     frames: int,
-) -> tuple[Array, Array, Array]:
-    """Book a step in some lanes. Gives the steps' slots, their next observations' slots, and all that changed."""
+    slots: Array,
+    following: Array,
+    changed: Array,
+) -> int:
+    """Book a step in the `stepped` lanes. It fills in the steps' slots, their next observations' slots, and all that
+    changed, and gives the number of those."""
     lanes = len(written)
     size = len(live)
-    envs = len(ended)
-    slots = np.empty(envs, np.int64)
-    following = np.empty(envs, np.int64)
-    changed = np.empty(5 * envs, np.int64)
     count = 0
-    for i, lane in enumerate(range(first_lane, first_lane + envs)):
+    for i, lane in enumerate(stepped):
         for new_row in range(0 if starting[lane] else 1, 2):  # Row 0 is an episode's first observation.
             slot = (written[lane] * lanes + lane) % size
             kind[slot] = NO_STEP
@@ -234,7 +261,7 @@ def _advance(
         changed[count] = slot
         count += 1
         starting[lane] = ended[i]
-    return slots, following, changed[:count]
+    return count
 
 
 @jit

@@ -44,10 +44,12 @@ class Rollout(Buffer):
 
         self._steps = Step(obs.map(column), *map(column, blank[1:5]), obs.map(column))  # type: ignore[call-arg, arg-type]
         self._columns = _columns(self._steps)
+        self._idle = column(flag)
 
     def add(self, step: Step, first_lane: int = 0) -> None:
         for column, part in zip(self._columns, _columns(step), strict=True):
             column[self.position] = part
+        self._idle[self.position] = False if step.idle is None else step.idle
         self.position += 1
 
     def cut_episode(self, lane: int) -> None:
@@ -55,7 +57,7 @@ class Rollout(Buffer):
             self._steps.ended[self.position - 1, lane] = True
 
     def __len__(self) -> int:
-        return self.position * self.lanes
+        return int(np.count_nonzero(~self._idle[: self.position]))
 
     @property
     def ready(self) -> bool:
@@ -63,7 +65,7 @@ class Rollout(Buffer):
 
     def sample(self, clock: Clock) -> Step:
         self.position = 0
-        return self._steps
+        return self._steps._replace(idle=self._idle)
 
     def example(self) -> Step:
         return self._steps
@@ -76,12 +78,14 @@ class Rollout(Buffer):
             )
 
     def state_dict(self) -> State:
-        return {"position": self.position, "columns": [column[: self.position] for column in self._columns]}
+        columns = [column[: self.position] for column in self._columns]
+        return {"position": self.position, "columns": columns, "idle": self._idle[: self.position]}
 
     def load_state_dict(self, state: State) -> None:
         self.position = state["position"]
         for column, saved in zip(self._columns, state["columns"], strict=True):
             fill(column, saved)
+        fill(self._idle, state.get("idle", np.zeros_like(self._idle)))
 
 
 def _columns(step: Step) -> tuple[Array, ...]:

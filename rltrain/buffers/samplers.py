@@ -16,16 +16,20 @@ class UniformSampler:
     def __init__(self, ring: Ring, rng: np.random.Generator) -> None:
         self.ring = ring
         self.rng = rng
+        self._ones = np.ones(0, np.float32)
 
     def draw(self, count: int, beta: float) -> tuple[Array, Array]:
         """Slots, with replacement, and their importance weights. At least one slot must be live."""
-        return self.draw_independently(count), np.ones(count, np.float32)
+        if len(self._ones) != count:
+            self._ones = np.ones(count, np.float32)
+        return self.draw_independently(count), self._ones
 
     def draw_independently(self, count: int) -> Array:
         slots = np.empty(count, np.int64)
         found = 0
         while found < count:
-            found = _keep_live(self.rng.random(count + count // 2), self.ring.live, self.ring.filled, slots, found)
+            fractions = self.rng.random(count + count // 2)
+            found = _keep_live(fractions, self.ring.live, self.ring.written, slots, found)
         return slots
 
     def changed(self, slots: Array) -> None:
@@ -101,7 +105,10 @@ class PrioritizedSampler(UniformSampler):
 
 
 @jit
-def _keep_live(fractions: Array, live: Array, filled: int, slots: Array, found: int) -> int:
+def _keep_live(fractions: Array, live: Array, written: Array, slots: Array, found: int) -> int:
+    filled = 0
+    for rows in written:
+        filled = max(filled, min(rows * len(written), len(live)))
     for fraction in fractions:
         slot = int(fraction * filled)
         if live[slot] and found < len(slots):

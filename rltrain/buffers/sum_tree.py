@@ -47,7 +47,9 @@ class SumTree:
 
     def find(self, fractions: Array) -> tuple[Array, Array]:
         """For each fraction of the total mass, the slot where it falls and that slot's mass."""
-        return _find(self._sums, self._starts, fractions)
+        slots = np.zeros(len(fractions), np.int64)
+        _find(self._sums, self._starts, fractions * self.total, slots)
+        return slots, self._sums.take(slots)
 
 
 @njit(inline="always")
@@ -86,11 +88,10 @@ def _set_least(least: Array, starts: Array, slots: Array, masses: Array) -> None
 
 
 @jit
-def _find(sums: Array, starts: Array, fractions: Array) -> tuple[Array, Array]:
-    paths = np.zeros(len(fractions), np.int64)
-    remaining = fractions * sums[-GROUP]
+def _find(sums: Array, starts: Array, remaining: Array, paths: Array) -> None:
     for start in starts[-2::-1]:
-        paths *= GROUP
+        for i in range(len(paths)):
+            paths[i] *= GROUP
         for width in (4, 2, 1):
             for i, node in enumerate(paths):
                 left = _sum(sums, start + node, width)
@@ -98,4 +99,3 @@ def _find(sums: Array, starts: Array, fractions: Array) -> tuple[Array, Array]:
                 turn = (remaining[i] >= left) & (right > 0)  # Rounding must not lead to an empty slot.
                 remaining[i] -= turn * left
                 paths[i] += turn * width
-    return paths, sums[paths]

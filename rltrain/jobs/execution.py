@@ -1,10 +1,11 @@
-"""How a job's kernels run: on which backend, and on how many threads.
+"""How a job's kernels run: on which device and backend, and on how many threads.
 
-Both change rounding. So they follow from the config and the machine, never from the machine's load or from whether
-the cache is warm, and a resumed run keeps them.
+All of those change rounding. So they follow from the config and the machine, never from the machine's load or from
+whether the cache is warm, and a resumed run keeps them.
 """
 
 import logging
+from contextlib import AbstractContextManager
 from typing import Any
 
 import joblib
@@ -12,10 +13,13 @@ import joblib
 from rltrain import generators
 from rltrain.agents import Agent
 from rltrain.config import trees
+from rltrain.config.instantiate import build_group
 from rltrain.config.trees import Config
+from rltrain.envs import probe
 from rltrain.errors import UsageError, describe_with_place
+from rltrain.jobs.build import build_agent
 from rltrain.jobs.plan import Plan
-from rltrain.kernels import Backend, fast_backend, start_backend
+from rltrain.kernels import Backend, devices, fast_backend, start_backend
 from rltrain.training import Trainer
 
 logger = logging.getLogger(__name__)
@@ -26,6 +30,15 @@ LEAST_UPDATES = 10_000
 LEAST_MINUTES = 2.0
 LONGEST_UNROLL = 64  # Compile time grows with every unrolled time step.
 LEAST_WORK_FOR_THREADS = 8e6  # Trained weights times rows in a batch. Below it a second thread gains little or loses.
+
+
+def placed(plan: Plan) -> AbstractContextManager[devices.Placement]:
+    def flops() -> float:
+        with probe.trying(), probe.one_copy(build_group(plan.config, "env")) as envs:
+            return build_agent(plan.config, envs.spaces, devices.CPU, learner=False).batch_flops
+
+    before = _kept(plan, "device", "device") or ("cuda" if _kept(plan, "device", "backend") == "cuda_graph" else None)
+    return devices.place(plan.config["device"], flops, before)
 
 
 def given_threads(plan: Plan) -> int | None:
@@ -45,6 +58,8 @@ def choose_threads(plan: Plan, agent: Agent) -> int:
 
 def start_kernels(trainer: Trainer, plan: Plan) -> Backend:
     agent = trainer.agent
+    if agent.can_queue and trainer.buffer.keep_on(agent.link, devices.free_bytes(agent.device) // 2):
+        logger.info("The buffer's large observations are kept on %s too.", agent.device)
     try:
         with generators.seeded(0):
             kernels = agent.rehearse(

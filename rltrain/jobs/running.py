@@ -55,7 +55,6 @@ def run_job(composer: Composer, given: Overrides, callbacks: Sequence[Any] = ())
                     _notice_new_code(summary, _env_code(plan.config), "Its scores are those of the old code.")
             messages.suggest_next_steps(plan, summary)
         else:
-            device = choose_device(plan.config["device"])
             env_code = _env_code(plan.config)
             if plan.snapshot:
                 before = plan.snapshot.state["recorder"]["summary"]
@@ -63,9 +62,10 @@ def run_job(composer: Composer, given: Overrides, callbacks: Sequence[Any] = ())
             try:
                 with (
                     _torch_settings(plan.config),
-                    build_trainer(plan.config, device, bool(plan.snapshot), callbacks) as trainer,
+                    execution.placed(plan) as placement,
+                    build_trainer(plan.config, placement.device, bool(plan.snapshot), callbacks) as trainer,
                 ):
-                    _train(trainer, plan, signals, display, env_code)
+                    _train(trainer, plan, signals, display, env_code, placement.reason)
             except EnvFailure as error:
                 raise TrainingError(f"Training could not start: {error}.") from error
         return plan.directory.path, plan.directory.read_summary()
@@ -93,7 +93,7 @@ def check_job(composer: Composer, given: Overrides, build: bool, here: bool) -> 
     with make_plan(composer, given) as plan:
         if _is_finished(plan):
             return Checked(None, plan.warning)
-        if here:
+        if here and plan.config["device"] != "auto":
             choose_device(plan.config["device"])
         threads = execution.given_threads(plan) or 1
         if build and plan.snapshot is None:
@@ -110,7 +110,9 @@ def check_job(composer: Composer, given: Overrides, build: bool, here: bool) -> 
         return Checked(threads + plan.config["trainer"]["actors"], plan.warning)
 
 
-def _train(trainer: Trainer, plan: Plan, signals: Signals, display: Display, env_code: str | None) -> None:
+def _train(
+    trainer: Trainer, plan: Plan, signals: Signals, display: Display, env_code: str | None, why_there: str | None
+) -> None:
     config = plan.config
     directory = plan.directory
     trackers = find_trackers(trainer.settings.trackers)
@@ -129,7 +131,7 @@ def _train(trainer: Trainer, plan: Plan, signals: Signals, display: Display, env
         objective=Objective(trainer.settings.objective),
         named_metrics=trainer.monitor.evaluator.factory.metrics,
         trackers=trackers,
-        facts=facts | {"backend": backend, "threads": threads},
+        facts=facts | {"backend": backend, "threads": threads, "device": trainer.agent.device.type},
     )
     recorder = Recorder(directory, about, display)
     signals.defer()
@@ -140,7 +142,8 @@ def _train(trainer: Trainer, plan: Plan, signals: Signals, display: Display, env
         if new_task:
             trainer.forget_evaluations()
         display.log_to(directory.path / "train.log")
-        display.panel(messages.facts(plan, trainer, backend, threads))
+        panel = messages.facts(plan, trainer, backend, threads)
+        display.panel(panel | ({"device": f"{trainer.agent.device}, because {why_there}"} if why_there else {}))
         if trainer.settings.warmup_steps >= (trainer.settings.total_steps or float("inf")):
             logger.warning("trainer.total_steps ends the run within trainer.warmup_steps, before any update.")
         with signals.when_slow(lambda name: messages.waiting(name, trainer)):

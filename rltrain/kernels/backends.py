@@ -1,34 +1,19 @@
-"""Choosing the device and the backend, and falling back when a backend fails."""
+"""Starting a backend, and falling back when it fails."""
 
 import logging
 import os
-import re
 import shutil
 import sys
 from collections.abc import Sequence
 
 import torch
 
-from rltrain.errors import UsageError, describe
+from rltrain.errors import describe
 from rltrain.kernels.cuda_graph import capture
 from rltrain.kernels.kernel import Backend, Kernel, Program, Runner
 from rltrain.kernels.verify import verify
 
 logger = logging.getLogger(__name__)
-
-
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9]\d?))?", name):
-        raise UsageError(f"device={name} is not a device. Use auto, cpu, cuda, cuda:N or mps.")
-    device = torch.device(name)
-    found = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}[device.type]
-    if not found:
-        raise UsageError(f"device={name}, but PyTorch finds no such GPU on this machine. Use device=cpu.")
-    if (device.index or 0) >= found:
-        raise UsageError(f"device={name}, but the last GPU here is cuda:{found - 1}.")
-    return device
 
 
 def fast_backend(device: torch.device) -> Backend:

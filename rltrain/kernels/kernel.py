@@ -1,12 +1,16 @@
 """A function of tensors, called with arrays and run by one of the backends."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rltrain.kernels.arrays import Block, to_array, to_tensor
+from rltrain.kernels.link import link_to
+from rltrain.kernels.resident import Rows
 from rltrain.types import Array
 
 Backend = Literal["eager", "compiled", "cuda_graph"]
@@ -47,64 +51,85 @@ class Kernel:
         self.program: Program | None = None  # Known after the first call.
 
     def __call__(self, *arguments: Any) -> list[Array]:
+        results = self.submit(*arguments)
+        if not self._link.is_direct:
+            self._link.flush()
+        return results
+
+    def submit(self, *arguments: Any) -> list[Array]:
+        """On a GPU, the results are filled in only when its `Link` is flushed."""
         if self.program is None:
             return [to_array(output).copy() for output in self._first_call(arguments)]
-        for array, value in zip(self._arrays, _leaves(arguments, []), strict=True):
-            if array.shape != getattr(value, "shape", ()):  # NumPy would broadcast it.
-                raise ValueError(f"A kernel that was first called with the shape {array.shape} got {np.shape(value)}")
-            array[...] = value
-        for tensor, host in self._uploads:
-            tensor.copy_(host)
+        leaves = _leaves(arguments, [])
+        self._require_shapes([getattr(leaf, "shape", ()) for leaf in leaves])
+        if not self._link.is_direct:
+            return [result[0, ...] for result in self._run_all(np.array([tuple(leaves)], self._inputs.dtype))]
+        self._inputs.record[0] = tuple(leaves)
         self.runner()
-        for host, tensor in self._downloads:
-            host.copy_(tensor)
-        return [array.copy() for array in self._results]
+        return [array.copy() for array in self._outputs.arrays]
+
+    def each(self, *arguments: Any) -> list[Array]:
+        """A call for each row of the arrays, all with the same Python numbers. It gives their results, stacked."""
+        leaves = _leaves(arguments, [])
+        count = max(len(leaf) for leaf in leaves if np.ndim(leaf))
+        if self.program is None:
+            rows = (_rebuild(arguments, (x[row] if np.ndim(x) else x for x in leaves)) for row in range(count))
+            return [np.stack(results) for results in zip(*(self(*row) for row in rows), strict=True)]
+        self._require_shapes([np.shape(leaf)[1:] for leaf in leaves])
+        records = np.empty(count, self._inputs.dtype)
+        for name, leaf in zip(self._inputs.names, leaves, strict=True):
+            records[name] = leaf
+        results = self._run_all(records)
+        self._link.flush()
+        return results
 
     def _first_call(self, example: tuple[Any, ...]) -> list[Tensor]:
         device = next(self._module.parameters()).device
-        given = [to_tensor(leaf) for leaf in _leaves(example, [])]
-        inputs = [tensor.to(device) for tensor in given]
-        outputs = [
-            output.detach().clone(memory_format=torch.contiguous_format)
-            for output in self._method(*_rebuild(example, iter(inputs)))
-        ]
-        taken = [output if output.is_cpu else torch.empty_like(output, device="cpu") for output in outputs]
+        self._link = link_to(device)
+        self._link.flush()
         self._example = example
-        self._arrays = [x.numpy() for x in given]
-        self._results = [x.numpy() for x in taken]
-        self._uploads = [] if device.type == "cpu" else list(zip(inputs, given, strict=True))
-        self._downloads = [] if device.type == "cpu" else list(zip(taken, outputs, strict=True))
-        self.program = Program(self._module, self._flat, [*inputs, *outputs])
+        given = [to_tensor(leaf, device) for leaf in _leaves(example, [])]
+        self._shapes = [tuple(tensor.shape) for tensor in given]
+        outputs = [output.detach() for output in self._method(*_rebuild(example, iter(given)))]
+        self._inputs = Block(given, device)
+        self._outputs = Block(outputs, device)
+        for tensor, value in zip(self._inputs.tensors, given, strict=True):  # A backend runs on these to warm up.
+            tensor.copy_(value)
+        self.program = Program(self._module, self._flat, [*self._inputs.tensors, *self._outputs.tensors])
         self.runner: Runner = self.program.run
         return outputs
+
+    def _require_shapes(self, shapes: list[tuple[int, ...]]) -> None:
+        if shapes != self._shapes:  # NumPy would broadcast them.
+            first, now = next(pair for pair in zip_longest(self._shapes, shapes) if pair[0] != pair[1])
+            raise ValueError(f"A kernel that was first called with the shape {first} got {now}")
+
+    def _run_all(self, records: Array) -> list[Array]:
+        results = np.empty(len(records), self._outputs.dtype)
+        given = records.view(np.uint8).reshape(len(records), -1)
+        taken = results.view(np.uint8).reshape(len(records), -1)
+        if self._link.is_direct:
+            inputs = self._inputs.bytes.numpy()
+            outputs = self._outputs.bytes.numpy()
+            for row, place in zip(given, taken, strict=True):
+                inputs[...] = row
+                self.runner()
+                place[...] = outputs
+        else:
+            self._link.queue(self._run_on_device, [torch.from_numpy(given)], taken.ravel())
+        return [results[name] for name in self._outputs.names]
+
+    def _run_on_device(self, rows: Tensor, results: Tensor) -> None:
+        for row, place in zip(rows, results.view(len(rows), -1), strict=True):
+            self._inputs.bytes.copy_(row)
+            self.runner()
+            place.copy_(self._outputs.bytes)
 
     def _flat(self, *tensors: Tensor) -> None:
         remaining = iter(tensors)
         values = self._method(*_rebuild(self._example, remaining))
         for output, value in zip(remaining, values, strict=True):
             output.copy_(value.detach())
-
-
-def to_tensor(value: Array | float, device: torch.device | None = None) -> Tensor:
-    """A copy that networks can take: all floats become float32, and wide unsigned integers int64."""
-    array = np.asarray(value)
-    if array.dtype.kind == "f" or isinstance(value, int):
-        array = array.astype(np.float32, copy=False)
-    elif array.dtype.kind == "u" and array.itemsize > 1:
-        array = array.astype(np.int64)
-    return torch.tensor(np.asarray(array, order="C"), device=device)
-
-
-def to_array(tensor: Tensor) -> Array:
-    return tensor.detach().cpu().numpy()
-
-
-def assign(tensor: Tensor, values: Array) -> None:
-    """On the CPU through NumPy, which takes a fraction of torch's time for a few numbers."""
-    if tensor.is_cpu:
-        tensor.numpy()[...] = values
-    else:
-        tensor.copy_(to_tensor(values))
 
 
 def _leaves(tree: tuple[Any, ...], found: list[Any]) -> list[Any]:
@@ -116,7 +141,9 @@ def _leaves(tree: tuple[Any, ...], found: list[Any]) -> list[Any]:
     return found
 
 
-def _rebuild(tree: Any, leaves: Iterator[Tensor]) -> Any:
+def _rebuild(tree: Any, leaves: Iterator[Any]) -> Any:
+    if isinstance(tree, Rows):
+        return tree.source.table[next(leaves)]
     if not isinstance(tree, tuple):
         return None if tree is None else next(leaves)
     nodes = [_rebuild(node, leaves) for node in tree]

@@ -120,8 +120,8 @@ class Display(logging.Handler):
             table.add_row(Text(name), Text(fact))
         self._console.print(Panel(table, title="rltrain", title_align="left", expand=False))
 
-    def episode(self, total_reward: float) -> None:
-        self._returns.append(total_reward)
+    def episodes(self, returns: Sequence[float]) -> None:
+        self._returns.extend(returns)
 
     def progress(self, steps: int, fraction: float | None, curve: Sequence[float], gauges: Sequence[str]) -> None:
         now = time.monotonic()

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import platform
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
@@ -78,17 +78,27 @@ class Recorder:
         for name, tracker in self._about.trackers.items():
             self._relays.append(Relay(name, tracker, directory.path, self._about.hparams))
 
-    def episode(self, step: int, total_reward: float, length: int, metrics: dict[str, float]) -> None:
-        scalars = {"episode/return": total_reward, "episode/length": length}
-        if metrics := self._scores.episode(metrics):
-            self._tables.add_values(tables.EPISODE_METRICS, step, metrics)
-            scalars |= _tagged("episode/metrics", metrics)
-        self._tables.add_row(tables.EPISODES, f"{step},{total_reward!r},{length}")
-        self._events.scalars(scalars, step)
-        self._display.episode(total_reward)
+    def episodes(self, rows: Sequence[tuple[int, float, int, dict[str, float]]], pooled: bool) -> None:
+        """Each has its last step, return, length and metrics. If `pooled`, TensorBoard gets only their means."""
+        steps, returns, lengths, found = zip(*rows, strict=True)
+        metrics = self._scores.episodes(found)
+        self._tables.add_row(
+            tables.EPISODES, "\n".join([f"{step},{total!r},{length}" for step, total, length, _ in rows])
+        )
+        self._tables.add_values(tables.EPISODE_METRICS, *zip(steps, metrics, strict=True))
+        self._display.episodes(returns)
+        points: Iterable[tuple[int, float, float, dict[str, float]]] = zip(
+            steps, returns, lengths, metrics, strict=True
+        )
+        if pooled:
+            means = Measures([], metrics).means() if any(metrics) else {}
+            points = [(steps[-1], sum(returns) / len(rows), sum(lengths) / len(rows), means)]
+        for step, total, length, own in points:
+            scalars = {"episode/return": total, "episode/length": length} | _tagged("episode/metrics", own)
+            self._events.scalars(scalars, step)
 
     def updates(self, values: dict[str, float], step: int) -> None:
-        self._tables.add_values(tables.UPDATES, step, values)
+        self._tables.add_values(tables.UPDATES, (step, values))
 
     def scalars(self, values: dict[str, float], step: int) -> None:
         self._events.scalars(values, step)
@@ -117,7 +127,7 @@ class Recorder:
         found = self._scores.evaluation(step, played, dict(zip(baselines, others, strict=True)))
         mean = found["return_mean"]
         self._tables.add_row(tables.EVALUATIONS, f"{step},{train_seconds:.3f},{mean!r},{found['return_std']!r}")
-        self._tables.add_values(tables.EVALUATION_METRICS, step, found["metrics"])
+        self._tables.add_values(tables.EVALUATION_METRICS, (step, found["metrics"]))
         scalars = {"eval/return_mean": mean, "eval/return_std": found["return_std"]}
         scalars |= _tagged("eval/metrics", found["metrics"])
         for name, baseline in found["baselines"].items():

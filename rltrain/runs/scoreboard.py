@@ -3,7 +3,7 @@
 import logging
 import statistics
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from rltrain import measures
 from rltrain.figures import figure
@@ -28,9 +28,10 @@ class Scoreboard:
         self._names = Names(self._wanted, state.get("names", []))
         self._recent = deque(state.get("recent", []), RECENT_EPISODES)
 
-    def episode(self, metrics: dict[str, float]) -> dict[str, float]:
-        """Gives the metrics to record."""
-        self._recent.append(kept := self.admit(metrics))
+    def episodes(self, metrics: Iterable[dict[str, float]]) -> list[dict[str, float]]:
+        """Gives the metrics to record for each."""
+        kept = [own and self.admit(own) for own in metrics]
+        self._recent.extend(kept)
         return kept
 
     def admit(self, metrics: dict[str, float]) -> dict[str, float]:

@@ -38,12 +38,12 @@ class Tables:
     def add_row(self, name: str, row: str) -> None:
         self._files[name].write(f"{row}\n".encode())
 
-    def add_values(self, name: str, step: int, values: dict[str, float]) -> None:
-        if values:
+    def add_values(self, name: str, *steps: tuple[int, dict[str, float]]) -> None:
+        if cells := [(step, as_cell(key), x) for step, values in steps for key, x in values.items()]:
             if name not in self._files:
                 self._begin(name, LONG[name])
             rows = io.StringIO()
-            csv.writer(rows, lineterminator="\n").writerows((step, as_cell(key), x) for key, x in values.items())
+            csv.writer(rows, lineterminator="\n").writerows(cells)
             self._files[name].write(rows.getvalue().encode())
 
     def read(self, name: str) -> Array:

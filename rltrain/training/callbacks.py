@@ -80,6 +80,9 @@ class Callbacks:
         self._hooks = {hook: [getattr(c, hook) for c in callbacks if hasattr(c, hook)] for hook in HOOKS}
         self._stateful = [callback for callback in callbacks if isinstance(callback, Stateful)]
 
+    def has(self, hook: str) -> bool:
+        return bool(self._hooks[hook])
+
     def call(self, hook: str, run: Run) -> None:
         for function in self._hooks[hook]:
             function(run)

@@ -9,6 +9,7 @@ import numpy as np
 from rltrain import generators
 from rltrain.agents import Agent
 from rltrain.buffers import Buffer
+from rltrain.buffers.base import LONGEST_ROUND
 from rltrain.envs import EnvFailure
 from rltrain.envs.baselines import find_rule
 from rltrain.errors import UsageError
@@ -25,6 +26,7 @@ from rltrain.types import Clock, State
 logger = logging.getLogger(__name__)
 
 REFRESH_SECONDS = 0.25
+MOST_ENVS_APART = 64  # With more envs, TensorBoard gets one point for all episodes that end together.
 
 
 class Trainer:
@@ -51,6 +53,8 @@ class Trainer:
         self._sound = True  # False while a failure would leave the agent or the buffer half changed.
         self._collecting = False
         self._chore: str | None = None
+        # The most updates that go to a GPU together. A callback that follows updates must see each on its own.
+        self._longest_round = agent.can_queue and (1 if self.callbacks.has("on_update") else LONGEST_ROUND)
 
     @property
     def train_seconds(self) -> float:
@@ -118,7 +122,6 @@ class Trainer:
 
     def _collect(self) -> None:
         clock = self.clock
-        count = self.collector.count
         self._collecting = True
         self._sound = False
         try:
@@ -134,8 +137,11 @@ class Trainer:
         for row in cut:
             self.buffer.cut_episode(first_lane + row)
         self.buffer.add(self.agent.observe(step, clock), first_lane)
-        for episode in episodes:  # Envs' steps are numbered in order, so no two episodes share one.
-            self.recorder.episode(clock.steps + episode.row + 1, episode.total_reward, episode.length, episode.metrics)
+        count = step.count
+        if episodes:  # Envs' steps are numbered in order, so no two episodes share one.
+            numbers = range(1, count + 1) if step.idle is None else np.cumsum(~step.idle).tolist()
+            rows = [(clock.steps + numbers[x.row], x.total_reward, x.length, x.metrics) for x in episodes]
+            self.recorder.episodes(rows, pooled=self.collector.count > MOST_ENVS_APART)
         clock.steps += count
         clock.episodes += len(episodes)
         since_warmup = clock.steps - self._refill_from - self.settings.warmup_steps
@@ -153,20 +159,27 @@ class Trainer:
         ):
             self._sound = False
             laps.book("other")
-            batch = self.buffer.sample(clock)
-            laps.book("sampling")
-            metrics, errors = self.agent.update(batch, clock)
-            laps.book("updating")
-            if not math.isfinite(sum(metrics.values())):
-                name = next(name for name, value in metrics.items() if not math.isfinite(value))
-                raise FloatingPointError(f"the {name.replace('_', ' ')} is NaN or infinite")
-            if errors is not None:
-                self.buffer.report(errors)
+            if self._longest_round:
+                left = (self.settings.max_updates or math.inf) - clock.updates
+                batches = [self.buffer.sample(clock) for _ in range(int(min(self._owed, self._longest_round, left)))]
                 laps.book("sampling")
-            clock.updates += 1
-            self._owed -= 1
+                updates = self.agent.update_round(batches, clock)
+            else:
+                batch = self.buffer.sample(clock)
+                laps.book("sampling")
+                updates = [self.agent.update(batch, clock)]
+            laps.book("updating")
+            for number, (metrics, errors) in enumerate(updates, 1):
+                if not math.isfinite(sum(metrics.values())):
+                    name = next(name for name, value in metrics.items() if not math.isfinite(value))
+                    raise FloatingPointError(f"the {name.replace('_', ' ')} is NaN or infinite")
+                if errors is not None:
+                    self.buffer.report(errors, len(updates) - number)
+                self.view.metrics.update(metrics)
+            laps.book("sampling")
+            clock.updates += len(updates)
+            self._owed -= len(updates)
             self._sound = True
-            self.view.metrics.update(metrics)
             if self.buffer.on_policy:
                 self.monitor.end_round()
             self.callbacks.call("on_update", self.view)

@@ -137,7 +137,7 @@ def test_every_tensor_is_on_the_chosen_device(agent, env):
         real.agent.rehearse(example, real.buffer.example())
         assert {x.device.type for x in (*meta.agent.parameters(), *meta.agent.buffers())} == {"meta"}
         for name, kernel in vars(meta.agent).items():
-            if isinstance(kernel, Kernel):
+            if isinstance(kernel, Kernel) and getattr(real.agent, name).program:
                 outputs = kernel._first_call(getattr(real.agent, name)._example)
                 assert {output.device.type for output in outputs} == {"meta"}
                 kernel.runner()

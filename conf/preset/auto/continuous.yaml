@@ -3,6 +3,7 @@ choices: {agent/head: categorical}
 agent:
   scale_rewards: true
   normalize_observations: auto
+  forgetting: 2.0 # Otherwise the falls of the first episodes would set the scales for good.
   lr: 3.0e-3
   lr_schedule: linear
   n_step: 3

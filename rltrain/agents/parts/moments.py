@@ -20,9 +20,18 @@ class RunningMoments(nn.Module):
         self._unit_free = unit_free
         self._table = np.zeros((3, columns))
         self._count, self.mean, self._squares = self._table
+        self._told = np.zeros(1, bool)  # Whether `news` has given the present statistics.
 
     def add(self, rows: Array, first_column: int = 0) -> None:
         _add(self._table, rows.astype(np.float64, order="C"), first_column)
+        self._told[0] = False
+
+    def news(self) -> tuple[Array, Array] | None:
+        """The mean and the standard deviation, unless they are those that it gave last."""
+        if self._told[0]:
+            return None
+        self._told[0] = True
+        return self.mean, self.std
 
     def fade(self, kept: float) -> None:
         """Multiply the weight of all rows so far by `kept`."""
@@ -42,6 +51,7 @@ class RunningMoments(nn.Module):
 
     def set_extra_state(self, state: Tensor) -> None:
         self._table[:] = state.numpy()
+        self._told[0] = False
 
 
 @jit
@@ -74,9 +84,9 @@ class RewardNormalizer(nn.Module):
         self.moments = RunningMoments(1)
         self._sums = np.zeros(1)  # Broadcasts to one per env at the first step.
 
-    def forward(self, reward: Array, ended: Array) -> Array:
+    def forward(self, reward: Array, ended: Array, idle: Array | None = None) -> Array:
         sums = self._sums * self.gamma + reward
-        self.moments.add(sums[:, None])
+        self.moments.add((sums if idle is None else sums[~idle])[:, None])
         self._sums = np.where(ended, 0.0, sums)
         return np.minimum(np.maximum(reward / self.moments.std, -self.LIMIT), self.LIMIT)
 

@@ -52,7 +52,10 @@ def loop_function(loop: Loop, threads: int) -> Function:
         lanes = math.gcd(size, 4 * LANES)
     else:
         lanes = LANES if may_overlap else size if size < LANES else math.gcd(size, LANES)
-    blocks = [f"for (int64_t b = 0; b < {size}; b += {lanes}) {{", f"const int64_t first = min_<int64_t>(b, {size - lanes});"]
+    blocks = [
+        f"for (int64_t b = 0; b < {size}; b += {lanes}) {{",
+        f"const int64_t first = min_<int64_t>(b, {size - lanes});",
+    ]
     each_lane = f"for (int64_t l = 0; l < {lanes}; l++)"
 
     def element(view: View) -> str:
@@ -110,7 +113,7 @@ def loop_function(loop: Loop, threads: int) -> Function:
 
 
 def indexing_function(step: Indexing) -> Function:
-    shape = step.index.shape
+    shape = step.places.shape
 
     def offset(view: View, skipped: int | None = None) -> str:
         return " + ".join(f"{'at' if axis == skipped else f'i{axis}'} * {x}" for axis, x in enumerate(view.strides))
@@ -118,9 +121,12 @@ def indexing_function(step: Indexing) -> Function:
     values = f"p0[{offset(step.values)}]"
     table = f"p1[{offset(step.table, step.axis)}]"
     lines = [f"for (int64_t i{axis} = 0; i{axis} < {size}; i{axis}++) {{" for axis, size in enumerate(shape)]
-    lines += [f"const uint64_t at = p2[{offset(step.index)}];", f"if (at >= {step.table.shape[step.axis]}) return false;"]
+    lines += [
+        f"const uint64_t at = p2[{offset(step.places)}];",
+        f"if (at >= {step.table.shape[step.axis]}) return false;",
+    ]
     lines.append(f"{table} += {values};" if step.scatter else f"{values} = {table};")
-    return _function([step.values, step.table, step.index], _closed(lines))
+    return _function([step.values, step.table, step.places], _closed(lines))
 
 
 def _function(views: list[View], lines: list[str]) -> Function:
@@ -134,7 +140,9 @@ def _closed(lines: list[str]) -> list[str]:
 
 def _joined_axes(loop: Loop, views: list[View]) -> list[Axis]:
     """Two axes become one if every view runs on from the end of one to the next step of the other."""
-    axes = [Axis(size, tuple(view.strides[i] for view in views), i in loop.reduced) for i, size in enumerate(loop.shape)]
+    axes = [
+        Axis(size, tuple(view.strides[i] for view in views), i in loop.reduced) for i, size in enumerate(loop.shape)
+    ]
     axes.sort(key=lambda axis: -sum(axis.strides))
     while True:
         for outer, inner in itertools.permutations(range(len(axes)), 2):

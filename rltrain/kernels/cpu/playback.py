@@ -44,7 +44,9 @@ class Playback:
         def tensor(view: View) -> Tensor:
             index, offset = plan.place(view)
             storage = self._tensors[index].untyped_storage()
-            return torch.empty(0, dtype=view.dtype).set_(storage, offset // view.dtype.itemsize, view.shape, view.strides)
+            return torch.empty(0, dtype=view.dtype).set_(
+                storage, offset // view.dtype.itemsize, view.shape, view.strides
+            )
 
         if isinstance(call, TorchCall):
             return functools.partial(_call_torch, call.operation, *tree_map_only(View, tensor, call[1:]))

@@ -133,7 +133,7 @@ def _patches(images: Tensor, weight: Tensor, outputs: Tensor, stride: list[int])
     """A row for each output pixel and a column for each weight of a filter; and those weights, a filter a column."""
     steps = [images.stride(0), images.stride(2) * stride[0], images.stride(3) * stride[1]]
     rows = zip((len(outputs), *outputs.shape[2:]), steps, strict=True)
-    order = sorted((1, 2, 3), key=lambda axis: -images.stride(axis))
+    order = sorted((1, 2, 3), key=images.stride().__getitem__, reverse=True)
     patches = Matrix(View.of(images), tuple(rows), tuple((weight.shape[axis], images.stride(axis)) for axis in order))
     return patches, _matrix(weight, order, [0])
 

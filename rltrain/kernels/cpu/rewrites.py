@@ -21,6 +21,10 @@ def variance(x: Tensor, axes: list[int] | None, correction: float | None, keep: 
     return total / (x.numel() // total.numel() - (1 if correction is None else correction))
 
 
+def deviation(*arguments: Any) -> Tensor:
+    return variance(*arguments).sqrt()
+
+
 def softmax(x: Tensor, axis: int, _: bool) -> Tensor:
     powers = (x - x.amax(axis, keepdim=True)).exp()
     return powers * (1 / powers.sum(axis, keepdim=True))
@@ -68,6 +72,15 @@ def layer_norm_backward(gradient: Tensor, x: Tensor, shape: list[int], *rest: An
     )
 
 
+def addmm(bias: Tensor, left: Tensor, right: Tensor, beta: float, alpha: float) -> Any:
+    """On its own, the bias is fused with the activation."""
+    return left @ right + bias if beta == alpha == 1 else NotImplemented
+
+
+def stack(parts: Sequence[Tensor], axis: int) -> Tensor:
+    return torch.cat([part.unsqueeze(axis) for part in parts], axis)
+
+
 def cat(parts: Sequence[Tensor], axis: int) -> Any:
     if not all(part.numel() for part in parts) or len({part.dtype for part in parts}) > 1:
         return NotImplemented
@@ -85,7 +98,7 @@ def constant_pad(x: Tensor, padding: list[int], value: float) -> Any:
         return NotImplemented
     margins = [(0, 0)] * (x.dim() - len(padding) // 2) + [*zip(padding[-2::-2], padding[::-2], strict=True)]
     shape = [size + sum(margin) for size, margin in zip(x.shape, margins, strict=True)]
-    order = sorted(range(x.dim()), key=lambda axis: -x.stride(axis))
+    order = sorted(range(x.dim()), key=x.stride().__getitem__, reverse=True)
     inside = result = torch.empty_permuted(shape, order, dtype=x.dtype).fill_(value)
     for axis, (before, _) in enumerate(margins):
         inside = inside.narrow(axis, before, x.shape[axis])
@@ -117,6 +130,10 @@ def index(x: Tensor, indices: list[Tensor | None]) -> Any:
     return x.index_select(len(whole), torch.where(last < 0, last + x.shape[len(whole)], last))
 
 
+def scatter_add(x: Tensor, axis: int, places: Tensor, values: Tensor) -> Tensor:
+    return x.clone().scatter_add_(axis, places, values)
+
+
 def arange(*arguments: Any) -> Any:
     """As a constant."""
     *bounds, dtype, _, _, _ = arguments
@@ -128,21 +145,21 @@ def arange(*arguments: Any) -> Any:
 REWRITES: dict[str, Callable[..., Any]] = {
     "mean": mean,
     "var": variance,
-    "std": lambda *arguments: variance(*arguments).sqrt(),
+    "std": deviation,
     "_softmax": softmax,
     "_log_softmax": log_softmax,
     "_softmax_backward_data": softmax_backward,
     "_log_softmax_backward_data": log_softmax_backward,
     "native_layer_norm": layer_norm,
     "native_layer_norm_backward": layer_norm_backward,
-    "addmm": lambda bias, a, b, beta, alpha: a @ b + bias if beta == alpha == 1 else NotImplemented,
+    "addmm": addmm,
     "cat": cat,
-    "stack": lambda parts, axis: torch.cat([part.unsqueeze(axis) for part in parts], axis),
+    "stack": stack,
     "constant_pad_nd": constant_pad,
     "slice_backward": _in_zeros(torch.ops.aten.slice),
     "select_backward": _in_zeros(torch.select),
     "index_select": index_select,
     "index": index,
-    "scatter_add": lambda x, *arguments: x.clone().scatter_add_(*arguments),
+    "scatter_add": scatter_add,
     "arange": arange,
 }

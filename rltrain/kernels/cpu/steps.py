@@ -85,13 +85,13 @@ class Indexing(NamedTuple):
 
     values: View
     table: View
-    index: View  # With the shape of `values`.
+    places: View  # With the shape of `values`.
     axis: int
     scatter: bool
 
     @property
     def reads(self) -> list[View]:
-        return [self.table, self.index, *[self.values] * self.scatter]
+        return [self.table, self.places, *[self.values] * self.scatter]
 
     @property
     def writes(self) -> list[View]:

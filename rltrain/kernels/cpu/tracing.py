@@ -163,4 +163,5 @@ def _reduction(name: str, x: Tensor, axes: Any, result: Tensor) -> Loop | None:
 def _torch_call(op: Any, args: Any, kwargs: dict[str, Any], result: Any, new: set[int]) -> TorchCall:
     results = result if isinstance(result, tuple | list) else [result]
     views = [View.of(x) if isinstance(x, Tensor) and View.of(x).storage in new else None for x in results]
-    return TorchCall(op, *tree_map_only(Tensor, View.of, (args, kwargs)), views)
+    arguments, keywords = tree_map_only(Tensor, View.of, (args, kwargs))
+    return TorchCall(op, arguments, keywords, views)

@@ -44,7 +44,9 @@ def normal(*shape):
 
 
 def test_functions_are_exact_to_rounding_over_the_whole_range():
-    sizes = torch.cat([torch.logspace(-44, 38, 999), torch.linspace(0, 110, 3001), torch.tensor([torch.inf, torch.nan])])
+    sizes = torch.cat(
+        [torch.logspace(-44, 38, 999), torch.linspace(0, 110, 3001), torch.tensor([torch.inf, torch.nan])]
+    )
     x = torch.cat([sizes, -sizes])
     functions = [torch.exp, torch.log, torch.tanh, torch.sqrt, torch.floor, torch.relu, f.softplus, f.elu]
     check(lambda x: [function(x) for function in functions], x, rtol=1e-6, atol=1e-37)
@@ -61,9 +63,15 @@ def test_elementwise_gradients():
 
 @pytest.mark.parametrize("shape", [(3, 2, 51), (64, 1, 5), (2, 35, 32)])
 def test_reductions_over_each_axis(shape):
-    functions = [lambda x: x.mean(), lambda x: x.std(correction=0), lambda x: f.layer_norm(x, shape[2:], x[0, 0], x[1, 0])]
+    functions = [
+        lambda x: x.mean(),
+        lambda x: x.std(correction=0),
+        lambda x: f.layer_norm(x, shape[2:], x[0, 0], x[1, 0]),
+    ]
     for axis in range(3):
-        functions += [lambda x, axis=axis, name=name: getattr(x, name)(axis) for name in ("amin", "softmax", "log_softmax")]
+        functions += [
+            lambda x, axis=axis, name=name: getattr(x, name)(axis) for name in ("amin", "softmax", "log_softmax")
+        ]
     x = normal(*shape)
     flawed = x.clone().round()  # With ties.
     flawed[1, 0, 1] = torch.nan
@@ -93,7 +101,15 @@ def test_products_and_convolutions_of_awkward_sizes(threads, request):
         ]
         return [*with_gradients(layers, x, w), *with_gradients(convolutions, images, filters)]
 
-    check(program, normal(401, 300), normal(83, 300) / 9, normal(5, 16, 13, 14), normal(32, 16, 3, 3) / 9, rtol=1e-3, atol=1e-3)
+    check(
+        program,
+        normal(401, 300),
+        normal(83, 300) / 9,
+        normal(5, 16, 13, 14),
+        normal(32, 16, 3, 3) / 9,
+        rtol=1e-3,
+        atol=1e-3,
+    )
 
 
 MOVES = [

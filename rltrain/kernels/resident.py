@@ -1,0 +1,48 @@
+"""A replay buffer's images, kept on the device too, so that a batch travels as row numbers alone."""
+
+from typing import Any
+
+import torch
+
+from rltrain.kernels.arrays import to_tensor
+from rltrain.kernels.link import MOST_BYTES, Link
+from rltrain.types import Array
+
+
+class Resident:
+    """The host's `column` stays the original, which snapshots are made from."""
+
+    def __init__(self, column: Array, link: Link) -> None:
+        self.column = column
+        self.table = torch.zeros(column.shape, dtype=to_tensor(column[:0]).dtype, device=link.device)
+        self._link = link
+
+    def send(self, slots: Array) -> None:
+        """These rows have changed. They travel with the next call of a kernel."""
+        count = max(MOST_BYTES // self.column[0].nbytes, 1)
+        for start in range(0, len(slots), count):
+            some = slots[start : start + count]
+            inputs = [to_tensor(some), to_tensor(self.column[some])]
+            self._link.queue(lambda index, rows, _: self.table.index_copy_(0, index, rows), inputs)
+
+    def take(self, slots: Array, axis: int) -> "Rows":
+        """It stands in for an array's `take` along axis 0."""
+        rows = Rows([slots])
+        rows.source = self
+        return rows
+
+
+class Rows(tuple[Array]):
+    """In place of an array among a kernel's arguments. The kernel gets the row numbers, and looks the rows up."""
+
+    source: Resident
+
+
+def on_host(tree: Any) -> Any:
+    """With arrays in place of any `Rows`."""
+    if isinstance(tree, Rows):
+        return tree.source.column[tree[0]]
+    if not isinstance(tree, tuple):
+        return tree
+    nodes = map(on_host, tree)
+    return type(tree)(*nodes) if hasattr(tree, "_fields") else tuple(nodes)
