@@ -130,6 +130,13 @@ class Actions:
         if self.children:
             columns = [part.actions.to_env(actions[:, part.columns]) for part in self.parts]
             return [self._nest(iter(row)) for row in zip(*columns, strict=True)]
+        batch = self.to_batch(actions)
+        return [batch[row, ...] for row in range(len(batch))]
+
+    def to_batch(self, actions: Array) -> Any:
+        """All rows together, as a vector env takes them."""
+        if self.children:
+            return self._nest(part.actions.to_batch(actions[:, part.columns]) for part in self.parts)
         if self.sizes:
             values = actions + self.starts
         else:
@@ -137,7 +144,7 @@ class Actions:
             values = np.minimum(np.maximum(centre + radius * actions, low), high)
             if np.dtype(self.dtype).kind != "f":
                 values = values.round()
-        return [row.reshape(self.shape) for row in values.astype(self.dtype)]
+        return values.astype(self.dtype).reshape(-1, *self.shape)
 
     def read_mask(self, value: Any) -> Array:
         """A flat copy of an env's or a caller's mask: each choice's options in turn. It may nest as actions do."""

@@ -5,7 +5,7 @@ Agents and buffers see an observation as a tuple of leaves. This module alone re
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from numbers import Number
 from typing import Any, Literal
@@ -42,6 +42,13 @@ class Leaf:
     @property
     def name(self) -> str:
         return "observation" + "".join(f"[{key!r}]" for key in self.path)
+
+    def frame_of(self, frames: int) -> "Leaf":
+        """One frame of this stack."""
+        if frames == 1:
+            return self
+        count = len(self.sizes) // frames
+        return replace(self, shape=self.shape[1:], sizes=self.sizes[:count], starts=self.starts[:count])
 
     def pick(self, observation: Any) -> Any:
         try:

@@ -57,7 +57,7 @@ def probe(config: Config) -> Task:
     hardware = factory.restore == "reset"
     episodes = Episodes(0, Stream.PROBE, total=PROBED_EPISODES, max_steps=PROBED_STEPS)
     try:
-        alone = hardware or probe.probe(factory).alone is not None
+        alone = hardware or (not factory.vector and probe.probe(factory).alone is not None)
         with probe.trying(), probe.one_copy(factory, episodes) as envs:
             spaces = envs.spaces
             length, is_endless, is_guided = (None, False, False) if hardware else _play(envs)

@@ -64,7 +64,7 @@ class Finished(NamedTuple):
     """An episode that has just ended."""
 
     row: int  # Its place in the step's arrays.
-    number: int  # Among the `total` episodes, or else among those of its lane.
+    number: int  # Among the `total` episodes, or else among those of its lane. A vector env gives -1.
     total_reward: float  # As the env paid it, before any clipping for learning.
     length: int
     capped: bool  # It was cut at `max_steps`.
@@ -81,6 +81,7 @@ class Stepped(NamedTuple):
     finished: list[Finished]
     frame: Array | None
     infos: Sequence[dict[str, Any] | None]  # With `keep_info`.
+    idle: Array | None = None  # The rows that took no step, because a vector env spent theirs on a reset.
 
 
 class EnvBatch:
@@ -93,7 +94,8 @@ class EnvBatch:
     playing: Array
     """The lanes that `obs` and the next actions are for. Without a `total` these are always all lanes, in order."""
     obs: Observation[Array]
-    """What to act on next. A lane whose episode has ended already shows the start of its next one."""
+    """What to act on next. A lane whose episode has ended already shows the start of its next one, unless it is
+    going to be idle."""
 
     def open(self) -> None:
         """Make the envs. After `close`, this and `load_state_dict` go on from an earlier `state_dict`."""

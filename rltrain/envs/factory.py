@@ -16,6 +16,8 @@ from rltrain import generators
 from rltrain.envs import registry
 from rltrain.envs.metrics import Reduction
 from rltrain.envs.randomness import forget_space_generators
+from rltrain.envs.vector import making
+from rltrain.envs.vector.lane import OneLane
 from rltrain.envs.wrappers import Atari, CheckedFrames, Env
 from rltrain.errors import UsageError
 from rltrain.marks import Fixed, IfMissing, Incidental, Scores, Shapes
@@ -42,18 +44,32 @@ class EnvFactory:
     step_timeout: Annotated[Positive | None, IfMissing(None), Incidental] = None
     max_errors: Annotated[Count, IfMissing(100), Incidental] = 100
     metrics: Annotated[dict[str, Reduction], IfMissing({}), Incidental] = field(default_factory=dict)
+    vector: Annotated[bool, IfMissing(False), Fixed] = False
+    workers: Annotated[PositiveInt | Literal["auto"], IfMissing("auto"), Incidental] = "auto"
+    single_wrappers: list[Callable[[Env], Env]] = field(init=False, default_factory=list)  # For one env, vector or not.
     # Looked up once and sent to workers, which therefore need not have registered the env themselves.
     spec: EnvSpec = field(init=False)
 
     def __post_init__(self) -> None:
         if self.step_timeout is not None and not self.subprocess:
             raise UsageError("env.step_timeout can only stop an env in a process of its own. Add env.subprocess=true.")
+        if self.workers != "auto" and not self.subprocess:
+            raise UsageError("env.workers is the number of the env's subprocesses. Add env.subprocess=true.")
         self.spec = registry.find_spec(self.id)
+        self.vector = self.vector or making.has_no_other_form(self.spec)
+        if self.vector and self.subprocess:
+            raise UsageError("A vector env steps its copies itself, so it takes no env.subprocess=true.")
 
     @property
     def is_stock(self) -> bool:
         """It is all Gymnasium's or the Atari emulator's own code, which needs no checking."""
-        return not self.wrappers and str(self.spec.entry_point).startswith(("gymnasium.envs.", "ale_py."))
+        is_wrapped = self.wrappers or self.single_wrappers
+        return not is_wrapped and str(self.spec.entry_point).startswith(("gymnasium.envs.", "ale_py."))
+
+    @property
+    def copies(self) -> int:
+        """The env objects that training makes."""
+        return 1 if self.vector else self.num_envs
 
     def changed(self, **settings: Any) -> Self:
         other = copy.copy(self)
@@ -69,6 +85,22 @@ class EnvFactory:
             forget_space_generators(env)
         return env
 
+    def make_vector(self, count: int, **kwargs: Any) -> making.Vector:
+        """`wrappers` are vector wrappers then. Its frames are not stacked yet."""
+        with self._explaining(), generators.seeded(0):
+            env: Any = making.make(self.spec, count, self.kwargs | kwargs, self._time_limit, self.atari)
+            for wrapper in self.wrappers:
+                env = wrapper(env)
+        if not isinstance(env, gym.vector.VectorEnv):
+            raise UsageError(
+                "With a vector env, env.wrappers must be vector wrappers, as in gymnasium.wrappers.vector."
+            )
+        return env
+
+    @property
+    def _time_limit(self) -> int | None:
+        return self.max_episode_steps or self.spec.max_episode_steps
+
     def import_code(self) -> None:
         with self._explaining():
             registry.import_entry_point(self.spec)
@@ -83,13 +115,18 @@ class EnvFactory:
             raise UsageError(registry.explain(self.spec, self.id, error)) from error
 
     def _make(self, kwargs: dict[str, Any]) -> Env:
-        if self.atari is None:
+        env: Env
+        if self.vector:
+            env = OneLane(self.make_vector(1, **kwargs))
+            if self._time_limit:
+                env = gym.wrappers.TimeLimit(env, self._time_limit)
+        elif self.atari is None:
             env = gym.make(self.spec, **{"max_episode_steps": self.max_episode_steps, **kwargs})
         else:
             env = self.atari.make(self.spec, kwargs)
             if self.max_episode_steps:  # Outside the frame skip, so that it counts the agent's steps.
                 env = gym.wrappers.TimeLimit(env, self.max_episode_steps)
-        for wrapper in self.wrappers:
+        for wrapper in [*([] if self.vector else self.wrappers), *self.single_wrappers]:
             env = wrapper(env)
         if self.frame_stack == 1:
             return env

@@ -30,7 +30,7 @@ def fingerprint(factory: EnvFactory) -> str | None:
     if factory.is_stock:
         return None
     factory.import_code()
-    entry = factory.spec.entry_point
+    entry = (factory.vector and factory.spec.vector_entry_point) or factory.spec.entry_point
     maker = pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
     walk = _Walk(home=str(getattr(maker, "__module__", "")).partition(".")[0])
     digest = hashlib.sha256()

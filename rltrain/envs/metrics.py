@@ -13,7 +13,7 @@ Reduction = Literal["sum", "mean"]
 
 LONGEST_NAME = 100
 # Bookkeeping of rltrain, of Gymnasium's wrappers and of the Atari emulator, which says nothing of the agent.
-IGNORED = ("rltrain.", "_", "episode.", "TimeLimit.", "frame_number", "episode_frame_number", "action_mask")
+IGNORED = ("rltrain.", "_", "episode.", "TimeLimit.", "frame_number", "episode_frame_number", "action_mask", "env_id")
 
 
 class EpisodeMetrics:

@@ -53,7 +53,8 @@ class Findings(NamedTuple):
         if self.alone and several:
             found.append(
                 f"Only one copy of this env can run at a time: {self.alone}. Set env.num_envs=1, with no "
-                "trainer.actors; or env.subprocess=true if each process can have a simulator of its own."
+                "trainer.actors; or env.subprocess=true with no env.workers, if each process can have a simulator "
+                "of its own."
             )
         return found
 
@@ -62,6 +63,8 @@ def probe(factory: EnvFactory, steps: int = STEPS) -> Findings:
     """Raises `UsageError` for a broken contract. With `env.restore=reset` it takes no step."""
     if factory.is_stock:
         return Findings()
+    if factory.workers != "auto" and factory.workers < factory.num_envs:  # Copies will share a process.
+        factory = factory.changed(subprocess=False, step_timeout=None)
     with trying():
         return compare_copies(factory, 0 if factory.restore == "reset" else steps)
 

@@ -31,6 +31,9 @@ def find_spec(env_id: str) -> EnvSpec:
             if missing and f"{module}.".startswith(f"{missing}."):
                 fix = " The module must be in the working directory or installed."
             raise UsageError(f"env={env_id}: importing {module} failed ({describe_with_place(error)}).{fix}") from error
+    if module == "envpool" and not hasattr(imported, name):
+        entry = "rltrain.envs.vector.envpool:EnvPool"
+        return EnvSpec(re.sub(r"[^\w.-]", "_", name), vector_entry_point=entry, kwargs={"task": name})
     if name not in gym.registry:
         _register_family(name)
     if name in gym.registry:
@@ -54,7 +57,8 @@ def find_spec(env_id: str) -> EnvSpec:
 
 def import_entry_point(spec: EnvSpec) -> None:
     """Apart from the constructor, so that this draws the same in a process that has imported the module already."""
-    if isinstance(spec.entry_point, str) and (module := spec.entry_point.partition(":")[0]) not in sys.modules:
+    entry = spec.entry_point or spec.vector_entry_point
+    if isinstance(entry, str) and (module := entry.partition(":")[0]) not in sys.modules:
         import_module(module)
 
 
@@ -81,6 +85,8 @@ def explain(spec: EnvSpec, env_id: str, error: BaseException) -> str:
                 f"{sys.executable} -m pip install swig && {sys.executable} -m pip install box2d-py"
             )
     fix = "Check env.kwargs and env.wrappers."
+    if "num_envs" in str(error) or "VectorEnv" in str(error):
+        fix = "If it is a vector env, set env.vector=true, and take its wrappers from gymnasium.wrappers.vector."
     if isinstance(error, ImportError | gym.error.DependencyNotInstalled):
         fix = "Install the package that it needs."
     if "Gym is incompatible" in str(error) or getattr(error, "name", None) == "gym":

@@ -12,12 +12,17 @@ from rltrain.envs.batch import BrokenContract, Traits
 from rltrain.envs.factory import EnvFactory
 from rltrain.envs.metrics import EpisodeMetrics
 from rltrain.envs.randomness import OwnGenerators, Usage
+from rltrain.envs.vector import saving
+from rltrain.envs.vector.lane import OneLane
 from rltrain.envs.wrappers import CLIP_REWARD, LIFE_LOST
 from rltrain.errors import UsageError
 from rltrain.spaces import MASK_KEY, Spaces, leaves_of
 from rltrain.types import Array, State
 
-NORMALIZERS = (gym.wrappers.NormalizeObservation, gym.wrappers.NormalizeReward)
+NORMALIZERS = (
+    *(gym.wrappers.NormalizeObservation, gym.wrappers.NormalizeReward),
+    *(gym.wrappers.vector.NormalizeObservation, gym.wrappers.vector.NormalizeReward),
+)
 
 
 class Transition(NamedTuple):
@@ -45,7 +50,9 @@ class Simulator:
         self._mask_method = self.env.get_wrapper_attr("action_masks") if self.spaces.mask_source == "method" else None
 
     def describe(self, _: None) -> tuple[Spaces, Traits]:
-        running = [x for x in restoring.layers(self.env) if isinstance(x, NORMALIZERS) and x.update_running_mean]
+        layers = list(restoring.layers(self.env))
+        layers += saving.layers(layers[-1].vector) if isinstance(layers[-1], OneLane) else []
+        running = [layer for layer in layers if isinstance(layer, NORMALIZERS) and layer.update_running_mean]
         names = tuple(kind.__name__ for kind in NORMALIZERS if any(isinstance(layer, kind) for layer in running))
         renders = "rgb_array" in self.env.metadata.get("render_modes", ())
         return self.spaces, Traits(names, restoring.restores_itself(self.env), renders)

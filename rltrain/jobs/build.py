@@ -65,7 +65,7 @@ def build_trainer(
     if settings.actor_backend == "process":
         require_ram(ACTOR_BYTES, settings.actors, "trainer.actors")
     findings = probe(factory)
-    _heed(findings, several=factory.num_envs > 1 or settings.actors > 0, begun=begun)
+    _heed(findings, several=factory.copies > 1 or settings.actors > 0, begun=begun)
     episodes = Episodes(seed, keep_info=bool(settings.callbacks))
     with ExitStack() as stack:
         # With actors, one env is made here only to find the spaces.

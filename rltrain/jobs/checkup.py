@@ -18,6 +18,7 @@ from rltrain.config.overrides import Overrides
 from rltrain.config.resolving import resolve
 from rltrain.envs import EnvBatch, EnvFactory, EnvFailure, Finished, probe
 from rltrain.envs.batch import BrokenContract
+from rltrain.envs.vector import saving
 from rltrain.errors import TrainingError, UsageError
 from rltrain.figures import figure
 from rltrain.spaces import Leaf
@@ -60,7 +61,11 @@ def check_env(composer: Composer, given: Overrides) -> Iterator[Line]:
                 spaces = envs.spaces
                 play = None if hardware else _play(envs)
                 used = [] if hardware else _sources_used(envs)
-            exact = play is not None and not play.failure and _resumes_exactly(factory, play)
+            if factory.vector:
+                with closing(factory.make_vector(1)) as vector:
+                    exact = not hardware and saving.can_be_saved(vector)
+            else:
+                exact = play is not None and not play.failure and _resumes_exactly(factory, play)
     except EnvFailure as error:
         raise TrainingError(f"The check stopped: {error}.") from error
 
@@ -77,16 +82,17 @@ def check_env(composer: Composer, given: Overrides) -> Iterator[Line]:
         also = f"; it also draws on {', '.join(used)}, which rltrain seeds for each episode" if used else ""
         yield "seeds", f"one seed gives one run{also}" if findings.repeats else probe.UNREPEATABLE
     yield "copies", f"one at a time, because {findings.alone}" if findings.alone else "several can run side by side"
-    yield "resume", "will be exact" if exact else INEXACT[hardware]
+    yield "resume", "will be exact" if exact else UNSAVED if factory.vector else INEXACT[hardware]
     for name, reason in reasons.items():
         yield "agent=auto" if name == "chose" else f"  {name}", reason
-    if faults := findings.faults(several=factory.num_envs > 1 or config["trainer"]["actors"] > 0):
+    if faults := findings.faults(several=factory.copies > 1 or config["trainer"]["actors"] > 0):
         raise UsageError(" ".join(faults))
     if play is not None and play.failure:
         fix = "To train in spite of that, set env.on_error=skip."
         raise TrainingError(f"At step {len(play.rewards) + 1} of random play, {play.failure}. {fix}")
 
 
+UNSAVED = "will cut the episodes in progress, unless you give the vector env state_dict and load_state_dict"
 INEXACT = {
     True: "will cut the episodes in progress, because of env.restore=reset",
     False: (

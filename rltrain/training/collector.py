@@ -87,13 +87,15 @@ class LocalCollector(Collector):
         self.laps.book("acting")
         while True:
             try:
-                reward, terminated, ended, next_obs, finished, _, infos = self._envs.step(action)
+                reward, terminated, ended, next_obs, finished, _, infos, idle = self._envs.step(action)
                 break
             except EpisodesLost as lost:
                 self._choose_again(lost.rows, action, memory, clock)
         self.laps.book("env")
-        step = Step(self._obs, action, reward, terminated, ended, _with_memory(next_obs, memory))
-        self._obs = _with_memory(self._envs.obs, _forget(memory, ended)) if finished else step.next_obs
+        step = Step(self._obs, action, reward, terminated, ended, _with_memory(next_obs, memory), idle)
+        if memory is not None and (finished or idle is not None):
+            memory = _forget(memory, ended if idle is None else ended | idle)
+        self._obs = _with_memory(self._envs.obs, memory)
         self._chosen = None
         collected = Collected(step, finished, infos, self._cut)
         self._cut = []

@@ -1,0 +1,1 @@
+"""Envs that step many copies themselves, as Gymnasium's `VectorEnv` does."""
