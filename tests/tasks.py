@@ -211,7 +211,7 @@ class SignalAt:
 
     def on_step(self, run):
         steps, names, whom, *_ = (os.environ.get("SIGNAL_AT", "") + "::").split(":")
-        if str(run.steps) in steps.split(","):
+        if any(run.steps - run.step.count < int(step) <= run.steps for step in steps.split(",") if step):
             for name in (names or "SIGINT").split(","):
                 if whom == "parent":  # Wait for it to be passed on.
                     os.kill(os.getppid(), getattr(signal, name))

@@ -26,10 +26,8 @@ def named(env: Any) -> Iterator[str]:
         return
     if isinstance(env, gym.vector.VectorEnv):
         raise UsageError(
-
-                "env= cannot take a vector env that is already made, since evaluations need copies of their own. Give its "
-                "class, or a function that takes num_envs, and set env.vector=true."
-
+            "env= cannot take a vector env that is already made, since evaluations need copies of their own. Give its "
+            "class, or a function that takes num_envs, and set env.vector=true."
         )
     if not (isinstance(env, gym.Env) or callable(env)):
         raise UsageError(f"env= takes an id, a Gymnasium env, or a class or function that makes one, not {env!r:.80}.")

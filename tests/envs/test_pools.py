@@ -10,7 +10,7 @@ import rltrain
 from rltrain import seeds
 from rltrain.config.instantiate import build_group
 from rltrain.envs import Episodes, make_batch
-from tests.helpers import assert_same_run, compose, make_trainer, table, tiny, workers
+from tests.helpers import assert_same_run, compose, make_trainer, quirk, table, tiny, workers
 from tests.tasks import Walk
 
 
@@ -96,3 +96,16 @@ def test_a_million_atari_steps_fit_in_7_5_gb(monkeypatch):
         ring = trainer.buffer.ring
         assert ring.size >= 1_000_000
         assert sum(column.nbytes for column in ring.columns.values()) < 7.2e9
+
+
+def test_copies_that_share_workers_give_the_same_run():
+    words = *quirk("Drawing", source="numpy"), "env.num_envs=5", "trainer.eval_every=0", "trainer.eval_episodes=1"
+    packed = rltrain.train(*words, "env.subprocess=true", "env.workers=2")
+    assert_same_run(rltrain.train(*words).run_dir, packed.run_dir)
+
+
+@pytest.mark.parametrize("how", ["raise", "segfault"])
+def test_a_failure_in_a_shared_worker_is_skipped(how):
+    words = *quirk("Failing", how=how, at=31, steps=150), "env.num_envs=3", "env.subprocess=true", "env.workers=1"
+    found = rltrain.train(*words, "env.on_error=skip", "trainer.eval_episodes=0").summary
+    assert (found["status"], found["steps"], found["env_errors"]) == ("finished", 150, 3)

@@ -22,8 +22,7 @@ def lane_info(infos: Any, lane: int) -> dict[str, Any]:
             if isinstance(value, dict):
                 found[key] = lane_info(value, lane)
             else:
-                has_rows = isinstance(value, list) or getattr(value, "ndim", 0)
-                found[key] = value[lane] if has_rows and lane < len(value) else value
+                found[key] = value[lane] if _has_row(value, lane) else value
     return found
 
 
@@ -48,6 +47,10 @@ def numbers(infos: Any, name: str, count: int) -> Array:
     if FINAL_INFO in infos:
         found = np.where(infos.get(f"_{FINAL_INFO}", True), numbers(infos[FINAL_INFO], name, count), found)
     return found
+
+
+def _has_row(value: Any, lane: int) -> bool:
+    return (isinstance(value, list) or len(getattr(value, "shape", ())) > 0) and lane < len(value)
 
 
 def _as_rows(info: dict[str, Any]) -> dict[str, Any]:

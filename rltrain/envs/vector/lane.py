@@ -27,7 +27,8 @@ class OneLane(gym.Env[Any, Any]):
         return _first(observations), lane_info(infos, 0)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        actions = concatenate(self.action_space, [action], create_empty_array(self.action_space, 1))
+        empty: Any = create_empty_array(self.action_space, 1)
+        actions = concatenate(self.action_space, [action], empty)
         observations, rewards, terminated, truncated, infos = self.vector.step(actions)
         final = lane_info(infos, 0).get(FINAL_OBS) if terminated[0] or truncated[0] else None
         observation = _first(observations) if final is None else final

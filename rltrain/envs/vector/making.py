@@ -72,7 +72,7 @@ def _atari(
     return _OneFrame(maker(num_envs=count, **settings | kwargs))
 
 
-class _OneFrame(gym.vector.VectorWrapper):  # type: ignore[type-arg]
+class _OneFrame(gym.vector.VectorWrapper):
     def __init__(self, env: Any) -> None:
         super().__init__(env)
         stack = env.single_observation_space
