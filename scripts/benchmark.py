@@ -18,6 +18,7 @@ OTHERS = {
     "stored": growth.stored,
     "memory": growth.memory,
     "envs": growth.envs,
+    "vector": growth.vector,
     "threads": growth.threads,
     "snapshots": costs.snapshots,
     "atari": costs.atari,

@@ -24,7 +24,7 @@ from rltrain.training import Trainer
 
 logger = logging.getLogger(__name__)
 
-# Below these budgets, a cold compile costs more time than it saves.
+# Below these budgets, a cold compile may cost more time than it saves.
 LEAST_STEPS = 20_000
 LEAST_UPDATES = 10_000
 LEAST_MINUTES = 2.0

@@ -3,7 +3,7 @@
 import statistics
 from pathlib import Path
 
-from benchmarks import jobs, speed
+from benchmarks import jobs, page, speed
 from benchmarks.workloads import WORKLOADS
 
 REPEATS = 3
@@ -12,15 +12,18 @@ SMALL = [*speed.settings(WORKLOADS["dqn-small"]), "device=cpu", "trainer.snapsho
 
 def stored(scratch: Path) -> None:
     """The smallest network, where the buffer weighs most. Warm-up fills the buffer before any step is timed."""
-    print("| buffer | 100,000 stored | 1,000,000 stored | change |\n" + "| --- " * 4 + "|")
-    for buffer in ("uniform", "prioritized"):
+
+    def row(buffer: str) -> list[str]:
         rates: dict[int, list[float]] = {100_000: [], 1_000_000: []}
         for _ in range(REPEATS):
             for size, values in rates.items():
                 words = [*SMALL, f"buffer={buffer}", f"buffer.capacity={size}", f"trainer.warmup_steps={size}"]
                 values.append(jobs.steps_per_second([*words, "env.num_envs=16"], size + 1024, 24_000, scratch))
         few, many = map(statistics.median, rates.values())
-        print(f"| {buffer} | {few:,.0f} | {many:,.0f} | {many / few - 1:+.0%} |", flush=True)
+        return [buffer, f"{few:,.0f}", f"{many:,.0f}", f"{many / few - 1:+.0%}"]
+
+    header = ["`dqn-small`, with 16 envs", "100,000 steps stored", "1,000,000", "change"]
+    page.table(header, map(row, ("uniform", "prioritized")))
 
 
 def memory(scratch: Path) -> None:
@@ -35,16 +38,32 @@ def envs(scratch: Path) -> None:
     _table(["dqn-small", "rainbow"], "env.num_envs", [1, 8, 64], scratch)
 
 
+def vector(scratch: Path) -> None:
+    """With the rollout's steps for each env and the batch size unchanged, so that the work for each step is too."""
+    work = WORKLOADS["vector"]
+    found: dict[int, list[tuple[float, float]]] = {256: [], 1024: [], 4096: []}
+    for _ in range(REPEATS):
+        for count, own in found.items():
+            words = [*speed.settings(work._replace(envs=count)), "device=cpu", "trainer.threads=1"]
+            rollout = count * work.rollout_steps
+            (first, last), _ = jobs.marks(words, [rollout + 1, rollout + work.timed_steps + 1], scratch)
+            own.append(((last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"]), last["bytes"]))
+    rates, sizes = zip(*(map(statistics.median, zip(*own, strict=True)) for own in found.values()), strict=True)
+    rows = [["steps per second", *(f"{x:,.0f}" for x in rates)], ["resident MB", *(f"{x / 1e6:.0f}" for x in sizes)]]
+    page.table(["`vector`, by `env.num_envs`", *(f"{count:,}" for count in found)], rows)
+
+
 def threads(scratch: Path) -> None:
     _table(["dqn-small", "rainbow", "dqn-wide", "sac-wide", "pixels"], "trainer.threads", [1, 2], scratch)
 
 
 def _table(names: list[str], key: str, values: list[int], scratch: Path) -> None:
-    print(f"| workload | {' | '.join(f'{key}={value}' for value in values)} |\n" + "| --- " * (len(values) + 1) + "|")
-    for name in names:
+    def row(name: str) -> list[str]:
         work, rates = WORKLOADS[name], {value: [] for value in values}
         for _ in range(REPEATS):
             for value in values:
                 words = [*speed.settings(work), "device=cpu", f"{key}={value}"]
                 rates[value].append(jobs.steps_per_second(words, work.untimed_steps, work.timed_steps, scratch))
-        print(f"| {name} | {' | '.join(f'{statistics.median(own):,.0f}' for own in rates.values())} |", flush=True)
+        return [f"`{name}`", *(f"{statistics.median(own):,.0f}" for own in rates.values())]
+
+    page.table([f"`{key}`", *map(str, values)], map(row, names))

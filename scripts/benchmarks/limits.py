@@ -6,7 +6,7 @@ import timeit
 from itertools import pairwise
 from pathlib import Path
 
-from benchmarks import jobs, speed
+from benchmarks import jobs, page, speed
 from benchmarks.workloads import WORKLOADS, Workload
 
 ACTIVITIES = ("env", "acting", "sampling", "updating", "other")
@@ -16,16 +16,19 @@ def profile(names: list[str], scratch: Path) -> None:
     jobs.pin_to_one_core()
     peak = peak_flops()
     print(f"Large matrix products run at {peak / 1e9:.0f} GFLOP/s on this core.")
-    print(f"| workload | {' | '.join(ACTIVITIES)} | eager | compiled | bound |\n" + "| --- " * 9 + "|")
-    for name in names:
+
+    def row(name: str) -> list[str]:
         work = WORKLOADS[name]
         words, plain = ([*speed.settings(work, x), "device=cpu", "trainer.log_every=200"] for x in (True, False))
         rate, run_dir = jobs.timed_run(words, work.untimed_steps, work.timed_steps, scratch)
         shares = logged_shares(run_dir, work)
         eager = jobs.steps_per_second(plain, work.untimed_steps, work.counted_steps, scratch)
         bound = 1 / (shares["env"] / rate + flops_per_step(work, scratch) / peak)
-        cells = [*(f"{shares[activity]:.0%}" for activity in ACTIVITIES), *(f"{x:,.0f}" for x in (eager, rate, bound))]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        cells = [f"{shares[activity]:.0%}" for activity in ACTIVITIES]
+        return [f"`{name}`", *cells, f"{rate / eager:.1f}x", f"{rate / bound:.0%}"]
+
+    header = ["workload", *ACTIVITIES, "against eager", "share of the bound"]
+    page.table(header, map(row, names), whole=names == list(WORKLOADS))
 
 
 def logged_shares(run_dir: Path, work: Workload) -> dict[str, float]:
@@ -56,9 +59,17 @@ def flops_per_step(work: Workload, scratch: Path) -> float:
     return json.loads((run_dir / "flops.json").read_text())
 
 
-def peak_flops(size: int = 768) -> float:
+def peak_flops(size: int = 256) -> float:
+    """Of rltrain's matrix product or torch's, whichever is faster on this CPU."""
     import torch
 
+    from rltrain.kernels import Kernel, start_backend
+
     torch.set_num_threads(1)
-    left, right, product = torch.randn(3, size, size)
-    return 2 * size**3 / min(timeit.repeat(lambda: torch.mm(left, right, out=product), number=1, repeat=50))
+    module = torch.nn.Linear(size, size, bias=False).requires_grad_(False)
+    kernel = Kernel(module, lambda rows: (module(rows @ module.weight),))
+    rows = torch.randn(size, size)
+    kernel(rows.numpy())
+    start_backend([kernel], "compiled")
+    runs = (kernel.runner, lambda: module(rows @ module.weight))
+    return 4 * size**3 / min(min(timeit.repeat(run, number=1, repeat=200)) for run in runs)

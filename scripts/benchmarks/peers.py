@@ -22,7 +22,7 @@ def baselines(package: str, work: Workload, device: str) -> Advance:
     settings = {"batch_size": work.batch_size, "policy_kwargs": {"net_arch": work.hidden}, "seed": 0, "device": device}
     name, policy, on_policy = work.agent.upper(), "MlpPolicy", work.agent.startswith("ppo")
     if on_policy:
-        settings |= {"n_steps": shared.PPO_ROLLOUT, "n_epochs": shared.PPO_EPOCHS}
+        settings |= {"n_steps": work.rollout_steps, "n_epochs": work.epochs}
     else:
         settings |= {"buffer_size": shared.CAPACITY, "learning_starts": shared.RANDOM_STEPS}
         settings |= {"train_freq": work.update_every, "gradient_steps": 1}
@@ -35,7 +35,7 @@ def baselines(package: str, work: Workload, device: str) -> Advance:
         env, policy = atari(work.env), "CnnPolicy"
         settings["policy_kwargs"] = {"net_arch": [], "features_extractor_kwargs": {"features_dim": work.hidden[0]}}
     else:
-        env = make_vec_env(work.env, shared.PPO_ENVS if on_policy else 1, env_kwargs=shared.UNRENDERED)
+        env = make_vec_env(work.env, work.envs if on_policy else 1, env_kwargs=shared.UNRENDERED)
     model = getattr(importlib.import_module(package), name)(policy, env, **settings)
     return lambda steps: model.learn(steps, reset_num_timesteps=False)
 
