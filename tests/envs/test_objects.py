@@ -91,7 +91,7 @@ def test_text_in_a_dict_stays_text(text):
         ([["seed=1"]], {}, r"with a \* before it"),
         ([], {"env": 3}, "env= takes an id"),
         ([], {"env": lambda: 3}, "Could not make"),
-        ([], {"env": gym.vector.SyncVectorEnv([Shop])}, "not a vector env"),
+        ([], {"env": gym.vector.SyncVectorEnv([Shop])}, "a vector env that is already made"),
         (["env=CartPole-v1"], {"env": Shop}, "given twice"),
         (["env.kwargs.price=2"], {"env": Shop()}, "already made"),
         (["env.num_envs=2"], {"env": locked_shop()}, "cannot be copied.*env.num_envs=1"),

@@ -18,7 +18,7 @@ from tests.helpers import tiny
         ("agent.batch_size=1e9", "agent.batch_size=1000000000 needs about"),
         ("env.num_envs=1e7", "env.num_envs=10000000.0 must be less than"),
         ("env.num_envs=9e5", "env.num_envs=900000 needs about"),
-        ("env.num_envs=500 env.subprocess=true", "env.num_envs=500 needs about"),
+        ("env.num_envs=500 env.subprocess=true env.workers=500", "env.num_envs=500 needs about"),
         ("env.frame_stack=1e8", "env.frame_stack=100000000.0 must be less than"),
         ("agent=c51 agent.head.atoms=1e6", "agent.head.atoms=1000000.0 must be less than"),
         ("agent=qr_dqn agent.head.quantiles=9000", "its head"),

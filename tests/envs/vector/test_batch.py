@@ -141,3 +141,11 @@ def test_atari_has_the_same_frames_and_true_scores():
     assert collected[0].step.obs.leaves[0].shape == (2, 4, 84, 84)
     assert {reward for one in collected for reward in one.step.reward} == {0, 1}
     assert [(x.length, x.total_reward >= 5) for x in collected[-1].episodes] == [(150, True)] * 2
+
+
+def test_envpool_gives_whole_episodes_and_follows_the_seed():
+    pytest.importorskip("envpool")
+    words = vector("dqn", "envpool:CartPole-v1")
+    first, again, other = (table(rltrain.train(*words, f"seed={x}").run_dir, "episodes.csv") for x in (0, 0, 1))
+    assert first == again != other
+    assert all(row["return"] == row["length"] for row in first)
