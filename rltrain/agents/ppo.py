@@ -227,12 +227,14 @@ def _distribution(actions: Actions, initial_std: float) -> Choices | Gaussian | 
 def shuffled_minibatches(shape: tuple[int, ...], batch_size: int, length: int, rng: np.random.Generator) -> Array:
     """[minibatches, rows]: each row of a [time, env] rollout once, in sequences of `length` steps. -1 pads."""
     steps, lanes = shape
-    grid = np.pad(np.arange(steps * lanes).reshape(shape), ((0, -steps % length), (0, 0)), constant_values=-1)
-    sequences = grid.T.reshape(-1, length)
-    sequences = sequences.take(rng.permutation(len(sequences)), 0)
+    sequences = _padded(np.arange(steps * lanes).reshape(shape), length).T.reshape(-1, length)
     count = min(batch_size // length, len(sequences))
-    sequences = np.pad(sequences, ((0, -len(sequences) % count), (0, 0)), constant_values=-1)
+    sequences = _padded(sequences.take(rng.permutation(len(sequences)), 0), count)
     return sequences.reshape(-1, count, length).transpose(0, 2, 1).reshape(-1, count * length)
+
+
+def _padded(rows: Array, multiple: int) -> Array:
+    return np.concatenate([rows, np.full((-len(rows) % multiple, rows.shape[1]), -1)])
 
 
 def _in_groups(rows: Array, count: int) -> list[Array]:

@@ -92,6 +92,7 @@ class Composer(ConfigFiles):
         name = presets.name_for(self, config, given, choices)
         if name != "none":
             config = presets.apply(self, name, presets.read(self, name), partial(self._load_for, given), choices)
+        presets.space_out_chores(self, config, given, choices)
         reasons = presets.choose_units(self, config, given, choices)
         return config | {"preset": name}, reasons
 
@@ -121,6 +122,7 @@ class Composer(ConfigFiles):
         choices = choices | {"agent": f"agent={choice.agent}"}
         config = presets.apply(self, choice.preset, settings, partial(self._load_for, given), choices)
         config["choices"]["agent"] = "auto"
+        presets.space_out_chores(self, config, given, choices)
         reasons = choice.reasons | presets.choose_units(self, config, given, choices)
         return config | {"preset": choice.preset}, reasons
 

@@ -12,6 +12,8 @@ from rltrain.errors import UsageError, did_you_mean
 from rltrain.marks import RewardUnits
 
 GENERAL = "general"  # The preset, under each agent, for an env that has none of its own.
+CHORES = ("trainer.log_every", "trainer.eval_every", "trainer.snapshot_every")
+COPIES_PER_INTERVAL = 32
 
 
 def name_for(files: ConfigFiles, config: Config, given: Overrides, choices: dict[str, str]) -> str:
@@ -100,6 +102,17 @@ def choose_units(files: ConfigFiles, config: Config, given: Overrides, choices: 
         if trees.get(config, key) is not ABSENT and key not in users:
             trees.put(config, key, value)
     return {}
+
+
+def space_out_chores(files: ConfigFiles, config: Config, given: Overrides, choices: dict[str, str]) -> None:
+    """A large vector env would pass the usual intervals every few steps, and spend most of its time on the chores."""
+    draft = given.drafted(config)
+    count = trees.get(draft, "env.num_envs")
+    if trees.get(draft, "env.vector") is True and isinstance(count, int):
+        users = set_by_user(files, given, choices)
+        for key in CHORES:
+            if key not in users and isinstance(every := trees.get(config, key), int):
+                trees.put(config, key, every * max(count // COPIES_PER_INTERVAL, 1))
 
 
 def set_by_user(files: ConfigFiles, given: Overrides, choices: dict[str, str]) -> list[str]:

@@ -9,10 +9,10 @@ import time
 from pathlib import Path
 from typing import Any
 
+import google_crc32c
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import summary as summaries
 
 from rltrain.measures import RETURN, SUCCESS
@@ -42,7 +42,6 @@ class EventLog:
         self._kept = kept
         self._path = folder / f"events.out.tfevents.{time.time_ns():020d}.{len(kept):05d}.rltrain"
         self._file = self._path.open("wb")
-        self._records = RecordWriter(self._file)
         self._write(0, file_version="brain.Event:2")
         self._write(0 if step is None else step + 1, session_log=SessionLog(status=SessionLog.START))
 
@@ -86,4 +85,12 @@ class EventLog:
         self._file.close()
 
     def _write(self, step: int, **content: Any) -> None:
-        self._records.write(Event(wall_time=time.time(), step=step, **content).SerializeToString())
+        """TensorBoard's own writer works its checksums out in Python, which takes longer than a short episode."""
+        event = Event(wall_time=time.time(), step=step, **content).SerializeToString()
+        self._file.write(_with_checksum(struct.pack("<Q", len(event))) + _with_checksum(event))
+
+
+def _with_checksum(data: bytes) -> bytes:
+    """As the TFRecord format masks it."""
+    crc = google_crc32c.value(data)
+    return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)

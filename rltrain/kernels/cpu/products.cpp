@@ -57,7 +57,7 @@ static void tile(const Matrix& a, const Vector* panel, int depth, const Matrix& 
     }
 }
 
-static void transpose(const Four& p, const Four& q, const Four& r, const Four& s, float* to, int width) {
+static inline void transpose(const Four& p, const Four& q, const Four& r, const Four& s, float* to, int width) {
     const Four t = {p[0], q[0], p[1], q[1]}, u = {p[2], q[2], p[3], q[3]};
     const Four v = {r[0], s[0], r[1], s[1]}, w = {r[2], s[2], r[3], s[3]};
     *(Four*)to = Four{t[0], t[1], v[0], v[1]};
@@ -118,8 +118,14 @@ extern "C" void by_panels(Matrix a, Matrix b, Matrix c, int m, int n, int k, boo
             }
 }
 
+static inline Four fold(const Vector whole) {
+    Four parts[4] = {};
+    std::memcpy(parts, &whole, sizeof(whole));
+    return (parts[0] + parts[2]) + (parts[1] + parts[3]);
+}
+
 template <int HEIGHT, int WIDTH>
-static void dots(Matrix a, Matrix b, Matrix c, int depth) {
+static inline void dots(Matrix a, Matrix b, Matrix c, int depth) {
     Vector sums[HEIGHT][WIDTH] = {};
     const float *rows[HEIGHT], *columns[WIDTH];
     for (int i = 0; i < HEIGHT; i++) rows[i] = a.at + a.rows[i];
@@ -131,27 +137,26 @@ static void dots(Matrix a, Matrix b, Matrix c, int depth) {
 #pragma GCC unroll 4
             for (int j = 0; j < WIDTH; j++) sums[i][j] += *(Vector*)(rows[i] + k) * *(Vector*)(columns[j] + k);
 #pragma GCC unroll 4
-    for (int i = 0; i < HEIGHT; i++)
+    for (int i = 0; i < HEIGHT; i++) {
+        Four folded[4] = {}, turned[4];  // Turned on their side, four sums finish together.
 #pragma GCC unroll 4
-        for (int j = 0; j < WIDTH; j++) {
-            const Vector whole = sums[i][j];
-            Four parts[LANES / 4], four = {};
-            std::memcpy(parts, &whole, sizeof(whole));
-            for (const Four& part : parts) four += part;
-            float sum = (four[0] + four[2]) + (four[1] + four[3]);
-            for (int k = done; k < depth; k++) sum += rows[i][k] * columns[j][k];
-            c.at[c.rows[i] + c.columns[j]] = sum;
-        }
+        for (int j = 0; j < WIDTH; j++) folded[j] = fold(sums[i][j]);
+        transpose(folded[0], folded[1], folded[2], folded[3], (float*)turned, 4);
+        Four totals = (turned[0] + turned[2]) + (turned[1] + turned[3]);
+        for (int k = done; k < depth; k++)
+            for (int j = 0; j < WIDTH; j++) totals[j] += rows[i][k] * columns[j][k];
+#pragma GCC unroll 4
+        for (int j = 0; j < WIDTH; j++) c.at[c.rows[i] + c.columns[j]] = totals[j];
+    }
 }
 
 // c = a b, where the rows of a and the columns of b are contiguous. It copies nothing, which suits a flat product.
 extern "C" void by_dots(Matrix a, Matrix b, Matrix c, int m, int n, int k, bool) {
     for (int j = 0, width; j < n; j += width) {
         width = n - j >= 4 ? 4 : 1;
-        for (int i = 0, height; i < m; i += height) {
-            height = m - i >= WIDEST && width == 4 ? WIDEST : 1;
-            const auto fitting = height > 1 ? dots<WIDEST, 4> : width > 1 ? dots<1, 4> : dots<1, 1>;
-            fitting(a.from(i, 0), b.from(0, j), c.from(i, j), k);
-        }
+        int i = 0;
+        for (; width == 4 && i + WIDEST <= m; i += WIDEST) dots<WIDEST, 4>(a.from(i, 0), b.from(0, j), c.from(i, j), k);
+        for (; width == 4 && i < m; i++) dots<1, 4>(a.from(i, 0), b.from(0, j), c.from(i, j), k);
+        for (; i < m; i++) dots<1, 1>(a.from(i, 0), b.from(0, j), c.from(i, j), k);
     }
 }

@@ -6,7 +6,7 @@ import pytest
 import rltrain
 from rltrain import TrainingError, UsageError
 from rltrain.types import Clock
-from tests.helpers import SIGNAL_AT, check_exact, events, interrupt, make_trainer, summary, table, tiny, values
+from tests.helpers import SIGNAL_AT, check_exact, compose, events, interrupt, make_trainer, summary, table, tiny, values
 
 MODES = ["NextStep", "SameStep", "Disabled"]
 
@@ -149,3 +149,10 @@ def test_envpool_gives_whole_episodes_and_follows_the_seed():
     first, again, other = (table(rltrain.train(*words, f"seed={x}").run_dir, "episodes.csv") for x in (0, 0, 1))
     assert first == again != other
     assert all(row["return"] == row["length"] for row in first)
+
+
+@pytest.mark.parametrize("agent", ["ppo", "auto"])
+def test_many_copies_space_out_the_chores_that_were_not_set(agent):
+    words = f"agent={agent}", "env=CartPole-v1", "trainer.log_every=7", "env.num_envs=256"
+    usual, spaced = (compose(*words, f"env.vector={x}")["trainer"] for x in (False, True))
+    assert [spaced[key] / usual[key] for key in ("eval_every", "snapshot_every", "log_every")] == [8, 8, 1]
