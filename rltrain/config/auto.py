@@ -26,6 +26,9 @@ WARMUP_HOLDS = 200  # The warm-up is also at least this many times as long as th
 CAPACITY = 300_000
 RECENT_STEPS = 50_000
 BUFFER_BYTES = 2e9
+STEPS_BETWEEN_STARTS = 1600  # Over all copies.
+MOST_COPIES = 8
+JOINTS_OF_A_BODY = 3
 
 
 class Task(NamedTuple):
@@ -98,13 +101,19 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
     if any(image_layout(leaf, task.spaces.frames, "auto") for leaf in leaves):
         kind += "_images"
         reasons["network"] = "a convolutional encoder, with smaller batches and fewer updates, because it sees images"
-    elif agent == "sac" and task.has_calendar:
+    elif task.has_calendar:
         kind += "_calendar"
-        if actions.sizes:  # The actor compares several draws of each choice, so an update takes far longer.
-            values["trainer.total_steps"] = 200_000
     elif agent == "sac" and task.is_endless:
         kind += "_endless"
         reasons["critics"] = "one in place of two, because random play found no final state to be cautious of"
+        if actions.dimensions >= JOINTS_OF_A_BODY and length:
+            # Only the time limit gets a fallen body back on its feet. Many copies would all lie there for so long that
+            # the agent learned to move lying down. And longer sums of rewards would mostly add the noise of its joints.
+            values.setdefault("env.num_envs", min(max(STEPS_BETWEEN_STARTS // length, 1), MOST_COPIES))
+            values["agent.n_step"] = 1
+    if agent == "rainbow" and all(leaf.sizes for leaf in leaves):
+        # Little carries over between categories, so the detours of exploring would stay in the values of rare states.
+        values["agent.n_step"] = 2
     if actions.low and agent == "sac":
         values["agent.target_entropy"] = round(-len(actions.low) / 3, 2)
     if (raw_rewards or given.get("agent.scale_rewards") is False) and not any("head." in key for key in given):

@@ -42,12 +42,31 @@ def test_it_is_the_default_and_trains_on_any_spaces(words, kind, preset, capsys)
         ("env=LunarLanderContinuous-v3", "continuous", True),
         ("env=Pendulum-v1", "continuous_endless", False),
         ("env=Pendulum-v1 env.restore=reset", "continuous", True),
-        ("env=docs.examples.inventory:Inventory", "continuous_calendar", True),
+        ("env=docs.examples.inventory:Inventory", "continuous_calendar", False),
     ],
 )
 def test_the_critics_follow_how_random_episodes_end(words, preset, twins):
     config = compose(*words.split())
     assert (config["preset"], config["agent"]["twin_critics"]) == (f"auto/{preset}", twins)
+
+
+@pytest.mark.parametrize(
+    ("words", "n_step"),
+    [
+        ("env=Acrobot-v1", 5),
+        ("env=Taxi-v4", 2),
+        ("env=docs.examples.inventory:Inventory env.kwargs.action=discrete", 2),
+    ],
+)
+def test_rainbow_sums_fewer_rewards_for_categories_and_calendars(words, n_step):
+    assert compose(*words.split())["agent"]["n_step"] == n_step
+
+
+@pytest.mark.parametrize(("limit", "copies"), [(100, 8), (400, 4), (2000, 1)])
+def test_a_body_that_only_the_time_limit_resets_gets_few_copies(limit, copies):
+    pytest.importorskip("mujoco")
+    config = compose("env=HalfCheetah-v5", f"env.max_episode_steps={limit}")
+    assert (config["env"]["num_envs"], config["agent"]["n_step"]) == (copies, 1)
 
 
 @pytest.mark.parametrize(
