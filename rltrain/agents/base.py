@@ -317,11 +317,11 @@ class Agent(nn.Module):
         self.rng.bit_generator.state = json.loads(bytes(state.tolist()))
 
     def _review(self, metrics: dict[str, float]) -> None:
-        if "edge_mass" in metrics:
-            self._watch.see(metrics["edge_mass"])
-        if self.return_scale is not None:
+        if self.return_scale is not None:  # It lets the worst of early play pass the support's edge, on purpose.
             for name in metrics.keys() & self.value_metrics:
                 metrics[name] /= self.return_scale.factor
+        elif "edge_mass" in metrics:
+            self._watch.see(metrics["edge_mass"])
 
     def _publish_moments(self) -> None:
         if self.moments is not None and (news := self.moments.news()):

@@ -192,6 +192,12 @@ def test_a_time_limit_is_not_the_end_of_the_world():
     assert learned_values(result.run_dir, [1.0]) == pytest.approx([2, 2], abs=0.02)
 
 
+def test_scaled_rewards_bring_no_advice_in_reward_units(capsys):
+    words = "agent=c51", "env=tests.tasks:Treadmill-v0", "env.max_episode_steps=5", "agent.gamma=0.5", *SUPPORT
+    rltrain.train(*QUICK, *words, "agent.head.v_max=1.5", "agent.scale_rewards=true", "trainer.total_steps=250")
+    assert "Widen" not in capsys.readouterr().out
+
+
 @pytest.mark.parametrize("targets", ["projected", "hl_gauss"])
 @pytest.mark.parametrize(("v_max", "warned"), [(1.5, True), (4, False)])
 def test_warns_when_the_support_is_too_narrow(targets, v_max, warned, capsys):
