@@ -23,7 +23,9 @@ def pin_to_one_core() -> None:
 def cold_cache(scratch: Path) -> Iterator[None]:
     """Jobs started inside find rltrain's and Numba's caches as on a new machine."""
     folder = tempfile.mkdtemp(dir=scratch)
-    with mock.patch.dict(os.environ, RLTRAIN_CACHE_DIR=f"{folder}/cache", NUMBA_CACHE_DIR=f"{folder}/numba", TMPDIR=folder):
+    with mock.patch.dict(
+        os.environ, RLTRAIN_CACHE_DIR=f"{folder}/cache", NUMBA_CACHE_DIR=f"{folder}/numba", TMPDIR=folder
+    ):
         yield
 
 
