@@ -105,12 +105,13 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
         kind += "_calendar"
     elif agent == "sac" and task.is_endless:
         kind += "_endless"
-        reasons["critics"] = "one in place of two, because random play found no final state to be cautious of"
         if actions.dimensions >= JOINTS_OF_A_BODY and length:
             # Only the time limit gets a fallen body back on its feet. Many copies would all lie there for so long that
             # the agent learned to move lying down. And longer sums of rewards would mostly add the noise of its joints.
             values.setdefault("env.num_envs", min(max(STEPS_BETWEEN_STARTS // length, 1), MOST_COPIES))
-            values["agent.n_step"] = 1
+            values |= {"agent.n_step": 1, "agent.twin_critics": True}
+        else:
+            reasons["critics"] = "one in place of two, because random play found no final state to be cautious of"
     if agent == "rainbow" and all(leaf.sizes for leaf in leaves):
         # Little carries over between categories, so the detours of exploring would stay in the values of rare states.
         values["agent.n_step"] = 2
