@@ -4,7 +4,8 @@
     .venv/bin/python scripts/scores.py rainbow:LunarLander-v3  the cases whose AGENT:ENV contains a word
     .venv/bin/python scripts/scores.py dqn:Cart agent.lr=1e-4  with overrides
 
-Without overrides, it writes its rows into the table in docs/benchmarks.md. It exits with 1 if a target is missed.
+Without overrides, it writes its rows into the table in docs/benchmarks.md: all of them on any machine, or some of them
+on the kind of CPU that the table names. It exits with 1 if a target is missed.
 Runs are kept under --output, so a second call goes on where the first stopped; delete them to start afresh.
 """
 
@@ -18,9 +19,11 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.page import PAGE, caption
+
 RLTRAIN, EPISODES = [sys.executable, "-m", "rltrain"], 100
-PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 HEADER = "| env | agent | steps | seconds | each seed | median | target | published |\n" + "| --- " * 8 + "|"
+TABLE = re.compile(rf"({re.escape(HEADER)}\n(?:\|.*\n)*\n\*CPU: .*\n)")
 
 
 class Case(NamedTuple):
@@ -100,6 +103,7 @@ def check_actions_are_legal(run_dir: Path) -> None:
 def train_and_score(case: Case, seed: int, output: Path) -> tuple[float, dict[str, float]]:
     run_dir = output / "_".join([case.agent, case.env.replace("/", "-"), *case.overrides, f"seed{seed}"])
     words = [f"agent={case.agent}", f"env={case.env}", f"seed={seed}", f"run_dir={run_dir}", "device=cpu"]
+    words += ["trainer.threads=1"]
     subprocess.run([*RLTRAIN, *words, *case.overrides], check=True, stdout=subprocess.DEVNULL)
     if case.masked:
         check_actions_are_legal(run_dir)
@@ -123,11 +127,11 @@ def row(case: Case, cells: list[str]) -> str:
 
 def write_row(line: str) -> None:
     """Replaces one row of the table, and keeps the rest."""
-    before, old, after = re.split(f"({re.escape(HEADER)}\n(?:\\|.*\n)*)", PAGE.read_text())
+    before, old, after = TABLE.split(PAGE.read_text())
     known = [line, *old.splitlines()]
     unrun = ["", "", "never run to its end", "", ""]
     table = [next((x for x in known if x.startswith(case.label)), row(case, unrun)) for case in CASES + UNSCORED]
-    PAGE.write_text(before + "\n".join([HEADER, *table, after]))
+    PAGE.write_text(before + "\n".join([HEADER, *table, "", caption(), after]))
 
 
 def main() -> int:
@@ -141,6 +145,7 @@ def main() -> int:
     chosen = [case for case in CASES if any(name in f"{case.agent}:{case.env}" for name in names)]
     if not chosen:
         parser.error(f"no case matches; they are {', '.join(f'{case.agent}:{case.env}' for case in CASES)}")
+    writes = not overrides and (chosen == CASES or caption() in TABLE.split(PAGE.read_text())[1])
     print(HEADER)
     with ProcessPoolExecutor(options.jobs) as pool:
         cases = [case._replace(overrides=case.overrides + overrides) for case in chosen]
@@ -152,7 +157,7 @@ def main() -> int:
             line, met = report(case, [job.result() for job in own])
             print(line, flush=True)
             missed += not met
-            if not overrides:
+            if writes:
                 write_row(line)
     return 1 if missed else 0
 

@@ -8,10 +8,10 @@ from pathlib import Path
 PAGE = Path(__file__).parents[2] / "docs/benchmarks.md"
 
 
-def machine() -> str:
+def caption() -> str:
     about = Path("/proc/cpuinfo").read_text()
     name = re.search(r"model name\s*: (.*)", about)
-    return f"{name[1] if name else 'an unnamed CPU'}{' with AVX-512' * ('avx512f' in about)}"
+    return f"*CPU: {name[1] if name else 'unnamed'}{' with AVX-512' * ('avx512f' in about)}.*"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], whole: bool = True) -> None:
@@ -22,7 +22,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], whole: bool = Tr
         lines.append(_line(row))
         print(lines[-1], flush=True)
     if whole:
-        text = "\n".join([*lines, "", f"*CPU: {machine()}.*", ""])
+        text = "\n".join([*lines, "", caption(), ""])
         pattern = rf"^{re.escape(lines[0])}\n(\|.*\n)*(\n\*CPU: .*\n)?"
         page, found = re.subn(pattern, lambda _: text, PAGE.read_text(), flags=re.MULTILINE)
         if found != 1:
