@@ -1,6 +1,7 @@
 """What a step costs as the buffer, the run, the envs and the threads grow."""
 
 import statistics
+from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks import jobs, page, speed
@@ -20,9 +21,9 @@ def stored(scratch: Path) -> None:
                 words = [*SMALL, f"buffer={buffer}", f"buffer.capacity={size}", f"trainer.warmup_steps={size}"]
                 values.append(jobs.steps_per_second([*words, "env.num_envs=16"], size + 1024, 24_000, scratch))
         few, many = map(statistics.median, rates.values())
-        return [buffer, f"{few:,.0f}", f"{many:,.0f}", f"{many / few - 1:+.0%}"]
+        return [buffer, *_relative([few, many])]
 
-    header = ["`dqn-small`, with 16 envs", "100,000 steps stored", "1,000,000", "change"]
+    header = ["`dqn-small`, with 16 envs", "100,000 steps stored", "1,000,000"]
     page.table(header, map(row, ("uniform", "prioritized")))
 
 
@@ -49,7 +50,7 @@ def vector(scratch: Path) -> None:
             (first, last), _ = jobs.marks(words, [rollout + 1, rollout + work.timed_steps + 1], scratch)
             own.append(((last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"]), last["bytes"]))
     rates, sizes = zip(*(map(statistics.median, zip(*own, strict=True)) for own in found.values()), strict=True)
-    rows = [["steps per second", *(f"{x:,.0f}" for x in rates)], ["resident MB", *(f"{x / 1e6:.0f}" for x in sizes)]]
+    rows = [["speed", *_relative(rates)], ["resident MB", *(f"{x / 1e6:.0f}" for x in sizes)]]
     page.table(["`vector`, by `env.num_envs`", *(f"{count:,}" for count in found)], rows)
 
 
@@ -64,6 +65,10 @@ def _table(names: list[str], key: str, values: list[int], scratch: Path) -> None
             for value in values:
                 words = [*speed.settings(work), "device=cpu", f"{key}={value}"]
                 rates[value].append(jobs.steps_per_second(words, work.untimed_steps, work.timed_steps, scratch))
-        return [f"`{name}`", *(f"{statistics.median(own):,.0f}" for own in rates.values())]
+        return [f"`{name}`", *_relative([statistics.median(own) for own in rates.values()])]
 
     page.table([f"`{key}`", *map(str, values)], map(row, names))
+
+
+def _relative(rates: Sequence[float]) -> list[str]:
+    return [f"{rate / rates[0]:.2f}" for rate in rates]
