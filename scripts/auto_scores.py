@@ -20,12 +20,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks import jobs, peer_envs
+from benchmarks.page import PAGE
 
 from rltrain import load_env, seeds
 from rltrain.figures import figure
 
 ROOT = Path(__file__).absolute().parents[1]
-PAGE = ROOT / "docs/benchmarks.md"
 EPISODE_SEEDS = [seeds.integer(0, seeds.Stream.FRESH_EPISODES, number) for number in range(100)]
 SEEDS = (13, 14, 15)  # The settings were not tuned on these.
 

@@ -2,7 +2,7 @@ agent:
   gamma: 0.995
   n_step: 4
   batch_size: 128
-  lr: 3.0e-3 # With a lower rate and a slower target network, some seeds are still hovering when the budget ends.
+  lr: 3.0e-3
   tau: 0.05
   lr_schedule: linear
   average_rate: 0.002
