@@ -123,6 +123,20 @@ class Sampling(NamedTuple):
     burn_in: int = 0
 
 
+class Goals(NamedTuple):
+    """What hindsight needs of an env. Its functions take the leaves of achieved and of desired goals, row by row."""
+
+    achieved: tuple[int, ...]  # Among an observation's leaves.
+    desired: tuple[int, ...]
+    reward: Callable[[Sequence[Array], Sequence[Array]], Array]
+    terminated: Callable[[Sequence[Array], Sequence[Array]], Array] | None
+
+
+def same_rewards(first: Array, second: Array) -> Array:
+    """For each pair, allowing for goals that were rounded to float32 on their way into an observation."""
+    return np.abs(first - second) <= 1e-3 * np.maximum(np.abs(first), np.abs(second)) + 1e-5
+
+
 class Update(NamedTuple):
     """What one update reports."""
 

@@ -88,6 +88,7 @@ class Agent(nn.Module):
         self.exploration_scale = 1.0  # Multiplies epsilon and action noise, so that each actor can have its own.
         self.unrolled_steps = 1  # How many time steps one gradient step runs through.
         self.held_actions: HeldActions | None = None
+        self.stand_ins: dict[int, int] = {}  # With hindsight, the leaf that may take each desired goal's place.
         self._forgetting = common.get("forgetting", 0.0)
         self._rule = common["optimizer"]
         self._clip_norm = common["clip_norm"]
@@ -185,18 +186,31 @@ class Agent(nn.Module):
                 if statistics is not None:
                     statistics.fade(kept)
         if self.moments is not None:
-            for rows, first_column in self.policy.featurizer.raw_columns(step.taken().obs.leaves):
-                self.moments.add(rows, first_column)
-            if clock.updates == 0:
-                self._publish_moments()
-                self.link.flush()
+            self.measure(step.taken().obs.leaves, at_once=clock.updates == 0)
         if self.reward_clip is not None or self.reward_scale != 1:
-            limit = self.reward_clip or np.inf
-            step = step._replace(reward=np.minimum(np.maximum(step.reward, -limit), limit) * self.reward_scale)
+            step = step._replace(reward=self.shaped(step.reward))
         if self.return_scale is not None:
             ended = step.ended if step.idle is None else step.ended | step.idle  # That keeps an idle lane at its start.
             self.return_scale.see(step.reward, step.terminated, ended, self.lr_factor(clock))
         return step
+
+    def measure(self, leaves: tuple[Array, ...], at_once: bool) -> None:
+        """Add observations to the statistics that normalize them. Unless `at_once`, the next update applies those."""
+        if self.moments is None:
+            return
+        # A goal that never varies in the env would read as 0, but hindsight puts achieved goals in its place.
+        relabelled = [tuple(leaves[self.stand_ins.get(i, i)] for i in range(len(leaves)))] if self.stand_ins else []
+        for seen in (leaves, *relabelled):
+            for rows, first_column in self.policy.featurizer.raw_columns(seen):
+                self.moments.add(rows, first_column)
+        if at_once:
+            self._publish_moments()
+            self.link.flush()
+
+    def shaped(self, reward: Array) -> Array:
+        """The env's rewards as buffers store them."""
+        limit = self.reward_clip or np.inf
+        return np.minimum(np.maximum(reward, -limit), limit) * self.reward_scale
 
     def update(self, batch: Any, clock: Clock) -> Update:
         if self.return_scale is not None:

@@ -5,7 +5,8 @@ observation keeps a row that never gets one. Windows stop at such rows, so none 
 """
 
 from collections import deque
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,13 @@ if TYPE_CHECKING:
 
 Capacity = Annotated[PositiveInt, Fixed]
 LEAST_BYTES_FOR_DEVICE = 256  # A smaller row travels about as fast as its number.
+
+
+class Reader(NamedTuple):
+    """How one sample sees the stored rows."""
+
+    obs: Callable[[Array], Observation[Array]]
+    windows: Callable[[Array], tuple[Array, Array, Array]]  # Their rewards, discounts and next observations' slots.
 
 
 class UniformReplay(Buffer):
@@ -61,6 +69,7 @@ class UniformReplay(Buffer):
         self._sampled: deque[tuple[Array, Array | None]] = deque(maxlen=LONGEST_ROUND)
         self._sources: list[Any] = list(self._obs)  # What samples take their observations from.
         self._residents: list[Any] = []
+        self._on_host: tuple[int, ...] = ()  # The leaves that must stay out of a device's memory.
         self._lanes = np.arange(lanes)
         self._changed = np.empty(5 * lanes, np.int64)
         self._empty = True
@@ -84,12 +93,16 @@ class UniformReplay(Buffer):
         self.sampler.changed(self._changed[:changed])
         self._sampled.clear()
         self._empty = False
+        self.inspect(slots)
+
+    def inspect(self, slots: Array) -> None:
+        """A subclass's look at steps that have just been stored."""
 
     def keep_on(self, link: "Link", room: int) -> bool:
         from rltrain.kernels.resident import Resident
 
         leaves = enumerate(self._obs[: len(self._blank.leaves)])
-        large = {i: column for i, column in leaves if column[0].nbytes >= LEAST_BYTES_FOR_DEVICE}
+        large = {i: x for i, x in leaves if x[0].nbytes >= LEAST_BYTES_FOR_DEVICE and i not in self._on_host}
         if sum(column.nbytes for column in large.values()) <= room:
             for i, column in large.items():
                 self._sources[i] = resident = Resident(column, link)
@@ -108,7 +121,17 @@ class UniformReplay(Buffer):
         return not self._empty
 
     def sample(self, clock: Clock) -> Batch[Array] | Sequences[Array]:
-        return self._assemble(*self.sampler.draw(self.sampling.batch_size, self.beta(clock)))
+        return self.draw(self.sampling.batch_size, self.beta(clock))
+
+    def draw(self, count: int, beta: float = 0.0) -> Batch[Array] | Sequences[Array]:
+        slots, weight = self.sampler.draw(count, beta)
+        return self._assemble(slots, weight, self._reader(slots))
+
+    def at(self, slots: Array) -> Batch[Array] | Sequences[Array]:
+        """The sample that has these slots as its anchors, just as they were stored."""
+        batch = self._assemble(slots, np.ones(len(slots), np.float32), self._as_stored)
+        self._sampled.clear()
+        return batch
 
     def beta(self, clock: Clock) -> float:
         return 0.0
@@ -123,9 +146,7 @@ class UniformReplay(Buffer):
             self.sampler.update(slots, errors)
 
     def example(self) -> Batch[Array] | Sequences[Array]:
-        count = self.sampling.batch_size
-        batch = self._assemble(np.zeros(count, np.int64), np.ones(count, np.float32))
-        self._sampled.clear()
+        batch = self.at(np.zeros(self.sampling.batch_size, np.int64))
         return batch._replace(valid=np.ones_like(batch.valid)) if isinstance(batch, Sequences) else batch
 
     def check_pacing(self, warmup_steps: int, update_every: int, updates_per_round: int) -> None:
@@ -153,16 +174,21 @@ class UniformReplay(Buffer):
         for resident in self._residents:
             resident.send(slots)
 
-    def _assemble(self, slots: Array, weight: Array) -> Batch[Array] | Sequences[Array]:
-        if self.sampling.sequence_length is not None:
-            return self._sequences(slots, weight, self.sampling.sequence_length)
-        self._sampled.append((slots, None))
-        reward, discount, following = self._windows(slots)
-        return Batch(
-            self._gather(slots), self._action.take(slots, 0), reward, discount, self._gather(following), weight
-        )
+    def _reader(self, anchors: Array) -> Reader:
+        return self._as_stored
 
-    def _sequences(self, anchors: Array, weight: Array, length: int) -> Sequences[Array]:
+    @property
+    def _as_stored(self) -> Reader:
+        return Reader(self._gather, self._windows)
+
+    def _assemble(self, slots: Array, weight: Array, read: Reader) -> Batch[Array] | Sequences[Array]:
+        if self.sampling.sequence_length is not None:
+            return self._sequences(slots, weight, read, self.sampling.sequence_length)
+        self._sampled.append((slots, None))
+        reward, discount, following = read.windows(slots)
+        return Batch(read.obs(slots), self._action.take(slots, 0), reward, discount, read.obs(following), weight)
+
+    def _sequences(self, anchors: Array, weight: Array, read: Reader, length: int) -> Sequences[Array]:
         """Episodes are tiled with sequences, and each anchor picks its tile. A long tile is picked more often and
         the agent averages over it, so every step counts the same."""
         burn_in = self.sampling.burn_in
@@ -170,10 +196,10 @@ class UniformReplay(Buffer):
         rows, restart, valid = _tiles(anchors, ring.lanes, ring.live, self._age, burn_in, length, self.sampling.n_step)
         steps = rows[burn_in : burn_in + length]
         self._sampled.append((steps, valid))
-        reward, discount, following = (part.reshape(steps.shape) for part in self._windows(steps.ravel()))
+        reward, discount, following = (part.reshape(steps.shape) for part in read.windows(steps.ravel()))
         lengths = (following - steps) % ring.size // ring.lanes
         next_row = burn_in + np.arange(length)[:, None] + lengths
-        return Sequences(self._gather(rows), restart, self._action[steps], reward, discount, next_row, valid, weight)
+        return Sequences(read.obs(rows), restart, self._action[steps], reward, discount, next_row, valid, weight)
 
     def _windows(self, slots: Array) -> tuple[Array, Array, Array]:
         """Numba takes far longer to hand a new array back than to fill one."""

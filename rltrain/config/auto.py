@@ -38,6 +38,8 @@ class Task(NamedTuple):
     is_endless: bool  # Random play never reached a final state.
     is_guided: bool  # Most steps of random play had a reward of their own, so rewards lead the way.
     alone: bool  # It must not repeat actions, or its copies cannot run side by side.
+    has_goals: bool = False  # Hindsight can relabel its steps.
+    goal_fault: str | None = None  # Why it cannot, though the observation has goals.
 
     @property
     def fits_dqn(self) -> bool:
@@ -53,7 +55,7 @@ class Choice(NamedTuple):
 
 def probe(config: Config) -> Task:
     """Make one copy of the env. Random play shows how its episodes end, where that matters."""
-    from rltrain.envs import EnvFailure, Episodes, probe
+    from rltrain.envs import EnvFailure, Episodes, goals, probe
     from rltrain.seeds import Stream
 
     factory = build_group({"env": check_group(resolve_group(config, "env"), "env")}, "env")
@@ -64,7 +66,13 @@ def probe(config: Config) -> Task:
         with probe.trying(), probe.one_copy(factory, episodes) as envs:
             spaces = envs.spaces
             length, is_endless, is_guided = (None, False, False) if hardware else _play(envs)
-            return Task(spaces, spaces.time_limit or length, length is not None, is_endless, is_guided, alone)
+        task = Task(spaces, spaces.time_limit or length, length is not None, is_endless, is_guided, alone)
+        if goals.has_goals(spaces):
+            goals.examine(factory)
+            return task._replace(has_goals=True)
+        return task
+    except goals.Unfit as fault:
+        return task._replace(goal_fault=fault.cause)
     except EnvFailure as error:
         raise UsageError(f"agent=auto tried the env, and {error}.") from error
 
@@ -82,6 +90,8 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
         agent, kind, why = "ppo", "unbounded", "SAC takes neither unbounded amounts nor memory"
     reasons = {"chose": f"{agent}, because the env has {actions.describe()} and {why}"}
     values: dict[str, Any] = {}
+    if task.has_goals:  # Such episodes have one length only because random play never reaches a goal.
+        task = task._replace(has_calendar=False)
 
     # Looking further ahead than needed only adds noise to the values. The horizon is a quarter of an episode.
     # Over a horizon of 100 steps, putting off a risky finish costs so little that greedy Q-learning may never try it.
@@ -101,6 +111,8 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
     if any(image_layout(leaf, task.spaces.frames, "auto") for leaf in leaves):
         kind += "_images"
         reasons["network"] = "a convolutional encoder, with smaller batches and fewer updates, because it sees images"
+    elif task.has_goals:
+        kind += "_goals"
     elif task.has_calendar:
         kind += "_calendar"
     elif agent == "sac" and task.is_endless:
@@ -112,14 +124,20 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
             values |= {"agent.n_step": 1, "agent.twin_critics": True}
         else:
             reasons["critics"] = "one in place of two, because random play found no final state to be cautious of"
-    if agent == "rainbow" and all(leaf.sizes for leaf in leaves):
+    if task.has_goals:
+        # Later steps of a window aimed at another goal than the new one, so the targets take one step only.
+        values |= {"choices.buffer": "hindsight", "agent.n_step": 1}
+        reasons["goals"] = "hindsight replay suits an env with achieved_goal, desired_goal and compute_reward"
+    elif task.goal_fault:
+        reasons["goals"] = f"no hindsight replay, because {task.goal_fault}"
+    elif agent == "rainbow" and all(leaf.sizes for leaf in leaves):
         # Little carries over between categories, so the detours of exploring would stay in the values of rare states.
         values["agent.n_step"] = 2
     if actions.low and agent == "sac":
         values["agent.target_entropy"] = round(-len(actions.low) / 3, 2)
     if (raw_rewards or given.get("agent.scale_rewards") is False) and not any("head." in key for key in given):
         values["agent.head"] = ABSENT
-        values["choices"] = {"agent/head": "squared"}  # No support is known to fit unscaled returns.
+        values["choices.agent/head"] = "squared"  # No support is known to fit unscaled returns.
 
     step_bytes = sum(part.nbytes for part in task.spaces.blank(1).parts()) / task.spaces.frames
     values["buffer.capacity"] = min(

@@ -16,7 +16,7 @@ from rltrain.ranges import Count
 from rltrain.system.imports import look_here_for
 
 GROUPS = ("agent", "buffer", "network", "env", "trainer")
-SUPPLIED = ("self", "spaces", "network", "seed", "device", "learner", "obs", "action", "frames", "sampling")
+SUPPLIED = ("self", "spaces", "network", "seed", "device", "learner", "obs", "action", "frames", "sampling", "goals")
 """The arguments that the builder gives to a group's class."""
 
 

@@ -112,6 +112,10 @@ class EnvBatch:
         """
         raise NotImplementedError
 
+    def ask(self, method: str, argument: Any) -> Any:
+        """Call a method of the first env's `Simulator`. A vector env has none."""
+        raise NotImplementedError
+
     def state_dict(self) -> State:
         raise NotImplementedError
 

@@ -138,6 +138,12 @@ class SeparateEnvs(EnvBatch):
         self._replace(cut, self._begin(cut))
         return cut
 
+    def ask(self, method: str, argument: Any) -> Any:
+        result = self._attempt(method, {0: argument})[0]
+        if isinstance(result, EnvFailure):
+            raise result
+        return result
+
     def require(self, method: str, lanes: Iterable[int]) -> list[Any]:
         """Call a method that takes no argument, and skip no failure."""
         results = list(self._attempt(method, dict.fromkeys(lanes)).values())

@@ -7,7 +7,7 @@ import numpy as np
 
 from rltrain import generators
 from rltrain.actions import actions_of
-from rltrain.envs import contract, restoring
+from rltrain.envs import contract, goal_calls, restoring
 from rltrain.envs.batch import BrokenContract, Traits
 from rltrain.envs.factory import EnvFactory
 from rltrain.envs.metrics import EpisodeMetrics
@@ -42,6 +42,8 @@ class Simulator:
         self._usage = usage
         self._keep_info = keep_info
         self._metrics = EpisodeMetrics(factory.metrics)
+        self._layers = layers = list(restoring.layers(self.env))
+        layers += saving.layers(layers[-1].vector) if isinstance(layers[-1], OneLane) else []
         try:
             self.spaces = spaces or self._inspect(factory)
         except BaseException:
@@ -50,9 +52,7 @@ class Simulator:
         self._mask_method = self.env.get_wrapper_attr("action_masks") if self.spaces.mask_source == "method" else None
 
     def describe(self, _: None) -> tuple[Spaces, Traits]:
-        layers = list(restoring.layers(self.env))
-        layers += saving.layers(layers[-1].vector) if isinstance(layers[-1], OneLane) else []
-        running = [layer for layer in layers if isinstance(layer, NORMALIZERS) and layer.update_running_mean]
+        running = [layer for layer in self._layers if isinstance(layer, NORMALIZERS) and layer.update_running_mean]
         names = tuple(kind.__name__ for kind in NORMALIZERS if any(isinstance(layer, kind) for layer in running))
         renders = "rgb_array" in self.env.metadata.get("render_modes", ())
         return self.spaces, Traits(names, restoring.restores_itself(self.env), renders)
@@ -70,6 +70,12 @@ class Simulator:
 
     def metrics(self, _: None) -> dict[str, float]:
         return self._metrics.result()
+
+    def judge_goals(self, question: goal_calls.Question) -> Array | None:
+        inside_a_vector = getattr(self._layers[-1], "envs", [])[:1]
+        return goal_calls.answer(
+            [*self._layers, *(x for env in inside_a_vector for x in restoring.layers(env))], question
+        )
 
     def render(self, _: None) -> Array:
         return np.array(self.env.render())

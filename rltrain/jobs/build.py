@@ -14,18 +14,18 @@ import torch
 from rltrain import generators, seeds
 from rltrain.actions import Actions
 from rltrain.agents import Agent
-from rltrain.buffers import Buffer
 from rltrain.config.compose import Composer
 from rltrain.config.instantiate import blaming, build_group
 from rltrain.config.signatures import find_target
 from rltrain.config.trees import Config
-from rltrain.envs import EnvFactory, Episodes, make_batch
+from rltrain.envs import EnvFactory, Episodes, goals, make_batch
 from rltrain.envs.probe import UNREPEATABLE, Findings, probe
 from rltrain.errors import UsageError
+from rltrain.jobs import experience
 from rltrain.jobs.evaluators import build_evaluator
 from rltrain.runs.console import ONCE
 from rltrain.spaces import Spaces
-from rltrain.system.ram import require_bytes, require_ram
+from rltrain.system.ram import require_ram
 from rltrain.training import Settings, Trainer
 from rltrain.training.actors.actor import Recipe
 from rltrain.training.actors.collector import ActorCollector
@@ -66,6 +66,7 @@ def build_trainer(
         require_ram(ACTOR_BYTES, settings.actors, "trainer.actors")
     findings = probe(factory)
     _heed(findings, several=factory.copies > 1 or settings.actors > 0, begun=begun)
+    rules = goals.examine(factory) if experience.relabels(config) else None
     episodes = Episodes(seed, keep_info=bool(settings.callbacks))
     with ExitStack() as stack:
         # With actors, one env is made here only to find the spaces.
@@ -73,7 +74,11 @@ def build_trainer(
         spaces = envs.spaces
         lanes = factory.num_envs * max(settings.actors, 1)
         agent = build_agent(config, spaces, device)
-        buffer = _build_buffer(config, agent, lanes)
+        own_goals = None
+        if rules is not None:
+            judge = envs if findings.alone and not factory.vector else stack.enter_context(goals.judge(factory))
+            own_goals = experience.goals_for(agent, rules, judge)
+        buffer = experience.buffer_maker(config, agent, lanes, own_goals)()
         evaluator = build_evaluator(config, settings, factory, envs, alone=findings.alone is not None)
         evaluator = replace(evaluator, epsilon=agent.eval_epsilon, memory_size=agent.policy.memory_size)
         collector: Collector = LocalCollector(envs, agent)
@@ -97,24 +102,6 @@ def _heed(findings: Findings, several: bool, begun: bool) -> None:
         logger.info("Training and evaluation will take turns with one copy of the env, because %s.", findings.alone)
     if not findings.repeats:
         logger.warning("%s", UNREPEATABLE, extra=ONCE)
-
-
-def _build_buffer(config: Config, agent: Agent, lanes: int) -> Buffer:
-    batch_size = agent.sampling.batch_size
-    fix = "Lower it, or the size of the network, its head or its sequences."
-    require_bytes(agent.bytes_per_sample * batch_size, f"A gradient step with agent.batch_size={batch_size}", fix)
-    make = build_group(config, "buffer")
-    spaces = agent.spaces
-    if make.func.on_policy != agent.on_policy:
-        fix = "buffer=rollout" if agent.on_policy else "buffer=uniform or buffer=prioritized"
-        raise UsageError(f"agent={config['choices']['agent']} cannot learn from this buffer. Use {fix}.")
-    return make(
-        obs=spaces.blank(lanes, agent.policy.memory_size),
-        action=spaces.actions.blank(lanes),
-        frames=spaces.frames,
-        sampling=agent.sampling,
-        seed=seeds.sequence(config["seed"], seeds.Stream.BUFFER),
-    )
 
 
 def _misfit(config: Config, kind: type[Agent], actions: Actions) -> str:

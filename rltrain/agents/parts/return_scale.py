@@ -36,6 +36,7 @@ class ReturnScale(nn.Module):
         self._sizes = np.zeros(2)  # The two greatest among finished episodes.
         self._lanes = np.zeros((3, 0))  # Each env's discounted sum, its greatest size, and the steps in it.
         self._factor = 0.0  # Until a reward is not 0.
+        self._least = 0.0  # The size of returns that are learned from but not played, which never fades.
 
     @property
     def factor(self) -> float:
@@ -46,9 +47,21 @@ class ReturnScale(nn.Module):
         if self._lanes.shape[1] != len(reward):
             self._lanes = np.zeros((3, len(reward)))
         _add(self._sizes, self._lanes, reward, terminated, ended, self._gamma, self._stretch)
-        if aim := _factor(self._sizes, self._lanes[1]):
+        if aim := _factor(self._sizes, self._lanes[1], self._least):
             rate = len(reward) * lr_share**SETTLING
             self._factor = self._factor * (aim / self._factor) ** rate if self._factor and rate < 1 else aim
+
+    def expect(self, size: float) -> None:
+        """Leave room for returns of this size. It is not saved, so say it at each start, before any state is loaded."""
+        self._least = max(self._least, size)
+        self._factor = _factor(self._sizes, self._lanes[1], self._least)
+
+    def expect_episodes(self, reward: Array, terminated: Array, ended: Array) -> None:
+        """The same, for the returns of these consecutive steps."""
+        sizes = np.zeros(2)
+        _add_in_turn(sizes, reward, terminated, ended, self._gamma, self._stretch)
+        if factor := _factor(sizes, np.zeros(0), 0.0):
+            self.expect(REACH / factor)
 
     def fade(self, kept: float) -> None:
         """Shrink the sizes of finished episodes, so that smaller returns can take over the scale."""
@@ -87,11 +100,18 @@ def _add(
 
 
 @jit
-def _factor(finished: Array, in_progress: Array) -> float:
+def _add_in_turn(sizes: Array, reward: Array, terminated: Array, ended: Array, gamma: float, stretch: float) -> None:
+    lane = np.zeros((3, 1))
+    for t in range(len(reward)):
+        _add(sizes, lane, reward[t : t + 1], terminated[t : t + 1], ended[t : t + 1], gamma, stretch)
+
+
+@jit
+def _factor(finished: Array, in_progress: Array, least: float) -> float:
     greatest = finished[0]
     second = finished[1]
     for size in in_progress:
         second = max(second, min(greatest, size))
         greatest = max(greatest, size)
-    size = min(greatest, OUTLIER * second) if second > 0 else greatest
+    size = max(min(greatest, OUTLIER * second) if second > 0 else greatest, least)
     return REACH / size if size > 0 else 0.0
