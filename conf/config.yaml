@@ -20,3 +20,10 @@ eval_env: # Where evaluation's env differs from training's. null is the same as 
   kwargs: {} # These are merged into env.kwargs.
   wrappers: null # These replace env.wrappers. [] leaves them all out.
   max_episode_steps: null # The time limit.
+
+data: # Logged episodes to learn from.
+  path: null # The directory of a Minari data set.
+  share: 0.5 # For an off-policy agent, the share of each batch that comes from the data.
+  clone_updates: auto # Updates that clone the data's policy before the first step. auto is 5,000 for PPO and PQN, else 0.
+  imitation: 0.0 # The weight of a cloning step after each update. It fades out over the run.
+  held_out: 0.05 # For bc and iql, the share of the data that is only scored.

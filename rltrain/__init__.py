@@ -4,11 +4,21 @@ import importlib
 
 TYPE_CHECKING = False  # `python -m rltrain` runs this file while the working directory can still shadow `typing`.
 if TYPE_CHECKING:
-    from rltrain.api import evaluate, load_env, load_policy, train
+    from rltrain.api import evaluate, load_env, load_policy, train, write_data
     from rltrain.errors import Interrupted, TrainingError, UsageError
     from rltrain.training import Callback
 
-__all__ = ["Callback", "Interrupted", "TrainingError", "UsageError", "evaluate", "load_env", "load_policy", "train"]
+__all__ = [
+    "Callback",
+    "Interrupted",
+    "TrainingError",
+    "UsageError",
+    "evaluate",
+    "load_env",
+    "load_policy",
+    "train",
+    "write_data",
+]
 
 _HOMES = {"Callback": "training", "Interrupted": "errors", "TrainingError": "errors", "UsageError": "errors"}
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from rltrain.config import experiments, spelling
 from rltrain.config.compose import Composer
 from rltrain.envs import objects
 from rltrain.envs.baselines import Rule, find_rule
-from rltrain.errors import UsageError, did_you_mean
+from rltrain.errors import UsageError, did_you_mean, needing_extra
 from rltrain.jobs.running import run_job
 from rltrain.policies.evaluation import Request, evaluate_policy
 from rltrain.policies.loading import Trained
@@ -102,6 +102,22 @@ def load_policy(
 def load_env(path: AnyPath, *, trust_code: bool = False, **kwargs: Any) -> gym.Env[Any, Any]:
     """A new env with a run's id, arguments and wrappers. `kwargs`, such as `render_mode`, go to `gymnasium.make`."""
     return Trained(_path(path), False, trust_code, PERMISSION).env_factory().make(**kwargs)
+
+
+def write_data(
+    path: AnyPath,
+    episodes: Iterable[Mapping[str, Any]],
+    observation_space: gym.Space[Any],
+    action_space: gym.Space[Any],
+) -> None:
+    """Write a Minari data set for `data.path`, into a new directory.
+
+    An episode has `observations`, `actions` and `rewards`, with one observation more than the others. It may have
+    `terminated`, which is true if it ended in a final state, and `infos`, with an `action_mask` for each observation.
+    """
+    with needing_extra("data", "write_data"):
+        from rltrain.data.writing import write_episodes
+    write_episodes(_path(path), episodes, observation_space, action_space)
 
 
 def _path(path: Any) -> Path:

@@ -14,6 +14,7 @@ from rltrain.types import Array, State
 
 RETURN = "return"
 SUCCESS = "is_success"
+HELD_OUT = "held_out_loss"  # The metric of an agent that learns from logged data alone.
 RANDOM = "random"  # The baseline that needs no function.
 MOST_NAMES = 64
 CONFIDENCE = 0.95
@@ -91,7 +92,7 @@ class Measures(NamedTuple):
         return rate_interval(int(values.sum()), len(values)) if is_rate else mean_interval(values)
 
     def summary(self) -> State:
-        return {"return_mean": float(np.mean(self.returns)), "metrics": self.means()}
+        return {"return_mean": float(np.mean(self.returns)) if self.returns else None, "metrics": self.means()}
 
     def against(self, baseline: "Measures") -> State:
         """The baseline's own scores, and by how much these episodes exceed the same episodes of it."""

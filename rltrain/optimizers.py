@@ -180,6 +180,13 @@ class Optimizer(nn.Module):
     def network(self) -> nn.Module:
         return self._networks[0]
 
+    def restart(self) -> None:
+        """Forget the gradients so far. Every rule starts from zeros."""
+        for state in self.rule.buffers():
+            state.zero_()
+        if isinstance(self.rule, TorchRule):
+            self.rule.inner.state.clear()
+
     def minimize(self, loss: Tensor, lr: Tensor) -> Tensor:
         """One step down `loss`. Gives the gradient's norm before clipping."""
         parameters = list(self.network.parameters())

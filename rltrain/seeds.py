@@ -19,6 +19,8 @@ class Stream(enum.IntEnum):
     FRESH_EPISODES = 8
     PROBE = 9
     WORKERS = 10
+    DATA = 11
+    RECORDED_EPISODES = 12
 
 
 def sequence(seed: int, stream: Stream, *index: int) -> np.random.SeedSequence:

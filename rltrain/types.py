@@ -15,6 +15,9 @@ State = dict[str, Any]
 GIVEN_OBJECT = "given-object"
 """In place of a module's name, in the id of an env that was handed over in Python."""
 
+NO_ENV = "none"
+"""In place of an env's id, for a run that learns from logged data and plays nothing."""
+
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -89,6 +92,15 @@ class Step(NamedTuple):
         return Step(self.obs.map(kept), *map(kept, self[1:5]), self.next_obs.map(kept))  # type: ignore[call-arg, arg-type]
 
 
+class Episode(NamedTuple):
+    """A logged one, in the agent's form. It has one observation more than steps, and no frames are stacked."""
+
+    obs: Observation[Array]
+    action: Array
+    reward: Array
+    terminated: bool
+
+
 class Batch(NamedTuple, Generic[T]):
     """B windows of k <= n steps. The target is `reward + discount * value(next_obs)`."""
 
@@ -111,6 +123,9 @@ class Sequences(NamedTuple, Generic[T]):
     next_row: T  # [L, B]: the row of `obs` to bootstrap from.
     valid: T  # [L, B]: false past the episode's end.
     weight: T  # [B]
+
+
+Sample = Batch[T] | Sequences[T]
 
 
 class Sampling(NamedTuple):

@@ -27,3 +27,7 @@ agent:
     decay: 0.99 # per_episode multiplies the value by this after each episode.
   sequence_length: 8 # With network.memory: the steps in each sampled sequence, or episode for whole episodes.
   burn_in: 4 # With network.memory: the steps before each sequence, which only refresh the recurrent state.
+  munchausen: false # Use a soft target, and add the scaled log-probability of the action to its reward.
+  munchausen_alpha: 0.9 # The weight of that bonus.
+  munchausen_tau: 0.03 # The temperature of the soft policy.
+  munchausen_clip: 1.0 # The bonus is at least minus this, before its weight.

@@ -8,3 +8,5 @@ encoder: # Built for each image, or for the vector if there is no image. null fl
 channels: auto # Where an image has its channels: auto, first or last.
 memory: null # lstm or gru adds a recurrent layer after the hidden layers.
 memory_size: 64 # The width of the recurrent layer.
+residual: false # Each hidden width is a residual block, not a layer.
+expansion: 4 # A residual block widens its input by this factor.

@@ -3,5 +3,8 @@
 agent:
   head: {v_min: -5.0, v_max: 5.0}
   temperature: 0.01
+  inverse_temperature: 75.0
+  munchausen_tau: 0.003
+  munchausen_clip: 0.1
   reward_scale: 1.0
   normalize_rewards: false

@@ -32,4 +32,4 @@ class Bits(gym.Env):
         return np.all(achieved_goal == desired_goal, axis=-1)  # With axis=-1, it takes one pair or a batch.
 
     def observe(self):
-        return {"observation": self.bits.copy(), "achieved_goal": self.bits.copy(), "desired_goal": self.goal}
+        return {"observation": self.bits.copy(), "achieved_goal": self.bits.copy(), "desired_goal": self.goal.copy()}

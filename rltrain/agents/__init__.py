@@ -1,10 +1,13 @@
 """The learning algorithms. An agent sees no env, buffer, logger or config object."""
 
 from rltrain.agents.base import Agent, AgentArguments
+from rltrain.agents.bc import BC
 from rltrain.agents.ddpg import DDPG
 from rltrain.agents.dqn import DQN
+from rltrain.agents.iql import IQL
 from rltrain.agents.policy import Policy
 from rltrain.agents.ppo import PPO
+from rltrain.agents.pqn import PQN
 from rltrain.agents.sac import SAC
 
-__all__ = ["DDPG", "DQN", "PPO", "SAC", "Agent", "AgentArguments", "Policy"]
+__all__ = ["BC", "DDPG", "DQN", "IQL", "PPO", "PQN", "SAC", "Agent", "AgentArguments", "Policy"]

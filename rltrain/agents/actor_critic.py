@@ -1,25 +1,35 @@
 """What the off-policy actor-critics share: the critics, and taking turns with the actor."""
 
+import dataclasses
 from typing import Annotated, Any, Unpack
 
 import torch
-from torch import Tensor, nn
+from annotated_types import Le
+from torch import Tensor
 
+from rltrain import losses
 from rltrain.actions import Actions
 from rltrain.agents.base import Agent, AgentArguments
+from rltrain.agents.parts.actor import Actor
+from rltrain.agents.parts.critics import ActionCode, Critics, CriticsAndTrunk, jointly
+from rltrain.agents.parts.sequences import Unrolled, first_steps, rows_of
 from rltrain.errors import UsageError
 from rltrain.kernels import Kernel, to_tensor
 from rltrain.marks import Fixed, IfMissing, Shapes
-from rltrain.networks import Head, Net
+from rltrain.networks import Head, ImplicitHead, Net, QuantileHead
 from rltrain.networks.features import Features
-from rltrain.optimizers import Target
-from rltrain.ranges import Hold, Positive, PositiveFraction, PositiveInt
-from rltrain.types import Array, Batch, Clock, Observation, Update
+from rltrain.optimizers import Optimizer, Target
+from rltrain.ranges import Count, Hold, Positive, PositiveFraction, PositiveInt
+from rltrain.types import Array, Batch, Clock, Observation, Sample, Sequences, Update
 
 
 class ActorCriticArguments(AgentArguments):
     head: Annotated[Head, Shapes.of_class]
     twin_critics: Annotated[bool, Shapes]
+    critics: Annotated[Annotated[PositiveInt, Le(100)] | None, Shapes, IfMissing(None)]
+    dropped_quantiles: Annotated[Count | None, IfMissing(None)]
+    batch_norm: Annotated[bool, Shapes, IfMissing(False)]
+    target_critics: Annotated[bool, Fixed, IfMissing(True)]
     n_step: PositiveInt
     tau: PositiveFraction
     actor_hidden: Annotated[list[PositiveInt] | None, Shapes]
@@ -29,31 +39,8 @@ class ActorCriticArguments(AgentArguments):
     actor_clip_norm: Positive | None
     critic_clip_norm: Positive | None
     random_hold: Annotated[Hold, Fixed, IfMissing(1)]
-
-
-class Critics(nn.ModuleList):
-    def forward(self, features: Features, action: Tensor) -> Tensor:
-        """[critics, B, head size]"""
-        return torch.stack([net(features, extra=action) for net in self])
-
-
-class ActionCode(nn.Module):
-    """An action as a critic reads it: each choice one-hot, and then the amounts."""
-
-    def __init__(self, actions: Actions) -> None:
-        super().__init__()
-        self.choice_count = len(actions.sizes)
-        self.size = sum(actions.sizes) + len(actions.low)
-        columns = [(choice, option) for choice, size in enumerate(actions.sizes) for option in range(size)]
-        if columns:
-            self.choice = nn.Buffer(torch.tensor([choice for choice, _ in columns]), persistent=False)
-            self.option = nn.Buffer(torch.tensor([option for _, option in columns]), persistent=False)
-
-    def forward(self, action: Tensor) -> Tensor:
-        if not self.choice_count:
-            return action
-        one_hot = (action.index_select(1, self.choice) == self.option).float()
-        return torch.cat([one_hot, action[:, self.choice_count :].float()], 1)
+    sequence_length: Annotated[PositiveInt, IfMissing(8)]
+    burn_in: Annotated[Count, IfMissing(4)]
 
 
 class ActorCritic(Agent):
@@ -63,114 +50,203 @@ class ActorCritic(Agent):
     value_metrics: tuple[str, ...] = ("q1_mean", "q1_std", "q2_mean", "q2_std", "q_difference")
     actor_metrics: tuple[str, ...] = ("actor_loss", "actor_gradient_norm")
     cycle = 1  # The updates after which the turns of the actor and the critics repeat.
+    policy: Actor
+    actor_optimizer: Optimizer
 
     def __init__(self, *, learner: bool = True, **common: Unpack[ActorCriticArguments]) -> None:
         super().__init__(**common)  # type: ignore[misc] # The base reads only the arguments that it knows.
-        if self.network.memory:
-            raise UsageError(
-                "network.memory works with the DQN family and PPO. Use agent=ppo_lstm, or env.frame_stack."
-            )
         self.sampling = self.sampling._replace(n_step=common["n_step"])
         self.head = common["head"].to(self.device)
         self.tau = common["tau"]
+        self.dropped_quantiles = common.get("dropped_quantiles")
+        self.batch_norm = common.get("batch_norm", False)
         self.dimensions = self.spaces.actions.dimensions
         self.actor_lr = common["actor_lr"] or self.lr
         self.critic_lr = common["critic_lr"] or self.lr
         self.actor_hidden = common["actor_hidden"]
         self.actor_clip_norm = common["actor_clip_norm"]
         self.hold_random_actions(common.get("random_hold", 1))
+        self._check_head()
         if self.head.error_is_a_return:
             self.value_metrics += ("td_error",)
+        self._settings = self.network  # Of the actor and the critics.
+        self._shapes = self.make_featurizer().shapes  # Of their inputs.
+        self._trunks: list[Net] = []  # The policy saves it, so it is no child of this module.
+        if self.network.memory:
+            self._build_trunk(common["sequence_length"], common["burn_in"])
         if learner:
-            self._build_critics(common["twin_critics"], common["critic_hidden"], common["critic_clip_norm"])
-
-    def _build_critics(self, twins: bool, hidden: list[int] | None, clip_norm: float | None) -> None:
-        shapes = self.make_featurizer().shapes
-        self.code = ActionCode(self.spaces.actions).to(self.device)
-        self.critics = Critics(
-            Net(self.network, shapes, [(self.head.size, 1.0)], hidden=hidden, extra_inputs=self.code.size)
-            for _ in range(2 if twins else 1)
-        )
-        self.critic_optimizer = self.make_optimizer(self.critics, clip_norm)
-        self.critic_target = Target(self.critic_optimizer)
-        self.learn_critics = Kernel(self, self.critic_step)
-        self.learn_actor = Kernel(self, self.actor_step)
-        self.learn_both = Kernel(self, self.both_steps)
-        names = ["q1_mean", "q1_std"] + (["q2_mean", "q2_std", "q_difference"] if twins else [])
-        self._metrics = ("critic_loss", "critic_gradient_norm", "td_error", *names, "edge_mass")
+            count = common.get("critics") or (2 if common["twin_critics"] else 1)
+            has_target = common.get("target_critics", True)
+            self._build_critics(count, common["critic_hidden"], common["critic_clip_norm"], has_target)
 
     @staticmethod
     def fits(actions: Actions) -> bool:
         return actions.bounded and not actions.sizes
 
-    def next_action_noise(self, batch: Batch[Array]) -> Any:
-        """What `next_action` will get as its `noise`."""
-        return self.normal(len(batch.action), self.dimensions)
+    @property
+    def trunk(self) -> Net | None:
+        return next(iter(self._trunks), None)
 
-    def next_action(self, features: Features, noise: Any) -> tuple[Tensor, Tensor | float]:
+    @property
+    def policy_optimizer(self) -> Optimizer:
+        return self.actor_optimizer
+
+    def make_actor(self, outputs: int) -> Net:
+        return Net(self._settings, self._shapes, [(outputs, 0.01)], hidden=self.actor_hidden)
+
+    def next_action_noise(self, count: int) -> Any:
+        """What `next_action` will get as its `noise`."""
+        return self.normal(count, self.dimensions)
+
+    def next_action(self, features: Features, mask: Tensor | None, noise: Any) -> tuple[Tensor, Tensor | float]:
         """The action to bootstrap from, and a bonus to add to its value."""
         raise NotImplementedError
 
-    def actor_inputs(self, batch: Batch[Array], clock: Clock) -> tuple[Any, ...]:
-        """What `actor_step` will get after the observations."""
+    def actor_inputs(self, count: int, clock: Clock) -> tuple[Any, ...]:
+        """What `actor_step` will get after the states, if there are `count` of those."""
         raise NotImplementedError
 
     def actor_step(self, *inputs: Any, **named: Any) -> tuple[Tensor]:
-        """Takes the observations and the `actor_inputs`, and gives the `actor_metrics`."""
+        """Takes what `actor_states` reads and the `actor_inputs`, and gives the `actor_metrics`."""
         raise NotImplementedError
 
-    def improve_critics(self, batch: Batch[Array], clock: Clock, rate: float, and_actor: bool = False) -> Update:
-        inputs = batch, self.next_action_noise(batch), self.critic_lr * self.lr_factor(clock), rate
+    def improve_critics(self, batch: Sample[Array], clock: Clock, rate: float, and_actor: bool = False) -> Update:
+        count = batch.reward.size
+        inputs = batch, self.next_action_noise(count), self.critic_lr * self.lr_factor(clock), rate
         if not and_actor:
             return self.submit(self.learn_critics, self._metrics, *inputs)
-        return self.submit(self.learn_both, self.actor_metrics + self._metrics, inputs, self.actor_inputs(batch, clock))
+        return self.submit(self.learn_both, self.actor_metrics + self._metrics, inputs, self.actor_inputs(count, clock))
 
-    def improve_actor(self, batch: Batch[Array], clock: Clock) -> Update:
-        return self.submit(self.learn_actor, self.actor_metrics, batch.obs, *self.actor_inputs(batch, clock))
+    def improve_actor(self, batch: Sample[Array], clock: Clock) -> Update:
+        inputs = self.actor_inputs(batch.reward.size, clock)
+        return self.submit(self.learn_actor, self.actor_metrics, _states(batch), *inputs)
 
-    def call_kernels(self, obs: Observation[Array], batch: Batch[Array]) -> None:
+    def improve_values(self, batch: Sample[Array], clock: Clock) -> None:
+        self.improve_critics(batch, clock, self.tau)
+
+    def call_kernels(self, obs: Observation[Array], batch: Sample[Array]) -> None:
         super().call_kernels(obs, batch)
         self.improve(batch, Clock(updates=self.cycle - 1))
 
     def both_steps(self, critic_inputs: tuple[Any, ...], actor_inputs: tuple[Any, ...]) -> tuple[Tensor, Tensor]:
         critic_metrics, errors = self.critic_step(*critic_inputs)
-        (actor_metrics,) = self.actor_step(critic_inputs[0].obs, *actor_inputs)
+        (actor_metrics,) = self.actor_step(_states(critic_inputs[0]), *actor_inputs)
         return torch.cat([actor_metrics, critic_metrics]), errors
 
-    def critic_step(self, batch: Batch[Tensor], noise: Any, lr: Tensor, rate: Tensor) -> tuple[Tensor, Tensor]:
+    def critic_step(self, batch: Sample[Tensor], noise: Any, lr: Tensor, rate: Tensor) -> tuple[Tensor, Tensor]:
+        rows = rows_of(batch, self.sampling.burn_in)
+        steps = rows.steps
+        features, next_features = self.policy.read_steps(rows)
         with torch.no_grad():
-            next_features = self.policy.featurizer(batch.next_obs.leaves)
-            next_action, bonus = self.next_action(next_features, noise)
-            targets = self.critic_target(next_features, self.code(next_action))
-            # Clipped double Q-learning (Fujimoto et al., 2018): believe the critic that expects less.
-            first_is_lower = self.head.value(targets[0]) <= self.head.value(targets[-1])
-            target = torch.where(first_is_lower[:, None], targets[0], targets[-1])
-            reward = batch.reward + batch.discount * bonus
-        outputs = self.critics(self.policy.featurizer(batch.obs.leaves), self.code(batch.action))
-        fits = [self.head.fit(own, target, reward, batch.discount) for own in outputs]
+            next_action, bonus = self.next_action(next_features, steps.next_obs.mask, noise)
+            reward = steps.reward + steps.discount * bonus
+        outputs, targets = self._criticize((features, self.code(steps.action)), (next_features, self.code(next_action)))
+        target = self._cautious_target(targets)
+        fits = [rows.summarize(self.head.fit(own, target, reward, steps.discount)) for own in outputs]
         loss = (batch.weight * torch.stack([fit.loss for fit in fits]).sum(0)).mean()
         norm = self.critic_optimizer.minimize(loss, lr)
-        self.critic_target.follow(rate)
+        if self.critic_target is not None:
+            self.critic_target.follow(rate)
 
         error = torch.stack([fit.error for fit in fits]).mean(0)
-        q = self.head.value(outputs.detach())
+        q = self.head.value(outputs.detach())[:2]
         metrics = [loss, norm, error.mean(), *(x for own in q for x in (own.mean(), own.std(correction=0)))]
         metrics += [(q[0] - q[1]).abs().mean()] if len(q) == 2 else []
         metrics += [] if fits[0].overflow is None else [fits[0].overflow.mean()]
         return torch.stack(metrics), error
 
+    @torch.no_grad()
+    def actor_states(self, states: Observation[Tensor] | Sequences[Tensor]) -> tuple[Features, Tensor | None]:
+        """The features and the masks. The padding of a sequence repeats its last observation, and counts as a state."""
+        if isinstance(states, Observation):
+            return self.policy.featurizer(states.leaves), states.mask
+        unrolled = Unrolled(states, self.sampling.burn_in)
+        return self.policy.read_steps(unrolled)[0], unrolled.steps.obs.mask
+
+    def judge(self, features: Features, action: Tensor) -> Tensor:
+        """The lowest critic's value. Critics whose targets are truncated are cautious already, so there the mean."""
+        values = self.head.value(self.critics(features, self.code(action)))
+        return values.amin(0) if self.dropped_quantiles is None else values.mean(0)
+
     def values(self, obs: Observation[Tensor]) -> Tensor:
-        """The lower critic's, for each option of a single choice, or else for the greedy action."""
-        features = self.policy.featurizer(obs.leaves)
+        """For each option of a single choice, or else for the greedy action."""
+        features, _ = self.policy.read(obs)
         greedy, _ = self.policy(obs, None)
-
-        def value(action: Tensor) -> Tensor:
-            return self.head.value(self.critics(features, self.code(action))).amin(0)
-
         if not self.spaces.actions.is_one_choice:
-            return value(greedy)
-        return torch.stack([value(torch.full_like(greedy, i)) for i in range(self.spaces.actions.sizes[0])], 1)
+            return self.judge(features, greedy)
+        options = range(self.spaces.actions.sizes[0])
+        return torch.stack([self.judge(features, torch.full_like(greedy, option)) for option in options], 1)
 
-    def predicted_returns(self, batch: Batch[Array]) -> Tensor:
-        features = self.policy.featurizer(tuple(to_tensor(leaf, self.device) for leaf in batch.obs.leaves))
-        return self.head.returns(self.critics(features, self.code(to_tensor(batch.action, self.device)))[0])
+    def predicted_returns(self, batch: Sample[Array]) -> Tensor:
+        obs, action = first_steps(batch, self.sampling.burn_in)
+        features, _ = self.policy.read(self.policy.tensors(obs))
+        return self.head.returns(self.critics(features, self.code(to_tensor(action, self.device)))[0])
+
+    def _criticize(self, now: tuple[Features, Tensor], later: tuple[Features, Tensor]) -> tuple[Tensor, Tensor]:
+        """The critics' outputs at the steps, and without gradients those to bootstrap from."""
+        slow = self.critics if self.critic_target is None else self.critic_target
+        if not self.batch_norm:
+            with torch.no_grad():
+                targets = slow(*later)
+            return self.critics(*now), targets
+        outputs, targets = jointly(self.critics, now, later)
+        if self.critic_target is not None:
+            with torch.no_grad():
+                _, targets = jointly(self.critic_target, now, later)
+        return outputs, targets.detach()
+
+    def _cautious_target(self, targets: Tensor) -> Tensor:
+        if self.dropped_quantiles is not None:
+            return losses.truncated_mixture(targets, self.dropped_quantiles)
+        # Clipped double Q-learning (Fujimoto et al., 2018): believe the critic that expects least.
+        lowest = targets[0]
+        for other in targets[1:]:
+            lowest = torch.where((self.head.value(lowest) <= self.head.value(other))[:, None], lowest, other)
+        return lowest
+
+    def _check_head(self) -> None:
+        if isinstance(self.head, ImplicitHead):
+            raise UsageError("agent.head=implicit is for the DQN family. Use agent.head=quantile.")
+        dropped = self.dropped_quantiles
+        if dropped is not None and not (isinstance(self.head, QuantileHead) and dropped < self.head.size):
+            raise UsageError(
+                f"agent.dropped_quantiles={dropped} needs agent.head=quantile, with more quantiles than that. Change "
+                "the head, or set agent.dropped_quantiles=null."
+            )
+
+    def _build_trunk(self, length: int, burn_in: int) -> None:
+        network = self.network
+        sequences = max(self.sampling.batch_size // length, 1)
+        self.sampling = self.sampling._replace(batch_size=sequences, sequence_length=length, burn_in=burn_in)
+        self.unrolled_steps = burn_in + length + self.sampling.n_step
+        trunk = Net(network, self._shapes, [(network.memory_size, 1.0)], hidden=network.hidden[:1])
+        self._trunks = [trunk.to(self.device)]
+        self._settings = dataclasses.replace(network, memory=None, encoder=None)
+        self._shapes = [(network.memory_size + sum(shape[0] for shape in self._shapes if len(shape) == 1),)]
+
+    def _build_critics(self, count: int, hidden: list[int] | None, clip_norm: float | None, has_target: bool) -> None:
+        self.code = ActionCode(self.spaces.actions).to(self.device)
+        self.critics = Critics(
+            Net(
+                self._settings,
+                self._shapes,
+                [(self.head.size, 1.0)],
+                hidden=hidden,
+                extra_inputs=self.code.size,
+                batch_norm=self.batch_norm,
+            )
+            for _ in range(count)
+        )
+        trained = self.critics if self.trunk is None else CriticsAndTrunk(self.critics, self.trunk)
+        self.critic_optimizer = self.make_optimizer(trained, clip_norm)
+        self.critic_target = Target(self.critic_optimizer) if has_target else None
+        self.learn_critics = Kernel(self, self.critic_step)
+        self.learn_actor = Kernel(self, self.actor_step)
+        self.learn_both = Kernel(self, self.both_steps)
+        names = ["q1_mean", "q1_std"] + (["q2_mean", "q2_std", "q_difference"] if count > 1 else [])
+        self._metrics = ("critic_loss", "critic_gradient_norm", "td_error", *names, "edge_mass")
+
+
+def _states(batch: Sample[Any]) -> Observation[Any] | Sequences[Any]:
+    """As little of the batch as the actor needs."""
+    return batch.obs if isinstance(batch, Batch) else batch

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Annotated, Any, ClassVar, Literal, TypedDict, Unpack
 
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from rltrain.actions import Actions
+from rltrain.agents.parts.imitation import cloning_losses
 from rltrain.agents.parts.moments import RunningMoments
 from rltrain.agents.parts.random_actions import HeldActions
 from rltrain.agents.parts.return_scale import ReturnScale
@@ -28,7 +29,7 @@ from rltrain.optimizers import Optimizer, RuleFactory, Target, TorchRule
 from rltrain.ranges import Fraction, NonNegative, Positive, PositiveInt
 from rltrain.schedules import Schedule
 from rltrain.spaces import Spaces
-from rltrain.types import Array, Clock, Observation, Sampling, Step, Update
+from rltrain.types import Array, Clock, Observation, Sample, Sampling, Step, Update
 
 REMEMBERED_STEPS = 1000  # With forgetting, the statistics always cover about this many steps or more.
 
@@ -66,6 +67,7 @@ class Agent(nn.Module):
 
     needs: ClassVar[str]  # The action spaces that fit, for the error message.
     on_policy: ClassVar[bool] = False
+    offline: ClassVar[bool] = False  # It learns from logged data alone, and defines `weighted_losses` and no `act`.
     value_metrics: tuple[str, ...] = ()  # The metrics that are measured in returns, and so shown in the env's units.
     policy: Policy
 
@@ -89,6 +91,8 @@ class Agent(nn.Module):
         self.unrolled_steps = 1  # How many time steps one gradient step runs through.
         self.held_actions: HeldActions | None = None
         self.stand_ins: dict[int, int] = {}  # With hindsight, the leaf that may take each desired goal's place.
+        self.data_unit = 1.0  # What a scaled return of 1 would be among the returns that it learns.
+        self.imitate = Kernel(self, self.imitation_step)
         self._forgetting = common.get("forgetting", 0.0)
         self._rule = common["optimizer"]
         self._clip_norm = common["clip_norm"]
@@ -113,6 +117,29 @@ class Agent(nn.Module):
         raise NotImplementedError
 
     def improve(self, batch: Any, clock: Clock) -> Update:
+        raise NotImplementedError
+
+    def improve_values(self, batch: Any, clock: Clock) -> None:
+        """Learn what a batch of logged steps says of values, while the policy is being cloned."""
+
+    @property
+    def policy_optimizer(self) -> Optimizer | None:
+        """The one that cloning uses. With None, the agent cannot be cloned."""
+        return None
+
+    @property
+    def data_sampling(self) -> Sampling:
+        """What it asks of logged data."""
+        return self.sampling
+
+    def imitation_step(self, batch: Sample[Tensor], lr: Tensor, weight: Tensor) -> tuple[Tensor]:
+        assert self.policy_optimizer is not None
+        loss = cloning_losses(self.policy, batch, self.data_sampling.burn_in, self.data_unit).mean()
+        self.policy_optimizer.minimize(weight * loss, lr)
+        return (loss[None],)
+
+    def weighted_losses(self, batch: Sample[Tensor]) -> tuple[Tensor, Tensor]:
+        """The policy's loss for each sample of held-out data, and how much that counts."""
         raise NotImplementedError
 
     def scheduled(self, clock: Clock) -> dict[str, float]:
@@ -212,9 +239,12 @@ class Agent(nn.Module):
         limit = self.reward_clip or np.inf
         return np.minimum(np.maximum(reward, -limit), limit) * self.reward_scale
 
+    def scaled(self, batch: Any) -> Any:
+        """With its rewards as they are learned from."""
+        return batch if self.return_scale is None else batch._replace(reward=self.return_scale.rewards(batch.reward))
+
     def update(self, batch: Any, clock: Clock) -> Update:
-        if self.return_scale is not None:
-            batch = batch._replace(reward=self.return_scale.rewards(batch.reward))
+        batch = self.scaled(batch)
         update = self.improve(batch, clock)
         self._latest[:] = [(batch, update)]
         self._publish_moments()  # Only now, so that the policy stays the same through a whole rollout.
@@ -245,16 +275,17 @@ class Agent(nn.Module):
         self.link.after(lambda: metrics.update(zip(names, values.tolist(), strict=False)))
         return Update(metrics, *errors)
 
-    def rehearse(self, obs: Observation[Array], batch: Any) -> list[Kernel]:
+    def rehearse(self, obs: Observation[Array], batch: Any, more: Callable[[], object] = lambda: None) -> list[Kernel]:
         """Call each kernel on example data, so that it knows its shapes, and leave no trace of it.
 
-        With no `batch`, the agent only acts.
+        With no `batch`, the agent only acts. `more` makes any calls that `call_kernels` does not.
         """
         before = {name: tensor.clone() for name, tensor in self.state_dict().items()}
         if batch is None:
             self.act(obs, Clock())
         else:
             self.call_kernels(obs, batch)
+        more()
         self.load_state_dict(before)
         return [value for value in vars(self).values() if isinstance(value, Kernel)]
 

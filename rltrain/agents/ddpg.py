@@ -6,25 +6,25 @@ from typing import Annotated, Unpack
 import torch
 from torch import Tensor
 
+from rltrain import losses
 from rltrain.agents.actor_critic import ActorCritic, ActorCriticArguments
-from rltrain.agents.policy import Policy
+from rltrain.agents.parts.actor import Actor
 from rltrain.marks import IfMissing, RewardUnits
-from rltrain.networks import Net
-from rltrain.networks.features import Features, Featurizer
+from rltrain.networks.features import Features
 from rltrain.optimizers import Target
 from rltrain.ranges import Fraction, NonNegative, Positive, PositiveInt
 from rltrain.schedules import Schedule, as_schedule
-from rltrain.types import Array, Batch, Clock, Observation, Update
+from rltrain.types import Array, Clock, Observation, Sample, Sequences, Update
 
 
-class DeterministicPolicy(Policy):
-    def __init__(self, featurizer: Featurizer, net: Net) -> None:
-        super().__init__(featurizer)
-        self.net = net
+class DeterministicPolicy(Actor):
+    def forward(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        features, memory = self.read(obs)
+        action = self.net(features).tanh()
+        return action if noise is None else (action + noise).clamp(-1, 1), memory
 
-    def forward(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, None]:
-        action = self.net(self.featurizer(obs.leaves)).tanh()
-        return action if noise is None else (action + noise).clamp(-1, 1), None
+    def disagreement(self, outputs: Tensor, mask: Tensor | None, action: Tensor, unit: float) -> Tensor:
+        return losses.amount_error(outputs.tanh(), None, action)
 
 
 class DDPG(ActorCritic):
@@ -50,36 +50,37 @@ class DDPG(ActorCritic):
         self.epsilon = as_schedule(epsilon, "agent.epsilon", at_most=1)
         self.saturation_penalty = saturation_penalty
 
-        featurizer = self.make_featurizer()
-        net = Net(self.network, featurizer.shapes, [(self.dimensions, 0.01)], hidden=self.actor_hidden)
-        self.adopt(DeterministicPolicy(featurizer, net))
+        net = self.make_actor(self.dimensions)
+        self.adopt(DeterministicPolicy(self.make_featurizer(), net, self.trunk))
         if learner:
             self.actor_optimizer = self.make_optimizer(net, self.actor_clip_norm)
             self.actor_target = Target(self.actor_optimizer)
 
-    def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, None]:
-        if clock.steps < clock.warmup_steps:
+    def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, Array | None]:
+        warming_up = clock.steps < clock.warmup_steps
+        if warming_up and obs.memory is None:
             return self.random_actions(obs), None
-        (noisy,) = self.explore(obs, self.policy_noise(len(obs.leaves[0]), clock))
-        return self.random_actions(obs, noisy, self.exploration_scale * self.epsilon(clock)), None
+        noisy, *memory = self.explore(obs, self.policy_noise(len(obs.leaves[0]), clock))
+        epsilon = 1.0 if warming_up else self.exploration_scale * self.epsilon(clock)
+        return self.random_actions(obs, noisy, epsilon), memory[0] if memory else None
 
-    def improve(self, batch: Batch[Array], clock: Clock) -> Update:
+    def improve(self, batch: Sample[Array], clock: Clock) -> Update:
         """The actor and both targets move once in `actor_period` updates."""
         actors_turn = clock.updates % self.actor_period == 0
         return self.improve_critics(batch, clock, self.tau if actors_turn else 0.0, and_actor=actors_turn)
 
-    def actor_inputs(self, batch: Batch[Array], clock: Clock) -> tuple[float, float]:
+    def actor_inputs(self, count: int, clock: Clock) -> tuple[float, float]:
         return self.actor_lr * self.lr_factor(clock), self.tau
 
     def policy_noise(self, count: int, clock: Clock) -> Array:
         return self.exploration_scale * self.noise(clock) * self.normal(count, self.dimensions)
 
-    def next_action(self, features: Features, noise: Tensor) -> tuple[Tensor, float]:
+    def next_action(self, features: Features, mask: Tensor | None, noise: Tensor) -> tuple[Tensor, float]:
         smoothing = (self.target_noise * noise).clamp(-self.target_noise_clip, self.target_noise_clip)
         return (self.actor_target(features).tanh() + smoothing).clamp(-1, 1), 0.0
 
-    def actor_step(self, obs: Observation[Tensor], lr: Tensor, rate: Tensor) -> tuple[Tensor]:
-        features = self.policy.featurizer(obs.leaves)
+    def actor_step(self, states: Observation[Tensor] | Sequences[Tensor], lr: Tensor, rate: Tensor) -> tuple[Tensor]:
+        features, _ = self.actor_states(states)
         unsquashed = self.policy.net(features)
         loss = -self.head.value(self.critics[0](features, extra=unsquashed.tanh())).mean()
         if self.saturation_penalty:  # Far out on the tanh no gradient arrives, so a wrong action would stay for good.
@@ -87,6 +88,11 @@ class DDPG(ActorCritic):
         norm = self.actor_optimizer.minimize(loss, lr)
         self.actor_target.follow(rate)
         return (torch.stack([loss, norm]),)
+
+    def imitation_step(self, batch: Sample[Tensor], lr: Tensor, weight: Tensor) -> tuple[Tensor]:
+        metrics = super().imitation_step(batch, lr, weight)
+        self.actor_target.follow(torch.full_like(lr, self.tau))
+        return metrics
 
     def scheduled(self, clock: Clock) -> dict[str, float]:
         return super().scheduled(clock) | {"noise": self.noise(clock), "epsilon": self.epsilon(clock)}

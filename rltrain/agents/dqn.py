@@ -1,36 +1,50 @@
-"""The DQN family, from Mnih et al. (2015) to Rainbow (Hessel et al., 2018) and its recurrent form."""
+"""The DQN family, from Mnih et al. (2015) to Rainbow, IQN, Munchausen and their recurrent forms."""
 
 from typing import Annotated, Generic, Literal, NamedTuple, Unpack
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from rltrain import losses
 from rltrain.actions import Actions
 from rltrain.agents.base import Agent, AgentArguments
 from rltrain.agents.parts.held_noise import HeldNoise
-from rltrain.agents.parts.q_policy import QPolicy
+from rltrain.agents.parts.q_policy import QPolicy, select
+from rltrain.agents.parts.sequences import Unrolled, first_steps, rows_of
 from rltrain.errors import UsageError
 from rltrain.kernels import Kernel, to_tensor
-from rltrain.marks import Fixed, IfMissing, Shapes
-from rltrain.networks import Head, Net
+from rltrain.marks import Fixed, IfMissing, RewardUnits, Shapes
+from rltrain.networks import Head, ImplicitHead, Net
 from rltrain.networks.heads import Fit
 from rltrain.networks.layers import NoisyLinear
-from rltrain.optimizers import Target
+from rltrain.optimizers import Optimizer, Target
 from rltrain.ranges import Count, Fraction, Hold, Positive, PositiveFraction, PositiveInt
 from rltrain.schedules import Schedule, as_schedule
-from rltrain.types import Array, Batch, Clock, Observation, Sequences, T, Update
+from rltrain.types import Array, Batch, Clock, Observation, Sample, Sequences, T, Update
 
 METRICS = ("loss", "q_mean", "td_error", "gradient_norm", "edge_mass")
-PRIORITY_MIX = 0.9  # A sequence's priority is this much its greatest error, the rest its mean (Kapturowski, 2019).
 AVERAGE_LAG = 8  # The average trails by at most the updates so far over this, so that short runs do not play stale.
 
 
 class Noise(NamedTuple, Generic[T]):
-    """The weight noise for each of an update's passes through a noisy network, or None."""
+    """The weight noise for each of an update's passes through a noisy network, and IQN's quantile levels."""
 
     online: T | None
     target: T | None
     chooser: T | None
+    levels: T | None = None
+    target_levels: T | None = None
+
+
+class Passes(NamedTuple):
+    """Network outputs, with a row for each step."""
+
+    online: Tensor  # At the step. Only these have gradients.
+    levels: Tensor | None  # Those of `online`, for IQN.
+    target: Tensor  # At the observation to bootstrap from.
+    chooser: Tensor  # There too, from the network that picks the next action.
+    present: Tensor | None  # The target network's at the step, for Munchausen.
 
 
 class DQN(Agent):
@@ -55,11 +69,19 @@ class DQN(Agent):
         sequence_length: PositiveInt | Literal["episode"],
         burn_in: Count,
         random_hold: Annotated[Hold, Fixed, IfMissing(1)] = 1,
+        munchausen: Annotated[bool, IfMissing(False)] = False,
+        munchausen_alpha: Annotated[Fraction, IfMissing(0.9)] = 0.9,
+        munchausen_tau: Annotated[Positive, IfMissing(0.03), RewardUnits] = 0.03,
+        munchausen_clip: Annotated[Positive, IfMissing(1.0), RewardUnits] = 1.0,
         learner: bool = True,
         **common: Unpack[AgentArguments],
     ) -> None:
         super().__init__(**common)
-        self.double_q = double
+        self.double_q = double and not munchausen  # Munchausen's target picks no single action.
+        self.munchausen = munchausen
+        self.munchausen_alpha = munchausen_alpha
+        self.munchausen_tau = munchausen_tau
+        self.munchausen_clip = munchausen_clip
         self.reduction = reduction
         self.tau = tau
         self.target_period = target_period
@@ -72,8 +94,9 @@ class DQN(Agent):
             self._sample_sequences(sequence_length, burn_in)
 
         featurizer = self.make_featurizer()
-        outputs = [((self.spaces.actions.sizes[0] + dueling) * head.size, 1.0)]
-        net = Net(self.network, featurizer.shapes, outputs, noise_sigma=noisy_sigma if noisy else None)
+        levels = (head.size, head.cosines) if isinstance(head, ImplicitHead) else None
+        outputs = [((self.spaces.actions.sizes[0] + dueling) * (1 if levels else head.size), 1.0)]
+        net = Net(self.network, featurizer.shapes, outputs, noise_sigma=noisy_sigma if noisy else None, levels=levels)
         self.adopt(QPolicy(featurizer, net, head, dueling))
         self._noise_size = net.noise_size
         self.held_noise = HeldNoise(net.noise_size, noise_hold) if noisy and noise_hold else None
@@ -97,21 +120,27 @@ class DQN(Agent):
         epsilon = 1.0 if clock.steps < clock.warmup_steps else self.exploration_scale * self.epsilon(clock)
         return self.random_actions(obs, greedy, epsilon), memory[0] if memory else None
 
-    def improve(self, batch: Batch[Array] | Sequences[Array], clock: Clock) -> Update:
+    @property
+    def policy_optimizer(self) -> Optimizer:
+        return self.optimizer
+
+    def improve(self, batch: Sample[Array], clock: Clock) -> Update:
         tau = self.tau if (clock.updates + 1) % self.target_period == 0 else 0.0
         average_rate = self.average_rate and max(self.average_rate, AVERAGE_LAG / (AVERAGE_LAG + clock.updates))
         lr = self.lr * self.lr_factor(clock)
-        return self.submit(self.learn, METRICS, batch, Noise(*self._noise(3)), lr, tau, average_rate)
+        noise = Noise(*self._noise(3), *self._levels(batch))
+        return self.submit(self.learn, METRICS, batch, noise, lr, tau, average_rate)
+
+    def improve_values(self, batch: Sample[Array], clock: Clock) -> None:
+        self.improve(batch, clock)
 
     def gradient_step(
-        self,
-        batch: Batch[Tensor] | Sequences[Tensor],
-        noise: Noise[Tensor],
-        lr: Tensor,
-        tau: Tensor,
-        average_rate: Tensor | None,
+        self, batch: Sample[Tensor], noise: Noise[Tensor], lr: Tensor, tau: Tensor, average_rate: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        fit, q = self._fit_sequences(batch, noise) if isinstance(batch, Sequences) else self._fit_steps(batch, noise)
+        rows = rows_of(batch, self.sampling.burn_in)
+        passes = self._unroll(rows, noise) if isinstance(rows, Unrolled) else self._pass(rows.steps, noise)
+        fit, q = self._fit(rows.steps, passes)
+        fit = rows.summarize(fit)
         weighted = batch.weight * fit.loss
         loss = weighted.mean() if self.reduction == "mean" else weighted.sum()
         norm = self.optimizer.minimize(loss, lr)
@@ -119,51 +148,57 @@ class DQN(Agent):
         if self.policy.average is not None and average_rate is not None:
             self.policy.average.follow(average_rate)
         overflow = [] if fit.overflow is None else [fit.overflow.mean()]
-        return torch.stack([loss, q.mean(), fit.error.mean(), norm, *overflow]), fit.error
+        return torch.stack([loss, rows.average(q).mean(), fit.error.mean(), norm, *overflow]), fit.error
 
-    def _fit_steps(self, batch: Batch[Tensor], noise: Noise[Tensor]) -> tuple[Fit, Tensor]:
-        """The loss of Q(s, a) against reward + discount * Q_target(s', a') for each sample, and Q(s, a) itself."""
+    def _fit(self, steps: Batch[Tensor], passes: Passes) -> tuple[Fit, Tensor]:
+        """The loss of Q(s, a) against reward + discount * Q_target(s', a') for each step, and Q(s, a) itself."""
         policy = self.policy
+        head = policy.head
+        if passes.present is None:
+            next_action = policy.best(policy.per_action(passes.chooser), steps.next_obs.mask)
+            next_q = select(policy.per_action(passes.target), next_action)
+            reward = steps.reward
+        else:
+            next_q, reward = self._soft_target(steps, passes.present, passes.target)
+        q = select(policy.per_action(passes.online), steps.action)
+        if isinstance(head, ImplicitHead):
+            return head.fit(q, next_q, reward, steps.discount, passes.levels), head.value(q.detach())
+        return head.fit(q, next_q, reward, steps.discount), head.value(q.detach())
+
+    def _soft_target(self, steps: Batch[Tensor], present: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """The next outputs and the reward of Munchausen DQN (Vieillard, Pietquin and Geist, 2020, equation 2)."""
+        policy = self.policy
+        head = policy.head
+        tau = self.munchausen_tau
+        log_policy = losses.soft_log_policy(head.value(policy.per_action(present)), steps.obs.mask, tau)
+        bonus = (tau * select(log_policy[:, :, None], steps.action)[:, 0]).clamp(min=-self.munchausen_clip)
+        next_q = policy.per_action(target)
+        next_log_policy = losses.soft_log_policy(head.value(next_q), steps.next_obs.mask, tau)
+        entropy = -(next_log_policy.exp() * next_log_policy).sum(-1)
+        reward = steps.reward + self.munchausen_alpha * bonus + steps.discount * tau * entropy
+        return head.mix(next_q, next_log_policy), reward
+
+    def _pass(self, batch: Batch[Tensor], noise: Noise[Tensor]) -> Passes:
+        policy = self.policy
+        features = policy.featurizer(batch.obs.leaves)
         with torch.no_grad():
             next_features = policy.featurizer(batch.next_obs.leaves)
-            target = self.target(next_features, noise.target)
+            target = self.target.network(next_features, noise.target, levels=noise.target_levels)
             # Double Q-learning lets the online network choose a' (van Hasselt et al., 2016).
             chooser = policy.net(next_features, noise.chooser) if self.double_q else target
-            next_q = self._next_q(chooser, target, batch.next_obs.mask)
-        outputs = policy.net(policy.featurizer(batch.obs.leaves), noise.online)
-        q = _select(policy.per_action(outputs), batch.action)
-        return policy.head.fit(q, next_q, batch.reward, batch.discount), policy.head.value(q.detach())
+            present = self.target(features, noise.target) if self.munchausen else None
+        return Passes(policy.net(features, noise.online, levels=noise.levels), noise.levels, target, chooser, present)
 
-    def _next_q(self, chooser: Tensor, target: Tensor, mask: Tensor | None) -> Tensor:
-        """The `target` network's outputs for the legal action that `chooser`'s outputs rank highest."""
-        next_action = self.policy.best(self.policy.per_action(chooser), mask)
-        return _select(self.policy.per_action(target), next_action)
-
-    def _fit_sequences(self, batch: Sequences[Tensor], noise: Noise[Tensor]) -> tuple[Fit, Tensor]:
-        """The same loss at each step of each sequence, averaged over the steps that are inside the episode."""
-        policy = self.policy
-        burn_in = self.sampling.burn_in
-        length, count = batch.valid.shape
-        obs = batch.obs.map(lambda part: part.flatten(0, 1))
-        assert obs.memory is not None
-        features = policy.featurizer(obs.leaves)
-        outputs = policy.net.unroll(features, obs.memory, batch.restart, noise.online, burn_in)
+    def _unroll(self, rows: Unrolled, noise: Noise[Tensor]) -> Passes:
+        features = self.policy.featurizer(rows.obs.leaves)
+        online = rows.through(self.policy.net, features, noise.online, noise.levels)
         with torch.no_grad():
-            next_rows = (batch.next_row * count + torch.arange(count, device=batch.next_row.device)).flatten()
-            target = self.target.network.unroll(features, obs.memory, batch.restart, noise.target)[next_rows]
-            chooser = outputs[next_rows] if self.double_q else target
-            next_q = self._next_q(chooser, target, None if obs.mask is None else obs.mask[next_rows])
-        learned = outputs[burn_in * count : (burn_in + length) * count]
-        q = _select(policy.per_action(learned), batch.action.flatten(0, 1))
-        fit = policy.head.fit(q, next_q, batch.reward.flatten(0, 1), batch.discount.flatten(0, 1))
-
-        def average(values: Tensor) -> Tensor:
-            return (values.view(length, count) * batch.valid).sum(0) / batch.valid.sum(0)
-
-        greatest = (fit.error.view(length, count) * batch.valid).amax(0)
-        error = PRIORITY_MIX * greatest + (1 - PRIORITY_MIX) * average(fit.error)
-        overflow = None if fit.overflow is None else average(fit.overflow)
-        return Fit(average(fit.loss), error, overflow), average(policy.head.value(q.detach()))
+            target = rows.through(self.target.network, features, noise.target, noise.target_levels)
+            chooser = rows.later(online if self.double_q else target)
+        levels = None if noise.levels is None else rows.now(noise.levels)
+        return Passes(
+            rows.now(online), levels, rows.later(target), chooser, rows.now(target) if self.munchausen else None
+        )
 
     def scheduled(self, clock: Clock) -> dict[str, float]:
         return super().scheduled(clock) | {"epsilon": self.epsilon(clock)}
@@ -174,15 +209,17 @@ class DQN(Agent):
     def values(self, obs: Observation[Tensor]) -> Tensor:
         return self.policy.values(obs)
 
-    def predicted_returns(self, batch: Batch[Array] | Sequences[Array]) -> Tensor:
-        obs = batch.obs
-        action = batch.action
-        if isinstance(batch, Sequences):
-            obs = obs.map(lambda part: part[self.sampling.burn_in])
-            action = action[0]
-        tensors = obs.map(lambda part: to_tensor(part, self.device))
+    def predicted_returns(self, batch: Sample[Array]) -> Tensor:
+        obs, action = first_steps(batch, self.sampling.burn_in)
+        tensors = self.policy.tensors(obs)
         outputs, _ = self.policy.net.step(self.policy.featurizer(tensors.leaves), tensors.memory)
-        return self.policy.head.returns(_select(self.policy.per_action(outputs), to_tensor(action, self.device)))
+        return self.policy.head.returns(select(self.policy.per_action(outputs), to_tensor(action, self.device)))
+
+    def _levels(self, batch: Sample[Array]) -> tuple[Array, ...]:
+        """For IQN, those of the online and of the target network, drawn for each observation."""
+        head = self.policy.head
+        rows = batch.restart.size if isinstance(batch, Sequences) else len(batch.reward)
+        return tuple(self.rng.random((2, rows, head.size), np.float32)) if isinstance(head, ImplicitHead) else ()
 
     def _noise(self, passes: int) -> tuple[Array | None, ...]:
         """Each pass through a noisy network gets its own."""
@@ -197,9 +234,3 @@ class DQN(Agent):
             burn_in = 0
         self.sampling = self.sampling._replace(sequence_length=length, burn_in=burn_in)
         self.unrolled_steps = burn_in + length + self.sampling.n_step
-
-
-def _select(per_action: Tensor, action: Tensor) -> Tensor:
-    """Row `action` [B, 1] of `per_action` [B, actions, size]. Unlike `gather`, its gradient vectorizes."""
-    chosen = action == torch.arange(per_action.shape[1], device=action.device)
-    return (per_action * chosen[:, :, None]).sum(1)

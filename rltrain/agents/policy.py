@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from rltrain.agents.parts.sequences import Unrolled
 from rltrain.kernels import to_array, to_tensor
 from rltrain.networks.features import Featurizer
 from rltrain.types import Array, Observation
@@ -26,6 +27,14 @@ class Policy(nn.Module):
     def explore(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, ...]:
         """`forward`, in the form that a kernel takes."""
         return tuple(output for output in self(obs, noise) if output is not None)
+
+    def outputs(self, obs: Observation[Tensor], unrolled: Unrolled | None = None) -> Tensor:
+        """What `disagreement` reads, for each row. With memory, the rows are those of `unrolled`."""
+        raise NotImplementedError
+
+    def disagreement(self, outputs: Tensor, mask: Tensor | None, action: Tensor, unit: float) -> Tensor:
+        """The loss for cloning each row's `action`. `unit` is what a scaled return of 1 is to this agent."""
+        raise NotImplementedError
 
     def inherit(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         """Another agent's weights, as a run that starts from them should take them."""

@@ -1,7 +1,6 @@
 """Proximal policy optimization with the clipped objective (Schulman et al., 2017)."""
 
-from collections.abc import Iterator
-from typing import Annotated, Generic, Literal, NamedTuple, Unpack
+from typing import Annotated, Literal, Unpack
 
 import numpy as np
 import torch
@@ -9,40 +8,23 @@ from torch import Tensor
 
 from rltrain import losses
 from rltrain.actions import Actions
-from rltrain.agents.base import Agent, AgentArguments
+from rltrain.agents.base import AgentArguments
+from rltrain.agents.on_policy import Minibatch, OnPolicy, explained_variance
 from rltrain.agents.parts.moments import RewardNormalizer
-from rltrain.agents.parts.stochastic_policy import StochasticPolicy
+from rltrain.agents.parts.stochastic_policy import StochasticPolicy, distribution_for
 from rltrain.errors import UsageError
 from rltrain.kernels import Kernel
 from rltrain.marks import Fixed, Inherited, RewardUnits, Shapes, StepSize
-from rltrain.networks.distributions import Choices, Gaussian, Product
 from rltrain.ranges import Fraction, NonNegative, Positive, PositiveInt
-from rltrain.returns import generalized_advantages
 from rltrain.schedules import Schedule, as_schedule
-from rltrain.types import Array, Clock, Observation, Step, T, Update
+from rltrain.types import Array, Clock, Observation, Step, Update
 
 METRICS = ("loss", "actor_loss", "critic_loss", "entropy", "kl", "clip_fraction", "gradient_norm")
-ROWS_PER_PASS = 256  # At most, in the passes over a whole rollout.
-BYTES_AT_ONCE = 4_000_000  # Of observations. Minibatches go to a kernel together, up to this size.
 
 
-class Minibatch(NamedTuple, Generic[T]):
-    """Rows of a rollout. With memory they are [sequence length * sequences], in time order."""
-
-    obs: Observation[T]
-    action: T
-    log_prob: T
-    value: T
-    advantage: T
-    target: T
-    first: T  # The row begins an episode.
-    share: T  # 1 / the number of real rows, and 0 for the padding that keeps the last minibatch's shape.
-
-
-class PPO(Agent):
+class PPO(OnPolicy):
     needs = "any actions"
     value_metrics = ("value_mean", "td_error")
-    on_policy = True
     policy: StochasticPolicy
 
     def __init__(
@@ -65,8 +47,7 @@ class PPO(Agent):
         **common: Unpack[AgentArguments],
     ) -> None:
         super().__init__(**common)
-        self.epochs = epochs
-        self.gae_lambda = gae_lambda
+        self.plan_epochs(epochs, gae_lambda, sequence_length)
         self.target_kl = target_kl
         self.refresh_advantages = advantages == "each_epoch"
         self.normalize_advantages = normalize_advantages
@@ -74,16 +55,10 @@ class PPO(Agent):
         self.value_clip = value_clip
         self.value_coef = value_coef
         self.entropy_coef = entropy_coef
-        self.unrolled_steps = sequence_length if self.network.memory else 1
-        if self.sampling.batch_size % self.unrolled_steps:
-            raise UsageError(
-                f"With memory, agent.batch_size ({self.sampling.batch_size}) must be a multiple of "
-                f"agent.sequence_length ({sequence_length})."
-            )
         actions = self.spaces.actions
         if self.eval_epsilon and not actions.bounded:
             raise UsageError("agent.eval_epsilon needs bounded actions to draw from. Set it to 0.")
-        distribution = _distribution(actions, initial_std)
+        distribution = distribution_for(actions, initial_std)
         self.adopt(StochasticPolicy(self.make_featurizer(), self.network, distribution, shared_torso, critic=learner))
         if learner:
             self.optimizer = self.make_optimizer(self.policy)
@@ -112,14 +87,13 @@ class PPO(Agent):
         """`rollout` is [time, env]. The policy has not changed since it acted, so the old outputs are computed here."""
         rows = self._rows(rollout)
         real = rows.share > 0
-        explained = 1 - rows.advantage[real].var() / (rows.target[real].var() + 1e-8)
         results = []
-        for minibatches in self._epochs(rollout, rows):
+        for minibatches in self._epochs(rollout, rows, at_once=0 if self.target_kl is None else 1):
             results += self._learn_from(minibatches, clock)
             if self.target_kl is not None and results[-1][METRICS.index("kl")] > self.target_kl:
                 break
         metrics = dict(zip(METRICS, np.mean(results, axis=0).tolist(), strict=True))
-        metrics |= {"explained_variance": float(explained), "value_mean": float(rows.value[real].mean())}
+        metrics |= {"explained_variance": explained_variance(rows), "value_mean": float(rows.value[real].mean())}
         return Update(metrics | {"gradient_steps": len(results)}, np.abs(rows.advantage[real]))
 
     def gradient_step(self, batch: Minibatch[Tensor], lr: Tensor, clip: Tensor, entropy_coef: Tensor) -> tuple[Tensor]:
@@ -148,10 +122,6 @@ class PPO(Agent):
         outputs, value, _ = self.policy.both(obs)
         return self.policy.distribution.log_prob_and_entropy(outputs, obs.mask, action)[0], value
 
-    def call_kernels(self, obs: Observation[Array], batch: Step) -> None:
-        self.act(obs, Clock())
-        self._learn_from(next(self._epochs(batch, self._rows(batch), at_once=1)), Clock())
-
     def scheduled(self, clock: Clock) -> dict[str, float]:
         return super().scheduled(clock) | {"clip_range": self.clip_range(clock)}
 
@@ -163,83 +133,7 @@ class PPO(Agent):
         normalizer = self.reward_normalizer
         return super().value_unit * (1.0 if normalizer is None else normalizer.moments.std.item())
 
-    def predicted_returns(self, batch: Step) -> Tensor:
-        return torch.from_numpy(self._evaluate(batch.obs.map(_flatten), _flatten(batch.action))[1])
-
     def _learn_from(self, minibatches: Minibatch[Array], clock: Clock) -> list[list[float]]:
         lr = self.lr * self.lr_factor(clock)
         (metrics,) = self.learn.each(minibatches, lr, self.clip_range(clock), self.entropy_coef)
         return metrics.tolist()
-
-    def _rows(self, rollout: Step) -> Minibatch[Array]:
-        """The whole rollout as one batch, with advantages under the present critic. `share` is true for real rows."""
-        obs = rollout.obs.map(_flatten)
-        action = _flatten(rollout.action)
-        log_prob, value = self._evaluate(obs, action)
-        values = value.reshape(rollout.reward.shape)
-        next_values = np.roll(values, -1, axis=0)
-        cut = rollout.ended.copy()
-        cut[-1] = True  # Only here is the next observation not the next row's.
-        next_values[cut] = self._evaluate(rollout.next_obs.map(lambda part: part[cut]), rollout.action[cut])[1]
-        advantage = generalized_advantages(
-            rollout.reward, values, next_values, rollout.terminated, rollout.ended, self.gamma, self.gae_lambda
-        ).ravel()
-        idle = np.zeros_like(cut) if rollout.idle is None else rollout.idle
-        first = np.roll(cut | idle, 1, axis=0).ravel()
-        return Minibatch(obs, action, log_prob, value, advantage, value + advantage, first, ~idle.ravel())
-
-    def _evaluate(self, obs: Observation[Array], action: Array) -> tuple[Array, Array]:
-        """`log_prob_and_value` of any number of rows. The last pass repeats rows, to keep its shape."""
-        size = min(self.sampling.batch_size, ROWS_PER_PASS)
-        indices = (np.arange(len(action) + -len(action) % size) % len(action)).reshape(-1, size)
-        passes = [
-            self.assess.each(obs.with_parts([part.take(index, 0) for part in obs.parts()]), action.take(index, 0))
-            for index in _in_groups(indices, self._at_once(size))
-        ]
-        log_prob, value = (np.concatenate(parts).ravel()[: len(action)] for parts in zip(*passes, strict=True))
-        return log_prob, value
-
-    def _epochs(self, rollout: Step, rows: Minibatch[Array], at_once: int = 0) -> Iterator[Minibatch[Array]]:
-        """Several minibatches at a time, stacked."""
-        batch_size = self.sampling.batch_size
-        at_once = at_once or (self._at_once(batch_size) if self.target_kl is None else 1)
-        for epoch in range(self.epochs):
-            if epoch and self.refresh_advantages:
-                fresh = self._rows(rollout)
-                rows = rows._replace(advantage=fresh.advantage, target=fresh.target)
-            indices = shuffled_minibatches(rollout.reward.shape, batch_size, self.unrolled_steps, self.rng)
-            for index in _in_groups(indices, at_once):
-                real = (index >= 0) & rows.share.take(index)
-                share = real / np.maximum(real.sum(1, keepdims=True), 1)
-                obs = rows.obs.with_parts([part.take(index, 0) for part in rows.obs.parts()])
-                yield Minibatch(obs, *(column.take(index, 0) for column in rows[1:-1]), share)  # type: ignore[call-arg]
-
-    def _at_once(self, rows: int) -> int:
-        return max(BYTES_AT_ONCE // (rows * sum(part.nbytes for part in self.spaces.blank(1).parts())), 1)
-
-
-def _distribution(actions: Actions, initial_std: float) -> Choices | Gaussian | Product:
-    if actions.sizes and actions.low:
-        return Product(Choices(actions.sizes), Gaussian(len(actions.low), initial_std))
-    return Choices(actions.sizes) if actions.sizes else Gaussian(len(actions.low), initial_std)
-
-
-def shuffled_minibatches(shape: tuple[int, ...], batch_size: int, length: int, rng: np.random.Generator) -> Array:
-    """[minibatches, rows]: each row of a [time, env] rollout once, in sequences of `length` steps. -1 pads."""
-    steps, lanes = shape
-    sequences = _padded(np.arange(steps * lanes).reshape(shape), length).T.reshape(-1, length)
-    count = min(batch_size // length, len(sequences))
-    sequences = _padded(sequences.take(rng.permutation(len(sequences)), 0), count)
-    return sequences.reshape(-1, count, length).transpose(0, 2, 1).reshape(-1, count * length)
-
-
-def _padded(rows: Array, multiple: int) -> Array:
-    return np.concatenate([rows, np.full((-len(rows) % multiple, rows.shape[1]), -1)])
-
-
-def _in_groups(rows: Array, count: int) -> list[Array]:
-    return np.split(rows, range(count, len(rows), count))
-
-
-def _flatten(array: Array) -> Array:
-    return array.reshape(-1, *array.shape[2:])

@@ -1,5 +1,7 @@
 """Soft actor-critic with a learned temperature (Haarnoja et al., 2018, "Algorithms and Applications").
 
+TQC (Kuznetsov et al., 2020) and CrossQ (Bhatt et al., 2024) differ from it only in their critics.
+
 Actions may also have choices. Those get a temperature of their own, as in Delalleau et al. (2019).
 """
 
@@ -13,11 +15,10 @@ from rltrain.actions import Actions
 from rltrain.agents.actor_critic import ActorCritic, ActorCriticArguments
 from rltrain.agents.parts.squashed_policy import Noise, SquashedPolicy
 from rltrain.marks import Fixed, IfMissing, RewardUnits, Shapes
-from rltrain.networks import Net
 from rltrain.networks.distributions import Choices, SquashedGaussian
 from rltrain.networks.features import Features
 from rltrain.ranges import Finite, Fraction, Positive, PositiveInt
-from rltrain.types import Array, Batch, Clock, Observation, Update
+from rltrain.types import Array, Clock, Observation, Sample, Sequences, Update
 
 DRAWS = 4  # With choices, the actor compares this many actions in each state.
 
@@ -62,19 +63,18 @@ class SAC(ActorCritic):
         self.choice_entropy = choice_entropy
         self.temperature_lr = temperature_lr or self.lr
 
-        featurizer = self.make_featurizer()
         choices = Choices(actions.sizes) if actions.sizes else None
         gaussian = SquashedGaussian(
             amounts, state_dependent=state_dependent_std, initial=initial_std, least=min_std, greatest=max_std
         )
-        net = Net(
-            self.network, featurizer.shapes, [(sum(actions.sizes) + gaussian.size, 0.01)], hidden=self.actor_hidden
-        )
-        self.adopt(SquashedPolicy(featurizer, net, gaussian if amounts else None, choices))
+        net = self.make_actor(sum(actions.sizes) + gaussian.size)
+        self.adopt(SquashedPolicy(self.make_featurizer(), net, self.trunk, gaussian if amounts else None, choices))
         self._amounts = amounts
         if not learner:
             return
-        self.actor_optimizer = self.make_optimizer(self.policy, self.actor_clip_norm)
+        self.actor_optimizer = self.make_optimizer(
+            nn.ModuleList([net, gaussian] if amounts else [net]), self.actor_clip_norm
+        )
         kinds = ["choice_"] * bool(choices) + [""] * bool(amounts)
         self.temperature = Temperature(temperature, len(kinds)) if learn_temperature else None
         if self.temperature is None:
@@ -89,24 +89,26 @@ class SAC(ActorCritic):
     def fits(actions: Actions) -> bool:
         return actions.bounded
 
-    def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, None]:
-        if clock.steps < clock.warmup_steps:
+    def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, Array | None]:
+        warming_up = clock.steps < clock.warmup_steps
+        if warming_up and obs.memory is None:
             return self.random_actions(obs), None
         noise: tuple[Any, ...] = self._noise(len(obs.leaves[0]))
         if self.exploration_scale != 1:
             noise = tuple(None if part is None else self.exploration_scale * part for part in noise)
-        return self.explore(obs, noise)[0], None
+        action, *memory = self.explore(obs, noise)
+        return self.random_actions(obs) if warming_up else action, memory[0] if memory else None
 
-    def improve(self, batch: Batch[Array], clock: Clock) -> Update:
+    def improve(self, batch: Sample[Array], clock: Clock) -> Update:
         """Of each cycle of updates, the first `critic_updates` train the critics and `actor_updates` the actor."""
         turn = clock.updates % self.cycle
         if turn < self.critic_updates:
             return self.improve_critics(batch, clock, self.tau, and_actor=turn < self.actor_updates)
         return self.improve_actor(batch, clock)
 
-    def actor_inputs(self, batch: Batch[Array], clock: Clock) -> tuple[Noise, float, float]:
+    def actor_inputs(self, count: int, clock: Clock) -> tuple[Noise, float, float]:
         factor = self.lr_factor(clock)
-        return self._noise(self._draws * len(batch.action)), self.actor_lr * factor, self.temperature_lr * factor
+        return self._noise(self._draws * count), self.actor_lr * factor, self.temperature_lr * factor
 
     def policy_noise(self, count: int, clock: Clock) -> Noise:
         return self._noise(count)
@@ -119,22 +121,23 @@ class SAC(ActorCritic):
     def alpha(self) -> Tensor:
         return self.fixed_alpha if self.temperature is None else self.temperature.log.detach().exp()
 
-    def next_action_noise(self, batch: Batch[Array]) -> tuple[Noise, Array | None]:
-        return self._noise(len(batch.action)), batch.next_obs.mask
+    def next_action_noise(self, count: int) -> Noise:
+        return self._noise(count)
 
-    def next_action(self, features: Features, noise: Any) -> tuple[Tensor, Tensor]:
-        noise, mask = noise
+    def next_action(self, features: Features, mask: Tensor | None, noise: Any) -> tuple[Tensor, Tensor]:
         action, log_probs = self.policy.sample(self.policy.net(features), mask, noise)
         return action, -(self.alpha()[:, None] * torch.stack(log_probs)).sum(0)  # Equation 3.
 
-    def actor_step(self, obs: Observation[Tensor], noise: Noise, lr: Tensor, temperature_lr: Tensor) -> tuple[Tensor]:
+    def actor_step(
+        self, states: Observation[Tensor] | Sequences[Tensor], noise: Noise, lr: Tensor, temperature_lr: Tensor
+    ) -> tuple[Tensor]:
         policy = self.policy
         alpha = self.alpha()
-        features = policy.featurizer(obs.leaves)
+        features, mask = self.actor_states(states)
         outputs = policy.net(features)
-        mask = None if obs.mask is None else self._for_each_draw(obs.mask)
-        action, log_probs = policy.sample(self._for_each_draw(outputs), mask, noise)
-        q = self.head.value(self.critics(tuple(map(self._for_each_draw, features)), self.code(action))).amin(0)
+        masks = None if mask is None else self._for_each_draw(mask)
+        action, log_probs = policy.sample(self._for_each_draw(outputs), masks, noise)
+        q = self.judge(tuple(map(self._for_each_draw, features)), action)
         cost = -q if policy.distribution is None else alpha[-1] * log_probs[-1] - q
         loss = cost.mean()  # Equation 9.
         entropies = [-log_prob.detach().mean() for log_prob in log_probs]
@@ -144,10 +147,10 @@ class SAC(ActorCritic):
             # draws (Kool, van Hoof and Welling, 2019), which needs no list of all combinations of choices.
             costs = cost.detach().view(DRAWS, -1)
             excess = (costs - costs.mean(0)).flatten() * DRAWS / (DRAWS - 1)
-            entropy = policy.choices.entropy(policy.split(outputs)[0], obs.mask).mean()
+            entropy = policy.choices.entropy(policy.split(outputs)[0], mask).mean()
             loss = loss + (excess * log_probs[0]).mean() - alpha[0] * entropy
             entropies[0] = entropy.detach()
-            targets.insert(0, self.choice_entropy * policy.choices.greatest_entropy(obs.mask))
+            targets.insert(0, self.choice_entropy * policy.choices.greatest_entropy(mask))
         norm = self.actor_optimizer.minimize(loss, lr)
         if self.temperature is not None:  # Equation 18, on log(alpha) so that the step does not shrink with alpha.
             gaps = torch.stack([entropy - target for entropy, target in zip(entropies, targets, strict=True)])

@@ -101,7 +101,7 @@ class HindsightReplay(UniformReplay):
 
     def _gather_for(self, goals: Array, slots: Array) -> Observation[Array]:
         """The last axis of `slots` has one entry for each of the `goals`."""
-        obs = self._gather(slots)
+        obs = self.observations(slots)
         changed = np.flatnonzero(goals != OWN)
         for index, goal in zip(self.goals.desired, self._leaves(self.goals.achieved, goals[changed]), strict=True):
             leaf = obs.leaves[index] if slots.ndim == 2 else obs.leaves[index][None]

@@ -20,7 +20,7 @@ from rltrain.ranges import Fraction, NonNegative, PositiveInt
 from rltrain.returns import NO_STEP, STEP, TERMINAL, n_step_windows
 from rltrain.schedules import Schedule, as_schedule
 from rltrain.system.ram import require_ram
-from rltrain.types import Array, Batch, Clock, Observation, Sampling, Sequences, State, Step, fill
+from rltrain.types import Array, Batch, Clock, Episode, Observation, Sampling, Sequences, State, Step, fill
 
 if TYPE_CHECKING:
     from rltrain.kernels.link import Link
@@ -94,6 +94,25 @@ class UniformReplay(Buffer):
         self._sampled.clear()
         self._empty = False
         self.inspect(slots)
+
+    def add_episode(self, episode: Episode) -> Array:
+        """All at once, into a buffer with one lane and room to spare. Gives the steps' slots."""
+        start = int(self.ring.written[0])
+        end = start + len(episode.reward)
+        for column, part in zip(self._obs, episode.obs.parts(), strict=True):
+            column[start : end + 1] = part
+        self._action[start:end] = episode.action
+        self._reward[start:end] = episode.reward
+        self._kind[start:end] = STEP
+        self._kind[end - 1] = TERMINAL if episode.terminated else STEP
+        self._age[start : end + 1] = np.arange(end + 1 - start)
+        self.ring.live[start:end] = True
+        self.ring.written[0] = end + 1
+        self._empty = False
+        slots = np.arange(start, end)
+        self.sampler.changed(slots)
+        self.inspect(slots)
+        return slots
 
     def inspect(self, slots: Array) -> None:
         """A subclass's look at steps that have just been stored."""
@@ -179,7 +198,7 @@ class UniformReplay(Buffer):
 
     @property
     def _as_stored(self) -> Reader:
-        return Reader(self._gather, self._windows)
+        return Reader(self.observations, self._windows)
 
     def _assemble(self, slots: Array, weight: Array, read: Reader) -> Batch[Array] | Sequences[Array]:
         if self.sampling.sequence_length is not None:
@@ -208,7 +227,7 @@ class UniformReplay(Buffer):
         n_step_windows(slots, self.ring.lanes, self._kind, self._reward, self.sampling.n_step, gamma, *found)
         return found
 
-    def _gather(self, slots: Array) -> Observation[Array]:
+    def observations(self, slots: Array) -> Observation[Array]:
         if self.frames == 1:
             return self._blank.with_parts([column.take(slots, 0) for column in self._sources])
         # An episode's first frame stands in for those before it.

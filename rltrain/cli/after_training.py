@@ -1,9 +1,11 @@
-"""The subcommands that work on what training left: evaluate, export, report and list."""
+"""The subcommands that work on what training left: evaluate, export, record, report and list."""
 
 import argparse
 import contextlib
 import json
 import math
+import re
+import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -11,7 +13,7 @@ from typing import Any
 
 from rltrain.cli.arguments import Parser
 from rltrain.cli.imports import preload
-from rltrain.errors import needing_extra
+from rltrain.errors import UsageError, needing_extra
 from rltrain.figures import figure
 from rltrain.ranges import MOST_EPISODES
 from rltrain.system.paths import absolute
@@ -85,6 +87,42 @@ def export(arguments: Sequence[str]) -> None:
     print(export_policy(options.path, options.output, best=options.best, trust_code=options.trust_code))
 
 
+def record(arguments: Sequence[str]) -> None:
+    parser = Parser(prog="rltrain record", description="Play episodes, and write them as a Minari data set.")
+    parser.add_argument("words", nargs="+", metavar="PATH | env=ID", help="a run or a snapshot, and any env.KEY=VALUE")
+    parser.add_argument("--policy", metavar="random|MODULE:FUNCTION", help="play this in place of a trained policy")
+    parser.add_argument("--episodes", type=_at_least(1, MOST_EPISODES), default=100, metavar="N", help="default: 100")
+    parser.add_argument("--output", "-o", type=absolute, required=True, metavar="DIR", help="a new directory")
+    parser.add_argument("--seed", type=_at_least(0), default=0, metavar="S", help="picks the episodes; default: 0")
+    parser.add_argument("--sample", action="store_true", help="draw actions as training does, not greedily")
+    parser.add_argument("--best", action="store_true", help="the policy that evaluated best, not the last")
+    parser.add_argument("--trust-code", action="store_true", help="let the saved config run code that is not built in")
+    parser.add_argument("-cd", "--config-dir", type=absolute, metavar="DIR", help="with --policy, your own env files")
+    options = parser.parse_intermixed_args(arguments)
+    has_path = not re.match(r"[+~]*(eval_)?env\b[^=/]*=", options.words[0])
+    if has_path == bool(options.policy) or (options.policy and (options.sample or options.best)):
+        raise UsageError(
+            "Give either a run's PATH, with --sample and --best if you like, or env=ID with --policy random or "
+            "--policy MODULE:FUNCTION."
+        )
+    preload("rltrain.policies.evaluation")
+    with needing_extra("data", "rltrain record"):
+        from rltrain.policies.recording import Order, record_policy, record_rule
+    from rltrain.config.compose import Composer
+    from rltrain.policies.loading import Trained
+
+    order = Order(words=options.words[has_path:], output=options.output, episodes=options.episodes, seed=options.seed)
+    if has_path:
+        trained = Trained(absolute(options.words[0]), options.best, options.trust_code, "--trust-code")
+        written = record_policy(trained, options.sample, order)
+    else:
+        written = record_rule(options.policy, Composer(options.config_dir), order)
+    count = len(written.returns)
+    mean = figure(sum(written.returns) / count)
+    print(printable(f"Wrote {count:,} episodes, with {written.steps:,} steps and a mean return of {mean}."))
+    print(printable(f"To learn from them, add data.path={shlex.quote(str(options.output))} to a training command."))
+
+
 def report(arguments: Sequence[str]) -> None:
     parser = Parser(prog="rltrain report", description="Compare runs, grouped over seeds.")
     parser.add_argument("directories", nargs="+", type=absolute, metavar="DIR", help="runs, sweeps, or folders of them")
@@ -117,7 +155,7 @@ def list_runs(arguments: Sequence[str]) -> None:
         listing.show(rows)
 
 
-SUBCOMMANDS = {"evaluate": evaluate, "export": export, "report": report, "list": list_runs}
+SUBCOMMANDS = {"evaluate": evaluate, "export": export, "record": record, "report": report, "list": list_runs}
 
 
 def _policy_parser(name: str, description: str) -> Parser:

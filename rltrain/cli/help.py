@@ -2,13 +2,15 @@
 
 import textwrap
 
+from rltrain.config.auto import CHOOSERS
 from rltrain.config.compose import Composer
 
 TEXT = """\
 rltrain trains a reinforcement-learning agent on a Gymnasium environment.
 
 Usage: rltrain [-m] [--config-dir DIR] [EXPERIMENT.yaml] [KEY=VALUE ...]
-       rltrain check env=ID | evaluate PATH | export PATH | report DIR... | list [DIR...]     each has its own --help
+       rltrain check env=ID | evaluate PATH | export PATH | record PATH | report DIR... | list [DIR...]
+       Each of those has its own --help.
 
 Examples:
   rltrain env=my_module:MyEnv                      your own env, with settings chosen for it
@@ -26,7 +28,7 @@ Common settings:
   seed, device (auto, cpu, cuda, cuda:N, mps), compile (auto, true, false), run_dir, init_from,
   preset (auto, none), trainer.total_steps, trainer.max_minutes, trainer.stop_at_return,
   agent.lr, agent.gamma, agent.batch_size, network.hidden, buffer.capacity, env.num_envs,
-  trainer.objective, trainer.baselines, trainer.trackers, eval_env.kwargs.NAME
+  trainer.objective, trainer.baselines, trainer.trackers, eval_env.kwargs.NAME, data.path
 
 Options:
   -m, --multirun     sweep over comma-separated values; hydra/launcher=joblib runs jobs side by side,
@@ -43,7 +45,7 @@ def help_text(composer: Composer) -> str:
     groups = ("agent", "agent/head", "agent/optimizer", "buffer", "network", "trainer")
     choices = {group: ", ".join(composer.options(group)) for group in groups}
     tuned = sorted(
-        {name.partition("/")[2] for name in composer.presets() if not name.startswith("auto/")} - {"general"}
+        {name.partition("/")[2] for name in composer.presets() if name.partition("/")[0] not in CHOOSERS} - {"general"}
     )
     choices["env"] = f"any registered id, or MODULE:CLASS. There are presets for {', '.join(tuned)}"
     lines = [

@@ -10,12 +10,14 @@ from rltrain.config.check import check_group
 from rltrain.config.instantiate import build_group
 from rltrain.config.resolving import resolve_group
 from rltrain.config.trees import ABSENT, Config
+from rltrain.data.settings import CLONE_UPDATES
 from rltrain.errors import UsageError
 
 if TYPE_CHECKING:
     from rltrain.envs import EnvBatch
     from rltrain.spaces import Spaces
 
+CHOOSERS = ("auto", "frugal")
 PROBED_EPISODES = 5
 PROBED_STEPS = 400
 PROBED_REWARDS = 40
@@ -77,7 +79,7 @@ def probe(config: Config) -> Task:
         raise UsageError(f"agent=auto tried the env, and {error}.") from error
 
 
-def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
+def choose(task: Task, given: dict[str, Any], raw_rewards: bool, name: str = "auto") -> Choice:
     """`given` has the values that the user set. With `raw_rewards`, one of them is in the env's reward units."""
     from rltrain.spaces import image_layout
 
@@ -105,7 +107,7 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
     if task.alone:
         values["env.num_envs"] = 1
     if agent == "ppo":
-        return Choice(agent, f"auto/{kind}", values, reasons)
+        return Choice(agent, f"{name}/{kind}", values, reasons)
 
     leaves = task.spaces.leaves
     if any(image_layout(leaf, task.spaces.frames, "auto") for leaf in leaves):
@@ -159,12 +161,16 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool) -> Choice:
         # Held actions would only fill the buffer with disasters, which teach the agent to do nothing.
         hold = 1
         warmup = GUIDED_WARMUP_STEPS
+    if given.get("data.path"):
+        hold = 1
+        warmup = GUIDED_WARMUP_STEPS
+        values |= {"data.clone_updates": CLONE_UPDATES, "data.imitation": 1.0}
     values["agent.random_hold"] = hold
     values["trainer.warmup_steps"] = int(min(warmup, steps / 10, capacity / 2))
-    if not given.keys() & {"trainer.warmup_steps", "agent.random_hold"}:
+    if not given.keys() & {"trainer.warmup_steps", "agent.random_hold", "data.path"}:
         held = f", each action held for up to {hold} to reach rewards that are far away" if hold > 1 else ""
         reasons["explores"] = f"first with {values['trainer.warmup_steps']:,} random steps{held}"
-    return Choice(agent, f"auto/{kind}", values, reasons)
+    return Choice(agent, f"{name}/{kind}", values, reasons)
 
 
 def _play(envs: "EnvBatch") -> tuple[int | None, bool, bool]:

@@ -12,13 +12,15 @@ from rltrain.config.signatures import GROUPS, SUPPLIED, TOP_LEVEL, find_target, 
 from rltrain.config.trees import Config
 from rltrain.config.values import is_plain, validate
 from rltrain.config.yaml_files import dump_inline
+from rltrain.data import settings as data
 from rltrain.errors import UsageError, did_you_mean
 from rltrain.ranges import PositiveInt
+from rltrain.system.paths import absolute
 
 
 def check(config: Config) -> Config:
     """The config with each value in its proper type, so that 1e6 steps is a whole number."""
-    config = config | {"eval_env": check_eval_env(config)}
+    config = config | {"eval_env": check_eval_env(config), "data": check_data(config)}
     for key in config.keys() - TOP_LEVEL.keys():
         raise UsageError(f"There is no setting {key}.{suggest_key({k: v for k, v in config.items() if k != key}, key)}")
     for key in TOP_LEVEL:
@@ -47,6 +49,20 @@ def check_eval_env(config: Config) -> Config:
     kinds = {"id": str, "kwargs": dict[str, Any], "wrappers": list[Any], "max_episode_steps": PositiveInt}
     checked = {name: _value(f"eval_env.{name}", given[name], kinds[name]) for name in given if given[name] is not None}
     return copy.deepcopy(held_out.UNSET) | checked
+
+
+def check_data(config: Config) -> Config:
+    """Its path becomes absolute, so that a resume finds it from any directory."""
+    given = config.get("data", {})
+    if not isinstance(given, dict):
+        raise UsageError(f"data={dump_inline(given)} must be a set of keys. To name a data set, write data.path=DIR.")
+    for name in given.keys() - data.UNSET.keys():
+        raise UsageError(f"There is no setting data.{name}. Its keys are {', '.join(data.UNSET)}.")
+    settings = signature_of(data.DataSettings).settings
+    checked = {name: _value(f"data.{name}", x, settings[name].annotation) for name, x in (data.UNSET | given).items()}
+    if checked["path"] == "":
+        raise UsageError("data.path= needs a path.")
+    return checked | {"path": checked["path"] and str(absolute(checked["path"]))}
 
 
 def check_part(key: str, node: Config) -> Config:

@@ -15,6 +15,8 @@ from rltrain.config.resolving import readable_errors, resolve
 from rltrain.config.sources import RENAMED
 from rltrain.config.trees import ABSENT, Config
 from rltrain.errors import UsageError, did_you_mean
+from rltrain.measures import HELD_OUT, RETURN
+from rltrain.types import NO_ENV
 
 logger = logging.getLogger(__name__)
 
@@ -63,15 +65,23 @@ class Composer(ConfigFiles):
                 config = self.load(choices)
                 config |= dict.fromkeys(overrides.PATH_KEYS) | {"preset": "none"}
                 config.pop(overrides.COMMAND_KEY, None)
-            elif config["choices"].get("agent") == "auto":
-                return self._auto(config, given, choices) if "agent" in choices else self._default(given, choices)
+            elif (agent := config["choices"].get("agent")) == "auto" or self._is_frugal(agent):
+                is_named = "agent" in choices or agent != "auto"
+                return self._auto(config, given, choices) if is_named else self._default(given, choices)
             return self._with_preset(config, given, choices)
 
     def with_values(self, files: Config, given: Overrides) -> Config:
         config = _applied(files, given)
         if (env_id := trees.get(given.drafted(files), "env.id")) != trees.get(config, "env.id"):
             logger.info("Gymnasium has retired %s, so this runs %s.", env_id, config["env"]["id"])
+        is_scored = trees.get(config, "trainer.eval_episodes") and trees.get(config, "trainer.objective") == RETURN
+        if env_id == NO_ENV and is_scored:
+            config["trainer"]["objective"] = f"-{HELD_OUT}"
         return config
+
+    def _is_frugal(self, agent: str | None) -> bool:
+        """A file of the user's may be older than the name."""
+        return agent == "frugal" and not self.is_users("agent/frugal")
 
     def _check_choice(self, group: str, given: Overrides) -> None:
         name = given.choice(group)
@@ -110,18 +120,20 @@ class Composer(ConfigFiles):
         return chosen
 
     def _auto(self, config: Config, given: Overrides, choices: dict[str, str]) -> Explained:
+        name = config["choices"]["agent"]
         if _names_a_preset(config, given):
-            raise UsageError("agent=auto chooses its own preset. Name an agent, such as agent=rainbow, or no preset.")
+            raise UsageError(f"agent={name} chooses its own preset. Name an agent such as agent=rainbow, or no preset.")
         draft = given.drafted(config)
         keys = presets.set_by_user(self, given, choices)
         raw_rewards = bool(presets.keys_in_reward_units(draft, keys))
-        choice = auto.choose(self._task(config, given), {key: trees.get(draft, key) for key in keys}, raw_rewards)
+        values = {key: trees.get(draft, key) for key in keys}
+        choice = auto.choose(self._task(config, given), values, raw_rewards, name)
         settings = presets.read(self, choice.preset)
         for key, value in choice.values.items():
             trees.put(settings, key, value)
         choices = choices | {"agent": f"agent={choice.agent}"}
         config = presets.apply(self, choice.preset, settings, partial(self._load_for, given), choices)
-        config["choices"]["agent"] = "auto"
+        config["choices"]["agent"] = name
         presets.space_out_chores(self, config, given, choices)
         reasons = choice.reasons | presets.choose_units(self, config, given, choices)
         return config | {"preset": choice.preset}, reasons

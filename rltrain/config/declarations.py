@@ -7,6 +7,7 @@ from collections.abc import Callable
 from rltrain.config import trees
 from rltrain.config.signatures import TOP_LEVEL, find_target, signature_of
 from rltrain.config.trees import Config
+from rltrain.data.settings import DataSettings
 from rltrain.errors import UsageError
 from rltrain.marks import IfMissing, Mark
 
@@ -16,6 +17,7 @@ class Declarations:
         """This imports the config's classes. It passes over one that cannot be imported, which `check` reports."""
         self._config = config
         self._marks = {key: setting.marks for key, setting in TOP_LEVEL.items()}
+        self._marks |= {f"data.{name}": own.marks for name, own in signature_of(DataSettings).settings.items()}
         for key, part in trees.parts(config):
             if may_import(str(part["_target_"])):
                 with contextlib.suppress(UsageError):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from rltrain.config import trees
@@ -80,6 +80,8 @@ def parse(words: Sequence[str], is_group: Callable[[str], bool]) -> Overrides:
             continue
         if key.lstrip("+") not in INVOCATION:
             overrides.words.append(word)
+        if key == "data.path" and text != "null" and text == unquote(text):  # Plain text too, but an ordinary setting.
+            word = f"{key}={QuotedString(text, Quote.single).with_quotes()}"
         word = as_choice(word, is_group)
         override = parse_word(word)
         if override.is_sweep_override():

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from hydra._internal.utils import _locate
 
 from rltrain.config import held_out
+from rltrain.data import settings as data
 from rltrain.errors import UsageError, describe_with_place
 from rltrain.marks import Fixed, IfMissing, Incidental, Mark, Scores, Shapes, split_marks
 from rltrain.ranges import Count
@@ -50,6 +51,7 @@ TOP_LEVEL = {
         "network": Annotated[Any, Fixed, Shapes.of_class],
         "env": Annotated[Any, Fixed.of_class],
         "eval_env": Annotated[Any, Scores, IfMissing(held_out.UNSET)],
+        "data": Annotated[Any, IfMissing(data.UNSET)],
         "trainer": Any,
     }.items()
 }

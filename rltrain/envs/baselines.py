@@ -37,7 +37,7 @@ def find_rule(name: str) -> Rule | None:
 
 def played_by(rule: Rule, factory: EnvFactory) -> EnvFactory:
     """Its envs take the rule's actions, whatever they are given. The rule sees no frame stack."""
-    return factory.changed(single_wrappers=[functools.partial(_Ruled, rule=rule)])
+    return factory.changed(single_wrappers=[*factory.single_wrappers, functools.partial(_Ruled, rule=rule)])
 
 
 class _Ruled(gym.Wrapper[Any, Any, Any, Any]):

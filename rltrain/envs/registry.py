@@ -13,12 +13,14 @@ from rltrain import generators
 from rltrain.envs import objects
 from rltrain.errors import UsageError, describe_with_place, did_you_mean, install_command
 from rltrain.system.imports import look_here_for
-from rltrain.types import GIVEN_OBJECT
+from rltrain.types import GIVEN_OBJECT, NO_ENV
 
 OLD_GYM = "Write `import gymnasium as gym` in place of `import gym`, in the env and where it is registered."
 
 
 def find_spec(env_id: str) -> EnvSpec:
+    if env_id == NO_ENV:
+        raise UsageError("This needs an env, and only agent=bc and agent=iql can train without one. Add env=ID.")
     module, _, name = env_id.rpartition(":")
     if module == GIVEN_OBJECT:
         return EnvSpec(name, entry_point=objects.find(env_id))

@@ -14,15 +14,18 @@ import torch
 from rltrain import generators, seeds
 from rltrain.actions import Actions
 from rltrain.agents import Agent
+from rltrain.config import auto
 from rltrain.config.compose import Composer
+from rltrain.config.held_out import UNSET
 from rltrain.config.instantiate import blaming, build_group
 from rltrain.config.signatures import find_target
 from rltrain.config.trees import Config
 from rltrain.envs import EnvFactory, Episodes, goals, make_batch
-from rltrain.envs.probe import UNREPEATABLE, Findings, probe
+from rltrain.envs.probe import UNREPEATABLE, Findings, one_copy, probe, trying
 from rltrain.errors import UsageError
-from rltrain.jobs import experience
+from rltrain.jobs import experience, logged
 from rltrain.jobs.evaluators import build_evaluator
+from rltrain.measures import HELD_OUT, RETURN, Objective
 from rltrain.runs.console import ONCE
 from rltrain.spaces import Spaces
 from rltrain.system.ram import require_ram
@@ -30,7 +33,8 @@ from rltrain.training import Settings, Trainer
 from rltrain.training.actors.actor import Recipe
 from rltrain.training.actors.collector import ActorCollector
 from rltrain.training.actors.transports import Processes, RayCluster
-from rltrain.training.collector import Collector, LocalCollector
+from rltrain.training.collector import Collector, LocalCollector, NoCollector
+from rltrain.types import NO_ENV
 
 logger = logging.getLogger(__name__)
 
@@ -61,6 +65,10 @@ def build_trainer(
     seed = config["seed"]
     settings: Settings = build_group(config, "trainer")
     settings = replace(settings, callbacks=[*settings.callbacks, *callbacks])
+    if is_offline(config):
+        yield _offline_trainer(config, settings, device, begun)
+        return
+    source = logged.open_data(config)
     factory: EnvFactory = build_group(config, "env")
     if settings.actor_backend == "process":
         require_ram(ACTOR_BYTES, settings.actors, "trainer.actors")
@@ -78,19 +86,63 @@ def build_trainer(
         if rules is not None:
             judge = envs if findings.alone and not factory.vector else stack.enter_context(goals.judge(factory))
             own_goals = experience.goals_for(agent, rules, judge)
-        buffer = experience.buffer_maker(config, agent, lanes, own_goals)()
+        make_buffer = experience.buffer_maker(config, agent, lanes, own_goals)
+        buffer = make_buffer()
+        lessons = None
+        if source is not None:
+            lessons = logged.load(source, config, agent, make_buffer if own_goals else None)
+            buffer = logged.mixed(buffer, lessons, config["data"]["share"])
         evaluator = build_evaluator(config, settings, factory, envs, alone=findings.alone is not None)
         evaluator = replace(evaluator, epsilon=agent.eval_epsilon, memory_size=agent.policy.memory_size)
         collector: Collector = LocalCollector(envs, agent)
         if settings.actors:
             if agent.on_policy:
-                raise UsageError("Actors are for off-policy agents. For PPO, set env.num_envs and env.subprocess=true.")
+                raise UsageError("Actors are for off-policy agents. Set env.num_envs and env.subprocess=true instead.")
             envs.close()
             make_actor = partial(build_agent, config, spaces, torch.device("cpu"), learner=False)
             recipe = Recipe(make_actor, factory, spaces, seed, episodes.keep_info)
             transport = RayCluster(str(settings.ray_address)) if settings.actor_backend == "ray" else Processes()
             collector = stack.enter_context(closing(ActorCollector(transport, recipe, agent, settings)))
-        yield Trainer(settings, agent, buffer, collector, evaluator)
+        yield Trainer(settings, agent, buffer, collector, evaluator, lessons)
+
+
+def is_offline(config: Config) -> bool:
+    return getattr(find_target("agent", config["agent"]["_target_"]), "offline", False)
+
+
+def find_spaces(config: Config) -> Spaces:
+    """The env's, or with no env the data's."""
+    if config["env"]["id"] == NO_ENV and is_offline(config):
+        return logged.spaces_of(logged.require_data(config), config)
+    with trying(), one_copy(build_group(config, "env")) as envs:
+        return envs.spaces
+
+
+def _offline_trainer(config: Config, settings: Settings, device: torch.device, begun: bool) -> Trainer:
+    source = logged.require_data(config)
+    name = f"agent={config['choices']['agent']}"
+    if settings.actors or config["choices"].get("buffer") != "uniform":
+        raise UsageError(f"{name} samples its data uniformly and collects none. Leave out buffer= and trainer.actors.")
+    evaluator = None
+    if config["env"]["id"] == NO_ENV:
+        plays = settings.baselines or settings.eval_video or settings.stop_at_return is not None
+        if plays or config["eval_env"] != UNSET or Objective(settings.objective).name not in (HELD_OUT, RETURN):
+            raise UsageError(
+                "Baselines, videos, eval_env, a target return and an objective from info all need an env to evaluate "
+                "on. Add env=ID, or leave them out."
+            )
+        agent = build_agent(config, logged.spaces_of(source, config), device)
+    else:
+        factory: EnvFactory = build_group(config, "env")
+        findings = probe(factory)
+        _heed(findings, several=False, begun=begun)
+        with closing(make_batch(factory, 1, Episodes(config["seed"]))) as envs:
+            agent = build_agent(config, envs.spaces, device)
+            evaluator = build_evaluator(config, settings, factory, envs, alone=findings.alone is not None)
+        evaluator = replace(evaluator, epsilon=agent.eval_epsilon, memory_size=agent.policy.memory_size)
+    experience.require_room_to_learn(agent)
+    lessons = logged.load(source, config, agent, None)
+    return Trainer(settings, agent, lessons.data, NoCollector(1), evaluator, lessons)
 
 
 def _heed(findings: Findings, several: bool, begun: bool) -> None:
@@ -106,10 +158,11 @@ def _heed(findings: Findings, several: bool, begun: bool) -> None:
 
 def _misfit(config: Config, kind: type[Agent], actions: Actions) -> str:
     composer = Composer()
-    names = [name for name in composer.options("agent") if name != "auto"]
+    names = [name for name in composer.options("agent") if name not in auto.CHOOSERS]
     targets = {name: composer.load({"agent": f"agent={name}"})["agent"]["_target_"] for name in names}
-    fitting = [name for name, target in targets.items() if find_target("agent", target).fits(actions)]  # type: ignore[attr-defined]
+    kinds: dict[str, Any] = {name: find_target("agent", target) for name, target in targets.items()}
+    fitting = [name for name, other in kinds.items() if other.fits(actions) and not other.offline]
     return (
         f"agent={config['choices']['agent']} needs {kind.needs}, but {config['env']['id']} has {actions.describe()}. "
-        f"The agents that fit are auto, {', '.join(fitting)}."
+        f"The agents that fit are {', '.join([*auto.CHOOSERS, *fitting])}."
     )

@@ -13,7 +13,7 @@ from rltrain.envs import EnvBatch, EnvFactory, EnvFailure, probe, video
 from rltrain.envs.baselines import Rule, find_rule
 from rltrain.envs.batch import Traits
 from rltrain.errors import UsageError, did_you_mean
-from rltrain.measures import RETURN, Objective
+from rltrain.measures import HELD_OUT, RETURN, Objective
 from rltrain.spaces import Spaces
 from rltrain.training import Settings
 from rltrain.training.evaluation import Evaluator
@@ -64,6 +64,8 @@ def build_evaluator(config: Config, settings: Settings, factory: EnvFactory, env
 def look_at(factory: EnvFactory, trained: Spaces) -> tuple[Spaces, Traits]:
     """Those of another env than a policy's own, which may differ from that only in its time limit."""
     with probe.trying(), probe.one_copy(factory) as envs:
+        if {envs.spaces.mask_source, trained.mask_source} == {"info", "method"}:  # Data has either kind in its infos.
+            trained = dataclasses.replace(trained, mask_source=envs.spaces.mask_source)
         for name in ("leaves", "actions", "mask_source", "frames"):
             if getattr(envs.spaces, name) != getattr(trained, name):
                 kind = {"actions": "actions or their bounds", "mask_source": "action masks"}.get(name, "observations")
@@ -87,7 +89,7 @@ def try_baseline(evaluator: Evaluator, name: str, rule: Rule | None) -> None:
 def _look_for(objective: Objective, evaluator: Evaluator) -> None:
     """An env that is too slow to tell gets the benefit of the doubt."""
     name = objective.name
-    if name == RETURN or name in evaluator.factory.metrics:
+    if name in (RETURN, HELD_OUT) or name in evaluator.factory.metrics:
         return
     deadline = time.monotonic() + TRIAL_SECONDS
     played = None

@@ -13,11 +13,9 @@ import joblib
 from rltrain import generators
 from rltrain.agents import Agent
 from rltrain.config import trees
-from rltrain.config.instantiate import build_group
 from rltrain.config.trees import Config
-from rltrain.envs import probe
 from rltrain.errors import UsageError, describe_with_place
-from rltrain.jobs.build import build_agent
+from rltrain.jobs.build import build_agent, find_spaces
 from rltrain.jobs.plan import Plan
 from rltrain.kernels import Backend, devices, fast_backend, start_backend
 from rltrain.training import Trainer
@@ -34,8 +32,7 @@ LEAST_WORK_FOR_THREADS = 8e6  # Trained weights times rows in a batch. Below it 
 
 def placed(plan: Plan) -> AbstractContextManager[devices.Placement]:
     def flops() -> float:
-        with probe.trying(), probe.one_copy(build_group(plan.config, "env")) as envs:
-            return build_agent(plan.config, envs.spaces, devices.CPU, learner=False).batch_flops
+        return build_agent(plan.config, find_spaces(plan.config), devices.CPU, learner=False).batch_flops
 
     before = _kept(plan, "device", "device") or ("cuda" if _kept(plan, "device", "backend") == "cuda_graph" else None)
     return devices.place(plan.config["device"], flops, before)
@@ -62,9 +59,9 @@ def start_kernels(trainer: Trainer, plan: Plan) -> Backend:
         logger.info("The buffer's large observations are kept on %s too.", agent.device)
     try:
         with generators.seeded(0):
-            kernels = agent.rehearse(
-                agent.spaces.blank(trainer.collector.count, agent.policy.memory_size), trainer.buffer.example()
-            )
+            obs = agent.spaces.blank(trainer.collector.count, agent.policy.memory_size)
+            more = [] if trainer.lessons is None else [trainer.lessons.call_kernels]
+            kernels = agent.rehearse(obs, trainer.buffer.example(), *more)
     except Exception as error:
         raise UsageError(
             f"The agent failed on example data ({describe_with_place(error)}). Check its settings."

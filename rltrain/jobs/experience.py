@@ -44,10 +44,14 @@ def goals_for(agent: Agent, rules: GoalRules, judge: EnvBatch) -> Goals:
     return goals._replace(reward=reward)
 
 
-def buffer_maker(config: Config, agent: Agent, lanes: int, goals: Goals | None) -> Callable[..., Buffer]:
+def require_room_to_learn(agent: Agent) -> None:
     batch_size = agent.sampling.batch_size
     fix = "Lower it, or the size of the network, its head or its sequences."
     require_bytes(agent.bytes_per_sample * batch_size, f"A gradient step with agent.batch_size={batch_size}", fix)
+
+
+def buffer_maker(config: Config, agent: Agent, lanes: int, goals: Goals | None) -> Callable[..., Buffer]:
+    require_room_to_learn(agent)
     make = build_group(config, "buffer")
     spaces = agent.spaces
     if make.func.on_policy != agent.on_policy:

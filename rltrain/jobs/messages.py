@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from rltrain import measures
+from rltrain.buffers.logged import Mixed
 from rltrain.config import held_out, stored, trees, trust
+from rltrain.config.trees import Config
 from rltrain.envs import EnvFailure
 from rltrain.errors import UsageError, describe_with_place
 from rltrain.figures import figure
@@ -20,7 +22,8 @@ from rltrain.measures import RETURN, Objective
 from rltrain.runs.scoreboard import MOST_TOLD
 from rltrain.training import Trainer
 from rltrain.training.collector import CollectorLost
-from rltrain.types import GIVEN_OBJECT
+from rltrain.training.lessons import Lessons
+from rltrain.types import GIVEN_OBJECT, NO_ENV
 
 logger = logging.getLogger(__name__)
 
@@ -61,14 +64,17 @@ def facts(plan: Plan, trainer: Trainer, backend: str, threads: int) -> dict[str,
     differences = stored.changes(config, held_out.for_evaluation(config)).items()
     held = [f"{key}={stored.show_value(new)}" for key, (_, new) in differences if new is not trees.ABSENT]
     reasons = dict(plan.reasons)
+    copies = f" x {trainer.collector.count}" * trainer.collector.plays
     if "chose" in reasons and not trainer.agent.on_policy:
         reasons["pace"] = f"update_every {pace.update_every}, updates_per_round {pace.updates_per_round}"
     if trainer.agent.return_scale is not None:
         reasons["rewards"] = "scaled automatically for learning; all that you see is in the env's units"
+    if trainer.lessons is not None:
+        reasons["data"] = _use_of_data(config, trainer, trainer.lessons)
     return {
         "agent": f"{choices['agent']}, {choices['buffer']} buffer, hidden {config['network']['hidden']}",
         **reasons,
-        "env": f"{config['env']['id']} x {trainer.collector.count}, seed {config['seed']}",
+        "env": f"{config['env']['id']}{copies}, seed {config['seed']}",
         **({"evaluates": " ".join(held)} if held else {}),
         **({"objective": pace.objective} if pace.objective != RETURN else {}),
         "preset": config["preset"],
@@ -76,6 +82,13 @@ def facts(plan: Plan, trainer: Trainer, backend: str, threads: int) -> dict[str,
         "backend": f"{backend} on {trainer.agent.device}" + (f", {threads} threads" if threads > 1 else ""),
         "run": str(plan.directory.path),
     }
+
+
+def _use_of_data(config: Config, trainer: Trainer, lessons: Lessons) -> str:
+    words = [f"{lessons.episode_count:,} episodes with a mean return of {figure(lessons.return_mean)}"]
+    words += ["it starts from a clone of their policy"] * bool(lessons.clone_updates)
+    words += [f"they fill {config['data']['share']:.0%} of each batch"] * isinstance(trainer.buffer, Mixed)
+    return "; ".join(words + ["it imitates them while it plays worse"] * bool(lessons.imitation))
 
 
 def tell_scores(summary: dict[str, Any]) -> None:
@@ -101,7 +114,9 @@ def suggest_next_steps(plan: Plan, summary: dict[str, Any]) -> None:
         names = trust.foreign_code(plan.config, ("agent", "network", "env", "eval_env"))
         command = f"{program('rltrain', 'rltrain')} evaluate {shlex.quote(str(path))}"
         command += " --trust-code" * trust.is_needed(names, path, plan.config)
-        if summary.get("renders"):
+        if plan.config["env"]["id"] == NO_ENV:
+            logger.info("Score it on an env:\n  %s env=ID", command)
+        elif summary.get("renders"):
             logger.info("Score and watch it:\n  %s --video agent.gif", command)
         else:
             logger.info("Score it:\n  %s", command)

@@ -30,7 +30,7 @@ from rltrain.system.ram import TooLarge
 from rltrain.system.signals import Signals
 from rltrain.trackers.relay import find_trackers
 from rltrain.training import Trainer
-from rltrain.types import State
+from rltrain.types import NO_ENV, State
 
 logger = logging.getLogger(__name__)
 
@@ -122,14 +122,15 @@ def _train(
     backend = execution.start_kernels(trainer, plan)
     trainer.collector.use_backend(backend)
     hparams = {key: value for key, value in trees.leaves(config) if not trees.within(key, *INVOCATION)}
-    facts = {"env_id": config["env"]["id"], "env_code": env_code, "renders": trainer.monitor.evaluator.renders}
+    evaluator = trainer.monitor.evaluator
+    facts = {"env_id": config["env"]["id"], "env_code": env_code, "renders": bool(evaluator and evaluator.renders)}
     about = Description(
         config_text=stored.Stored(config, plan.command).text(),
         hparams=hparams,
         spaces=trainer.agent.spaces,
         keep_snapshots=trainer.settings.keep_snapshots,
         objective=Objective(trainer.settings.objective),
-        named_metrics=trainer.monitor.evaluator.factory.metrics,
+        named_metrics=evaluator.factory.metrics if evaluator else (),
         trackers=trackers,
         facts=facts | {"backend": backend, "threads": threads, "device": trainer.agent.device.type},
     )
@@ -175,7 +176,7 @@ def _train(
 
 
 def _env_code(config: Config) -> str | None:
-    return fingerprint.fingerprint(build_group(config, "env"))
+    return None if config["env"]["id"] == NO_ENV else fingerprint.fingerprint(build_group(config, "env"))
 
 
 def _notice_new_code(summary: State, env_code: str | None, effect: str) -> None:

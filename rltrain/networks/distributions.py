@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from rltrain.errors import UsageError
+from rltrain.losses import ILLEGAL, amount_error
 from rltrain.types import Array
 
-ILLEGAL = -1e9  # The logit of a masked action: finite, so that its zero probability times its log is zero.
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -49,6 +49,10 @@ class Choices(nn.Module):
         log_probs = self._logits(outputs, mask).log_softmax(-1)
         taken = action[..., None] == torch.arange(max(self.sizes), device=action.device)
         return (log_probs * taken).sum((1, 2)), _entropy(log_probs)
+
+    def disagreement(self, outputs: Tensor, mask: Tensor | None, action: Tensor) -> Tensor:
+        """What cloning minimizes, for each row."""
+        return -self.log_prob_and_entropy(outputs, mask, action)[0]
 
     def _logits(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
         """[B, elements, choices], padded with illegal choices."""
@@ -88,6 +92,9 @@ class Gaussian(nn.Module):
         log_prob = -(0.5 * deviation.square() + self.log_std + LOG_SQRT_2PI).sum(-1)
         return log_prob, (self.log_std + 0.5 + LOG_SQRT_2PI).sum().expand_as(log_prob)
 
+    def disagreement(self, outputs: Tensor, mask: Tensor | None, action: Tensor) -> Tensor:
+        return amount_error(outputs, self.log_std, action)
+
 
 class Product(nn.Module):
     """Choices and amounts that are independent of each other, given the state. The choices come first in a row."""
@@ -116,6 +123,11 @@ class Product(nn.Module):
         choice_log_prob, choice_entropy = self.choices.log_prob_and_entropy(logits, mask, chosen)
         amount_log_prob, amount_entropy = self.amounts.log_prob_and_entropy(means, None, amounts)
         return choice_log_prob + amount_log_prob, choice_entropy + amount_entropy
+
+    def disagreement(self, outputs: Tensor, mask: Tensor | None, action: Tensor) -> Tensor:
+        logits, means = outputs.split([self.choices.size, self.amounts.size], -1)
+        chosen, amounts = action.split([len(self.choices.sizes), self.amounts.size], -1)
+        return self.choices.disagreement(logits, mask, chosen) + self.amounts.disagreement(means, None, amounts)
 
 
 class SquashedGaussian(nn.Module):

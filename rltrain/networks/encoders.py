@@ -6,7 +6,7 @@ from annotated_types import Le
 from torch import Tensor, nn
 
 from rltrain.errors import UsageError
-from rltrain.ranges import PositiveInt
+from rltrain.ranges import NonNegative, PositiveInt
 
 NATURE_SMALLEST_SIDE = 36
 Width = Annotated[PositiveInt, Le(4096)]
@@ -30,6 +30,27 @@ class NatureCNN(nn.Sequential):
             *(nn.Conv2d(64, 64, 3), nn.ReLU()),
             nn.Flatten(),
         )
+
+
+class SmallCNN(nn.Sequential):
+    """Three strided convolutions that a CPU can afford.
+
+    Stacked frames differ in few pixels, and those show all that moves. So each channel's difference from the mean of
+    the channels is added `contrast` more times.
+    """
+
+    def __init__(self, shape: tuple[int, ...], *, contrast: NonNegative) -> None:
+        _require_image(shape, "small_cnn", NATURE_SMALLEST_SIDE)
+        super().__init__(
+            *(nn.Conv2d(shape[0], 16, 4, stride=4), nn.ReLU()),
+            *(nn.Conv2d(16, 32, 4, stride=2), nn.ReLU()),
+            *(nn.Conv2d(32, 32, 3, stride=2), nn.ReLU()),
+            nn.Flatten(),
+        )
+        self.contrast = contrast
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input + self.contrast * (input - input.mean(1, keepdim=True)))
 
 
 class GridCNN(nn.Sequential):

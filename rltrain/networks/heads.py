@@ -35,6 +35,10 @@ class Head(nn.Module):
         """Compare `outputs` [B, size] with the target `reward + discount * next_outputs`."""
         raise NotImplementedError
 
+    def mix(self, outputs: Tensor, log_weights: Tensor) -> Tensor:
+        """One set of outputs [B, size] whose value is the weighted mean of those of `outputs` [B, actions, size]."""
+        return (log_weights.exp()[:, :, None] * outputs).sum(1)
+
     def returns(self, outputs: Tensor) -> Tensor:
         """Equally likely returns under `outputs` [B, size], for a histogram."""
         return outputs
@@ -90,6 +94,9 @@ class CategoricalHead(Head):
         loss = losses.kl_divergence(target, outputs)
         return Fit(loss, loss.abs(), overflow)
 
+    def mix(self, outputs: Tensor, log_weights: Tensor) -> Tensor:
+        return super().mix(outputs.softmax(-1), log_weights).clamp(min=1e-30).log()
+
     def returns(self, outputs: Tensor) -> Tensor:
         levels = torch.linspace(0.005, 0.995, 100, device=outputs.device).repeat(len(outputs), 1)
         return self.support[torch.searchsorted(outputs.softmax(-1).cumsum(-1), levels).clamp(max=self.size - 1)]
@@ -107,6 +114,22 @@ class QuantileHead(Head):
         self.size = quantiles
         self.kappa = kappa
 
-    def fit(self, outputs: Tensor, next_outputs: Tensor, reward: Tensor, discount: Tensor) -> Fit:
-        loss = losses.quantile_huber(outputs, reward[:, None] + discount[:, None] * next_outputs, self.kappa)
+    def fit(
+        self, outputs: Tensor, next_outputs: Tensor, reward: Tensor, discount: Tensor, levels: Tensor | None = None
+    ) -> Fit:
+        loss = losses.quantile_huber(outputs, reward[:, None] + discount[:, None] * next_outputs, self.kappa, levels)
         return Fit(loss, loss / self.size)
+
+
+class ImplicitHead(QuantileHead):
+    """The returns at quantile levels that the network takes as inputs (Dabney et al., 2018, IQN)."""
+
+    def __init__(
+        self,
+        *,
+        quantiles: Annotated[PositiveInt, Le(MOST_OUTPUTS), Shapes],
+        kappa: Annotated[Positive, RewardUnits],
+        cosines: Annotated[PositiveInt, Le(MOST_OUTPUTS), Shapes],
+    ) -> None:
+        super().__init__(quantiles=quantiles, kappa=kappa)
+        self.cosines = cosines

@@ -1,5 +1,8 @@
 """Layers that torch lacks, or lacks in a form that takes its noise and state as inputs."""
 
+import contextlib
+import math
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
@@ -7,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from rltrain.losses import even_levels
 from rltrain.types import Array
 
 
@@ -33,10 +37,84 @@ class NoisyLinear(nn.Linear):
             return super().forward(x)
         own = noise[..., self.offset : self.offset + self.in_features + self.out_features]
         into, out_of = own.split([self.in_features, self.out_features], -1)
-        if noise.dim() == 2:  # The same sum, without a weight matrix for each row.
+        if noise.dim() > 1:  # The same sum, without a weight matrix for each row.
             return super().forward(x) + out_of * linear(x * into, self.weight_sigma, self.bias_sigma)
         weight = self.weight + self.weight_sigma * out_of[:, None] * into
         return linear(x, weight, self.bias + self.bias_sigma * out_of)
+
+
+def apply(layer: nn.Module, x: Tensor, noise: Tensor | None) -> Tensor:
+    """A linear layer that may be noisy."""
+    return layer(x, noise) if isinstance(layer, NoisyLinear) else layer(x)
+
+
+class BatchNorm(nn.Module):
+    """It uses its running statistics, except within `batch_statistics`. Passes with gradients update them there."""
+
+    RATE = 0.01
+    EPSILON = 1e-3
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(width))
+        self.bias = nn.Parameter(torch.zeros(width))
+        self.mean = nn.Buffer(torch.zeros(width))
+        self.variance = nn.Buffer(torch.ones(width))
+        self.measuring = False
+
+    def forward(self, x: Tensor) -> Tensor:
+        mean = x.mean(0) if self.measuring else self.mean
+        variance = (x - mean).square().mean(0) if self.measuring else self.variance
+        if self.measuring and torch.is_grad_enabled():
+            self.mean.add_(self.RATE * (mean.detach() - self.mean))
+            self.variance.add_(self.RATE * (variance.detach() - self.variance))
+        return (x - mean) * (self.weight * (variance + self.EPSILON).rsqrt()) + self.bias
+
+
+@contextlib.contextmanager
+def batch_statistics(network: nn.Module) -> Iterator[None]:
+    norms = [layer for layer in network.modules() if isinstance(layer, BatchNorm)]
+    for norm in norms:
+        norm.measuring = True
+    try:
+        yield
+    finally:
+        for norm in norms:
+            norm.measuring = False
+
+
+class ResidualBlock(nn.Module):
+    """Lee et al. (2025), SimBa, equation 6: normalize, widen, narrow again, and add the result to the input."""
+
+    def __init__(self, norm: nn.Module, widen: nn.Linear, activation: nn.Module, narrow: nn.Linear) -> None:
+        super().__init__()
+        self.norm = norm
+        self.widen = widen
+        self.activation = activation
+        self.narrow = narrow
+
+    def forward(self, x: Tensor, noise: Tensor | None) -> Tensor:
+        return x + apply(self.narrow, self.activation(apply(self.widen, self.norm(x), noise)), noise)
+
+
+class LevelEmbedding(nn.Module):
+    """Multiplies a state's features by a code of each quantile level (Dabney et al., 2018, IQN, equation 4).
+
+    One hidden layer follows, so that the two can interact further.
+    """
+
+    def __init__(self, width: int, count: int, cosines: int) -> None:
+        super().__init__()
+        self.count = count
+        self.frequencies = nn.Buffer(math.pi * torch.arange(cosines), persistent=False)
+        self.code = nn.Linear(cosines, width)
+        self.hidden = nn.Linear(width, width)
+
+    def forward(self, x: Tensor, levels: Tensor | None) -> Tensor:
+        """[B, width] to [B, count, width]. With no `levels` [B, count], they are evenly spaced."""
+        levels = even_levels(self.count, x.device)[None] if levels is None else levels
+        code = self.code((levels[:, :, None] * self.frequencies).cos()).relu()
+        return self.hidden(x[:, None] * code).relu()
 
 
 class Memory(nn.Module):

@@ -9,10 +9,11 @@ from typing import Annotated, Literal
 import torch
 from torch import Tensor, nn
 
-from rltrain.marks import Shapes
+from rltrain.errors import UsageError
+from rltrain.marks import IfMissing, Shapes
 from rltrain.networks import custom, encoders
 from rltrain.networks.features import Features, Featurizer, Normalize
-from rltrain.networks.layers import Memory, NoisyLinear
+from rltrain.networks.layers import BatchNorm, LevelEmbedding, Memory, NoisyLinear, ResidualBlock, apply
 from rltrain.ranges import PositiveInt
 from rltrain.spaces import Channels, Spaces
 from rltrain.system.ram import require_bytes
@@ -34,6 +35,8 @@ class NetworkSettings:
     channels: Annotated[Channels, Shapes]
     memory: Annotated[Literal["lstm", "gru"] | None, Shapes]
     memory_size: Annotated[PositiveInt, Shapes.when("memory")]
+    residual: Annotated[bool, Shapes, IfMissing(False)] = False
+    expansion: Annotated[PositiveInt, Shapes.when("residual"), IfMissing(4)] = 4
 
     @property
     def has_custom_encoder(self) -> bool:
@@ -59,7 +62,9 @@ class Net(nn.Module):
 
     `outputs` lists (size, scale) for consecutive parts of the output; `scale` multiplies that part's first weights.
     `extra_inputs` join the encoded observation, as a critic's action does. With `noise_sigma`, every linear layer
-    is noisy, except for a first hidden layer that reads the observation directly.
+    is noisy, except for a first hidden layer that reads the observation directly. `batch_norm` normalizes the first
+    hidden layer's input, and takes LayerNorm's place. With `levels`, a count and a number of cosines, each output
+    becomes that many, one for each quantile level.
     """
 
     def __init__(
@@ -71,6 +76,8 @@ class Net(nn.Module):
         hidden: Sequence[int] | None = None,
         extra_inputs: int = 0,
         noise_sigma: float | None = None,
+        batch_norm: bool = False,
+        levels: tuple[int, int] | None = None,
     ) -> None:
         super().__init__()
         self.noise_size = 0
@@ -89,29 +96,43 @@ class Net(nn.Module):
         hidden = settings.hidden if hidden is None else hidden
         _require_room(settings, width, hidden, sum(size for size, _ in outputs))
         encoded = any(True for _ in self.encoders.parameters())
+        self.input_norm = BatchNorm(width) if batch_norm else nn.Identity()
+        self.activation = ACTIVATIONS[settings.activation]()
         self.layers = nn.ModuleList()
         self.norms = nn.ModuleList()
-        for size in hidden:
+        self.blocks = nn.ModuleList()
+        norm = BatchNorm if batch_norm else nn.LayerNorm if settings.layer_norm or settings.residual else nn.Identity
+        for size in hidden[:1] if settings.residual else hidden:
             self.layers.append(self._linear(width, size, noise_sigma if encoded or self.layers else None))
-            self.norms.append(nn.LayerNorm(size) if settings.layer_norm else nn.Identity())
+            self.norms.append(norm(size))
             width = size
-        self.activation = ACTIVATIONS[settings.activation]()
-        for layer in self.layers if self._custom else self.modules():  # A user's encoder may be pretrained.
+        for size in hidden if settings.residual else ():
+            if size != width:
+                raise UsageError(f"Residual blocks all have one width, so {list(hidden)} cannot be their hidden sizes.")
+            widen = self._linear(width, settings.expansion * width, noise_sigma)
+            narrow = self._linear(settings.expansion * width, width, noise_sigma)
+            self.blocks.append(ResidualBlock(norm(width), widen, self.activation, narrow))
+        # A user's encoder may be pretrained.
+        for layer in [*self.layers, *self.blocks.modules()] if self._custom else self.modules():
             if isinstance(layer, nn.Linear | nn.Conv2d):
                 settings.initialize(layer, gain=2**0.5)
 
         self.memory = Memory(settings.memory, width, settings.memory_size) if settings.memory else None
         self.memory_size = self.memory.state_size if self.memory else 0
-        self.output = self._linear(self.memory.width if self.memory else width, sum(n for n, _ in outputs), noise_sigma)
+        width = self.memory.width if self.memory else width
+        self.embedding = LevelEmbedding(width, *levels) if levels else None
+        self.output = self._linear(width, sum(size for size, _ in outputs), noise_sigma)
         settings.initialize(self.output, gain=1.0)
         with torch.no_grad():
             scales = torch.cat([torch.full((size,), scale) for size, scale in outputs])
             self.output.weight.mul_(scales[:, None])
             self.output.bias.mul_(scales)
 
-    def forward(self, features: Features, noise: Tensor | None = None, extra: Tensor | None = None) -> Tensor:
+    def forward(
+        self, features: Features, noise: Tensor | None = None, extra: Tensor | None = None, levels: Tensor | None = None
+    ) -> Tensor:
         """The outputs [B, size] of a network with no memory."""
-        return _apply(self.output, self._torso(features, noise, extra), noise)
+        return self._finish(self._torso(features, noise, extra), noise, levels)
 
     def step(
         self, features: Features, state: Tensor | None, noise: Tensor | None = None
@@ -120,15 +141,21 @@ class Net(nn.Module):
         if self.memory is None:
             return self(features, noise), None
         x, state = self.memory(self._torso(features, noise), state)
-        return _apply(self.output, x, noise), state
+        return self._finish(x, noise), state
 
     def unroll(
-        self, features: Features, stored: Tensor, restart: Tensor, noise: Tensor | None = None, burn_in: int = 0
+        self,
+        features: Features,
+        stored: Tensor,
+        restart: Tensor,
+        noise: Tensor | None = None,
+        burn_in: int = 0,
+        levels: Tensor | None = None,
     ) -> Tensor:
         """The outputs [T * B, size] for T * B rows in time order. `restart` is [T, B]; see `Memory.unroll`."""
         assert self.memory is not None
         x, stored = (rows.unflatten(0, restart.shape) for rows in (self._torso(features, noise), stored))
-        return _apply(self.output, self.memory.unroll(x, stored, restart, burn_in).flatten(0, 1), noise)
+        return self._finish(self.memory.unroll(x, stored, restart, burn_in).flatten(0, 1), noise, levels)
 
     def _encode(self, features: Features, extra: Tensor | None = None) -> Tensor:
         """A user's encoder is in training mode only while it is being trained, not for acting or for targets."""
@@ -138,10 +165,22 @@ class Net(nn.Module):
         return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
 
     def _torso(self, features: Features, noise: Tensor | None, extra: Tensor | None = None) -> Tensor:
-        x = self._encode(features, extra)
+        x = self.input_norm(self._encode(features, extra))
+        if self.blocks:
+            x = apply(self.layers[0], x, noise)
+            for block in self.blocks:
+                x = block(x, noise)
+            return self.norms[0](x)
         for layer, norm in zip(self.layers, self.norms, strict=True):
-            x = self.activation(norm(_apply(layer, x, noise)))
+            x = self.activation(norm(apply(layer, x, noise)))
         return x
+
+    def _finish(self, x: Tensor, noise: Tensor | None, levels: Tensor | None = None) -> Tensor:
+        if self.embedding is None:
+            return apply(self.output, x, noise)
+        if noise is not None and noise.dim() == 2:  # A row's noise serves all its levels.
+            noise = noise[:, None]
+        return apply(self.output, self.embedding(x, levels), noise).transpose(1, 2).flatten(1)
 
     def _linear(self, inputs: int, outputs: int, noise_sigma: float | None) -> nn.Linear:
         if noise_sigma is None:
@@ -155,10 +194,7 @@ def _require_room(settings: NetworkSettings, inputs: int, hidden: Sequence[int],
     recurrent = [settings.memory_size] if settings.memory else []
     weights = sum(a * b for a, b in itertools.pairwise([inputs, *hidden, *recurrent, outputs]))
     weights += sum(3 * size**2 for size in recurrent)
+    weights += sum(2 * settings.expansion * size**2 for size in hidden if settings.residual)
     sizes = f"network.hidden={list(hidden)}" + "".join(f", network.memory_size={size}" for size in recurrent)
     subject = f"A network with {inputs:,} inputs, {sizes} and {outputs:,} outputs"
     require_bytes(BYTES_PER_WEIGHT * weights, subject, "Lower the largest of those; agent.head multiplies the outputs.")
-
-
-def _apply(layer: nn.Module, x: Tensor, noise: Tensor | None) -> Tensor:
-    return layer(x, noise) if isinstance(layer, NoisyLinear) else layer(x)

@@ -46,7 +46,7 @@ class Request:
 def evaluate_policy(trained: Trained, request: Request) -> dict[str, Any]:
     episodes = validate("episodes", request.episodes, [Annotated[PositiveInt, Le(MOST_EPISODES)]])
     seed = validate("seed", request.seed, [Count])
-    given = _env_settings(request.words)
+    given = env_settings(request.words)
     if request.video is not None:
         check_output(request.video, (".mp4", ".gif"))
     actor = trained.actor()
@@ -59,7 +59,7 @@ def evaluate_policy(trained: Trained, request: Request) -> dict[str, Any]:
         assert played is not None
         return Measures(played.returns, list(map(names.admit, played.measures.metrics)))
 
-    with one_at_a_time(), _on_one_thread():
+    with one_at_a_time(), on_one_thread():
         try:
             findings = probe(factory)
             for fault in findings.faults(several=False):
@@ -98,17 +98,17 @@ def evaluate_policy(trained: Trained, request: Request) -> dict[str, Any]:
     }
 
 
-def _env_settings(words: Sequence[str]) -> Overrides:
-    given = Composer().parse([re.sub(r"^eval_env\.", "env.", word) for word in words])
+def env_settings(words: Sequence[str], composer: Composer | None = None) -> Overrides:
+    given = (composer or Composer()).parse([re.sub(r"^eval_env\.", "env.", word) for word in words])
     keys = [*given.choices, *given.paths, *(override.key_or_group for override in given.values)]
     for key in keys:
         if not trees.within(key, "env"):
-            raise UsageError(f"An evaluation can change only the env, as with env.kwargs.NAME=VALUE, and not {key}.")
+            raise UsageError(f"This command can change only the env, as with env.kwargs.NAME=VALUE, and not {key}.")
     return given
 
 
 @contextlib.contextmanager
-def _on_one_thread() -> Iterator[None]:
+def on_one_thread() -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

@@ -43,7 +43,13 @@ class Trained:
     def clock(self) -> Clock:
         """As it stood when these weights trained, for their schedules."""
         trainer = self.config["trainer"]
-        return Clock(self.step, warmup_steps=trainer["warmup_steps"], schedule_steps=trainer["schedule_steps"] or 1)
+        data = self.config.get("data") or {}
+        is_clone = data.get("path") and data.get("clone_updates") not in (0, "auto")  # It has no random warm-up.
+        return Clock(
+            self.step,
+            warmup_steps=0 if is_clone else trainer["warmup_steps"],
+            schedule_steps=trainer["schedule_steps"] or 1,
+        )
 
     def policy(self, device: str = "cpu") -> Policy:
         return self.actor(device).policy

@@ -63,7 +63,7 @@ class TrainedPolicy:
         found = policy.probabilities(policy.tensors(self._read_one(observation, action_mask)))
         if found is None:
             raise UsageError(
-                "This policy has no probabilities: only PPO and SAC have them, for discrete actions. Use values(), "
+                "This policy has no probabilities: the DQN family and continuous actions have none. Use values(), "
                 "or act(sample=True)."
             )
         return to_array(found)[0]

@@ -79,7 +79,7 @@ def _read(path: Path) -> RunCurve:
     table = read_table(path / "evaluations.csv")
     metrics = read_table(path / "evaluation_metrics.csv")
     if not table:
-        raise UsageError("it has no evaluation yet.")
+        raise UsageError("it has no env, and so no returns to compare." if metrics else "it has no evaluation yet.")
     name = "config.yaml"
     try:
         seed = int(config["seed"])

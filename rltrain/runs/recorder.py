@@ -126,9 +126,11 @@ class Recorder:
         )
         found = self._scores.evaluation(step, played, dict(zip(baselines, others, strict=True)))
         mean = found["return_mean"]
-        self._tables.add_row(tables.EVALUATIONS, f"{step},{train_seconds:.3f},{mean!r},{found['return_std']!r}")
+        scalars = {}
+        if mean is not None:  # A run with no env has only metrics.
+            self._tables.add_row(tables.EVALUATIONS, f"{step},{train_seconds:.3f},{mean!r},{found['return_std']!r}")
+            scalars = {"eval/return_mean": mean, "eval/return_std": found["return_std"]}
         self._tables.add_values(tables.EVALUATION_METRICS, (step, found["metrics"]))
-        scalars = {"eval/return_mean": mean, "eval/return_std": found["return_std"]}
         scalars |= _tagged("eval/metrics", found["metrics"])
         for name, baseline in found["baselines"].items():
             own = {"return_mean": baseline["return_mean"]} | _tagged("metrics", baseline["metrics"])
@@ -145,7 +147,7 @@ class Recorder:
         facts = {"return_mean": self.summary["return_mean"], "score": objective.score(self.summary)}
 
         def rank(facts: State) -> tuple[float, float]:
-            return objective.merit(facts["score"]), facts["return_mean"]
+            return objective.merit(facts["score"]), facts["return_mean"] or 0.0
 
         if self._best is None or rank(facts) >= rank(self._best.facts):
             self._best = Best(clock.counters(), serialize(weights()), facts | {"value_unit": value_unit})

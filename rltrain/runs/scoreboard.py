@@ -51,12 +51,15 @@ class Scoreboard:
     def evaluation(self, step: int, played: Measures, baselines: dict[str, Measures]) -> State:
         """Tell the user, and give its fields of the summary."""
         found = played.summary()
-        found["return_std"] = statistics.pstdev(played.returns)  # Unlike NumPy's, it is exactly 0 for equal returns.
+        # Unlike NumPy's, this is exactly 0 for equal returns.
+        found["return_std"] = statistics.pstdev(played.returns) if played.returns else None
         found["success_interval"] = played.interval(SUCCESS) if SUCCESS in found["metrics"] else None
         found["baselines"] = {name: played.against(baseline) for name, baseline in baselines.items()}
         if (score := self.objective.score(found)) is not None:
             self.curve.append(score)
-        words = [f"evaluation return {figure(found['return_mean'])} ± {figure(found['return_std'])}"]
+        words = []
+        if played.returns:
+            words.append(f"evaluation return {figure(found['return_mean'])} ± {figure(found['return_std'])}")
         for name in measures.foremost(found["metrics"], self.objective)[:MOST_TOLD]:
             interval = found["success_interval"] if name == SUCCESS else None
             words.append(f"{name} {measures.show(name, found['metrics'][name], interval)}")

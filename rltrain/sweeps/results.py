@@ -45,9 +45,10 @@ def _row(setting: tuple[str, ...], jobs: list[Job]) -> dict[str, Any]:
     row: dict[str, Any] = dict.fromkeys(COLUMNS) | {"setting": " ".join(setting) or "(all)", "seeds": len(jobs)}
     row["env"] = summaries[0]["env_id"] if summaries else ""
     row["finished"] = sum(summary["status"] == "finished" for summary in summaries)
-    if returns := [summary["return_mean"] for summary in evaluated]:
+    if returns := [summary["return_mean"] for summary in evaluated if summary["return_mean"] is not None]:
         row |= {"return_mean": statistics.fmean(returns), "return_min": min(returns)}
         row["return_std"] = statistics.stdev(returns) if len(returns) > 1 else None
+    if evaluated:
         row["train_seconds"] = statistics.fmean(summary["train_seconds"] for summary in summaries)
     metrics = Measures(returns, [summary.get("metrics", {}) for summary in evaluated]).means()
     row |= {"objective": objective.text, "score": objective.score(row | {"metrics": metrics})}
@@ -64,4 +65,6 @@ def _summaries(jobs: Sequence[Job]) -> list[State]:
 
 
 def _evaluated(summaries: list[State]) -> list[State]:
-    return [s for s in summaries if s.get("status") == "finished" and s["return_mean"] is not None]
+    return [
+        s for s in summaries if s.get("status") == "finished" and (s["return_mean"] is not None or s.get("metrics"))
+    ]

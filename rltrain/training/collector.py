@@ -27,6 +27,8 @@ class CollectorLost(Exception):
 class Collector:
     """What the loop asks of a source of steps."""
 
+    plays = True
+
     def __init__(self, count: int) -> None:
         self.count = count  # The envs in each step.
         self.laps = Laps()
@@ -61,6 +63,18 @@ class Collector:
     def load_state_dict(self, state: State) -> list[int]:
         """Gives the lanes whose episodes could not be restored, and have been replaced by new ones."""
         raise NotImplementedError
+
+
+class NoCollector(Collector):
+    """For an agent that learns from logged data alone. The clock's steps pass, and earn updates, with no env."""
+
+    plays = False
+
+    def state_dict(self) -> State:
+        return {}
+
+    def load_state_dict(self, state: State) -> list[int]:
+        return []
 
 
 class LocalCollector(Collector):

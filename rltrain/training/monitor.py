@@ -7,11 +7,12 @@ from rltrain.agents import Agent
 from rltrain.buffers import Buffer
 from rltrain.envs import EnvFailure, video
 from rltrain.envs.baselines import Rule
-from rltrain.measures import RANDOM
+from rltrain.measures import RANDOM, Measures
 from rltrain.runs import Recorder, tables
 from rltrain.training import diagnosis
 from rltrain.training.collector import Collector
 from rltrain.training.evaluation import Evaluator, Played
+from rltrain.training.lessons import Lessons
 from rltrain.types import Clock
 
 logger = logging.getLogger(__name__)
@@ -23,7 +24,8 @@ class Monitor:
         agent: Agent,
         buffer: Buffer,
         collector: Collector,
-        evaluator: Evaluator,
+        evaluator: Evaluator | None,
+        lessons: Lessons | None,
         baselines: dict[str, Rule | None],
         clock: Clock,
     ) -> None:
@@ -32,6 +34,7 @@ class Monitor:
         self.collector = collector
         self.evaluator = evaluator
         self.clock = clock
+        self._lessons = lessons
         self._baselines = baselines
         self._played: dict[str, Played | None] = {}  # Each baseline plays once, since its episodes never change.
         self._greedy: Played | None = None
@@ -67,25 +70,36 @@ class Monitor:
     ) -> tuple[list[float], dict[str, float]] | None:
         """Each episode's return and each metric's mean, or None if it was abandoned."""
         agent = self.agent
-        if self.evaluator.alone:
-            self.collector.release()
         with agent.evaluating():
-            self._greedy = self.evaluator(agent.policy.greedy, abandon=abandon)
-            baselines = {name: self._baseline(name, abandon) for name in self._baselines}
-            if self._greedy is None or not self._baselines.keys() <= self._played.keys():
+            measures = Measures([], [{}]) if self.evaluator is None else self._play(self.evaluator, abandon)
+            if measures is None:
                 return None
-            if self.evaluator.frame_rate:
-                gif = video.Gif(self.evaluator.frame_rate)
-                self.evaluator.film(agent.policy.greedy, gif.add)
-                self.recorder.video(gif.encode(), self.clock.steps)
-        scored = {name: played.measures for name, played in baselines.items() if played is not None}
-        metrics = self.recorder.evaluation(self.clock, train_seconds, self._greedy.measures, scored)
+            held_out = {} if self._lessons is None else self._lessons.score()
+        if not (measures.returns or held_out):
+            return [], {}
+        measures = measures._replace(metrics=[own | held_out for own in measures.metrics])
+        scored = {name: played.measures for name in self._baselines if (played := self._played[name])}
+        metrics = self.recorder.evaluation(self.clock, train_seconds, measures, scored)
         self.recorder.keep_if_best(self.clock, agent.weights, agent.value_unit)
-        return self._greedy.returns, metrics
+        return measures.returns, metrics
+
+    def _play(self, evaluator: Evaluator, abandon: Callable[[], object]) -> Measures | None:
+        if evaluator.alone:
+            self.collector.release()
+        self._greedy = evaluator(self.agent.policy.greedy, abandon=abandon)
+        for name in self._baselines:
+            self._baseline(name, abandon)
+        if self._greedy is None or not self._baselines.keys() <= self._played.keys():
+            return None
+        if evaluator.frame_rate:
+            gif = video.Gif(evaluator.frame_rate)
+            evaluator.film(self.agent.policy.greedy, gif.add)
+            self.recorder.video(gif.encode(), self.clock.steps)
+        return self._greedy.measures
 
     def diagnose(self, abandon: Callable[[], object], final: bool, out_of_budget: bool = False) -> None:
         """After an evaluation. A finding is told once during the run, and again at its end if it still holds."""
-        if self._greedy is None or self.clock.steps < diagnosis.LEAST_STEPS:
+        if self.evaluator is None or self._greedy is None or self.clock.steps < diagnosis.LEAST_STEPS:
             return
         if (random := self._baseline(RANDOM, abandon)) is None:
             return
@@ -108,7 +122,7 @@ class Monitor:
         self._said.update(findings)
 
     def _baseline(self, name: str, abandon: Callable[[], object]) -> Played | None:
-        if name not in self._played:
+        if name not in self._played and self.evaluator is not None:
             try:
                 if played := self.evaluator.baseline(self._baselines.get(name), abandon):
                     self._played[name] = played

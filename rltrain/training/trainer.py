@@ -19,6 +19,7 @@ from rltrain.training.callbacks import Callbacks, Run
 from rltrain.training.collector import Collector, CollectorLost
 from rltrain.training.diagnosis import PATIENCE_STEPS
 from rltrain.training.evaluation import Evaluator
+from rltrain.training.lessons import Lessons
 from rltrain.training.monitor import Monitor
 from rltrain.training.settings import Settings
 from rltrain.types import Clock, State
@@ -31,21 +32,31 @@ MOST_ENVS_APART = 64  # With more envs, TensorBoard gets one point for all episo
 
 class Trainer:
     def __init__(
-        self, settings: Settings, agent: Agent, buffer: Buffer, collector: Collector, evaluator: Evaluator
+        self,
+        settings: Settings,
+        agent: Agent,
+        buffer: Buffer,
+        collector: Collector,
+        evaluator: Evaluator | None,
+        lessons: Lessons | None = None,
     ) -> None:
         buffer.check_pacing(settings.warmup_steps, settings.update_every, settings.updates_per_round)
         self.settings = settings
         self.agent = agent
         self.buffer = buffer
         self.collector = collector
+        self.lessons = lessons
         self.callbacks = Callbacks(settings.callbacks)
-        self.clock = Clock(warmup_steps=settings.warmup_steps, schedule_steps=settings.schedule_steps or 1)
+        clones = lessons is not None and lessons.cloning  # A clone plays its own warm-up, and is evaluated before it.
+        self.clock = Clock(
+            warmup_steps=0 if clones else settings.warmup_steps, schedule_steps=settings.schedule_steps or 1
+        )
         self.view = Run(agent, self.clock)
         baselines = {name: find_rule(name) for name in settings.baselines}
-        self.monitor = Monitor(agent, buffer, collector, evaluator, baselines, self.clock)
+        self.monitor = Monitor(agent, buffer, collector, evaluator, lessons, baselines, self.clock)
         self.reason: str | None = None  # Why the run is over, once it is.
         self._chores = {"log": self._log, "histogram": self._histograms, "eval": self._evaluate, "snapshot": self.save}
-        self._done_at = dict.fromkeys(self._chores, 0)
+        self._done_at = dict.fromkeys(self._chores, 0) | {"eval": -1 if clones else 0}
         self._refill_from = 0  # The step at which the buffer was last empty.
         self._evaluation: float | None = None
         self._seconds = self._chore_seconds = 0.0
@@ -104,18 +115,32 @@ class Trainer:
         next_chore = 0.0
         next_refresh = 0.0
         self.callbacks.call("on_start", self.view)
+        self._clone()
         self.collector.laps.skip()
         self._learn()
         while not self.signals.received and not self._ending():
             if self.clock.steps >= next_chore:
                 next_chore = self._do_chores()
                 continue
-            self._collect()
+            if self.collector.plays:
+                self._collect()
+            else:
+                self._count_steps(1)
             self._learn()
             self._seconds = time.perf_counter() - self._origin
             if self._seconds >= next_refresh:
                 next_refresh = self._seconds + REFRESH_SECONDS
                 self._show_progress()
+
+    def _clone(self) -> None:
+        if self.lessons is None or not self.lessons.cloning:
+            return
+        logger.info("Cloning the data's policy, in %s updates.", f"{self.lessons.clone_updates:,}")
+        self._sound = False
+        while self.lessons.cloning and not self.signals.received:
+            self.view.metrics.update(self.lessons.clone())
+        self._sound = True
+        self._seconds = time.perf_counter() - self._origin
 
     def _show_progress(self) -> None:
         self.recorder.progress(self.clock, self.settings.fraction_spent(self.clock, self._seconds), self.view.metrics)
@@ -142,14 +167,19 @@ class Trainer:
             numbers = range(1, count + 1) if step.idle is None else np.cumsum(~step.idle).tolist()
             rows = [(clock.steps + numbers[x.row], x.total_reward, x.length, x.metrics) for x in episodes]
             self.recorder.episodes(rows, pooled=self.collector.count > MOST_ENVS_APART)
-        clock.steps += count
+            if self.lessons is not None:
+                self.lessons.see([episode.total_reward for episode in episodes])
         clock.episodes += len(episodes)
-        since_warmup = clock.steps - self._refill_from - self.settings.warmup_steps
-        self._owed = self.settings.updates_due(since_warmup - count, since_warmup)
+        self._count_steps(count)
         self._sound = True
         self.view.step = step
         self.view.infos = infos
         self.callbacks.call("on_step", self.view)
+
+    def _count_steps(self, count: int) -> None:
+        self.clock.steps += count
+        since_warmup = self.clock.steps - self._refill_from - self.settings.warmup_steps
+        self._owed = self.settings.updates_due(since_warmup - count, since_warmup)
 
     def _learn(self) -> None:
         clock = self.clock
@@ -168,6 +198,9 @@ class Trainer:
                 batch = self.buffer.sample(clock)
                 laps.book("sampling")
                 updates = [self.agent.update(batch, clock)]
+            if self.lessons is not None:
+                for update in updates:
+                    update.metrics.update(self.lessons.imitate(clock))
             laps.book("updating")
             for number, (metrics, errors) in enumerate(updates, 1):
                 if not math.isfinite(sum(metrics.values())):
@@ -237,7 +270,7 @@ class Trainer:
             return
         self._done_at["eval"] = self.clock.steps
         self.view.returns, self.view.evaluation_metrics = scores
-        self._evaluation = float(np.mean(self.view.returns))
+        self._evaluation = float(np.mean(self.view.returns)) if self.view.returns else None
         self.callbacks.call("on_evaluation", self.view)
         halfway = (self.settings.fraction_spent(self.clock, self._seconds) or 0) >= 0.5
         if (halfway or self.clock.steps >= PATIENCE_STEPS) and not self._ending():
@@ -285,10 +318,15 @@ class Trainer:
             "collector": self.collector.state_dict(),
             "callbacks": self.callbacks.state_dict(),
             "owed": self._owed,
+            "lessons": self.lessons and self.lessons.state_dict(),
             "generators": generators.state_dict(),
         }
 
     def load_state_dict(self, state: State, buffer: State | None) -> None:
+        if (self.lessons is None) != (state.get("lessons") is None):
+            raise UsageError("A resume cannot add or remove data.path. Start a new run from this one with init_from=.")
+        if self.lessons is not None:
+            self.lessons.load_state_dict(state["lessons"])
         for name, count in state["counters"].items():
             setattr(self.clock, name, count)
         self._seconds, self._chore_seconds = state["seconds"]
@@ -303,7 +341,7 @@ class Trainer:
         self._owed = state.get("owed", 0)
         if buffer is not None:
             self.buffer.load_state_dict(buffer)
-        else:
+        elif self.collector.plays:
             self._refill_from = self.clock.steps
             logger.warning(
                 "This snapshot has no buffer. The policy will refill it for %d steps before updates go on at their "

@@ -8,6 +8,10 @@ agent:
   batch_size: 128
   clip_norm: null
   twin_critics: true # Train two critics, and use the lower value in the target.
+  critics: null # The number of critics. null leaves it to twin_critics.
+  dropped_quantiles: null # Pool the critics' quantiles for the target, less this many of the highest for each critic.
+  batch_norm: false # Batch normalization in the critics, over the steps and their next steps together.
+  target_critics: true # false bootstraps from the online critics.
   n_step: 1 # The target sums this many rewards before it bootstraps.
   random_hold: 1 # A random action is repeated for up to this many steps, which explores further.
   tau: 0.005 # Each target network moves this fraction of the way to its online network.
@@ -17,3 +21,5 @@ agent:
   critic_lr: null # null is agent.lr.
   actor_clip_norm: null # null is agent.clip_norm.
   critic_clip_norm: null # null is agent.clip_norm.
+  sequence_length: 8 # With network.memory: the steps in each sampled sequence.
+  burn_in: 4 # With network.memory: the steps before each sequence, which only refresh the recurrent state.

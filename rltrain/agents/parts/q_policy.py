@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from rltrain import losses
+from rltrain.agents.parts.sequences import Unrolled
 from rltrain.agents.policy import Policy
 from rltrain.networks import Head, Net
 from rltrain.networks.features import Featurizer
@@ -12,6 +14,7 @@ from rltrain.types import Observation
 # Where an agent's state has each set of weights.
 LATEST = "policy.net."
 AVERAGE = "policy.average.network."
+CLONING_GAP = 0.02  # In scaled returns. Cloning sets a logged action's value a few times this far above the others'.
 
 
 class QPolicy(Policy):
@@ -51,6 +54,15 @@ class QPolicy(Policy):
         values = self.head.value(per_action)
         return (values if mask is None else torch.where(mask, values, -torch.inf)).argmax(-1, keepdim=True)
 
+    def outputs(self, obs: Observation[Tensor], unrolled: Unrolled | None = None) -> Tensor:
+        """The latest weights' value of each action."""
+        features = self.featurizer(obs.leaves)
+        outputs = self.net(features) if unrolled is None else unrolled.through(self.net, features)
+        return self.head.value(self.per_action(outputs))
+
+    def disagreement(self, outputs: Tensor, mask: Tensor | None, action: Tensor, unit: float) -> Tensor:
+        return -select(losses.soft_log_policy(outputs, mask, CLONING_GAP * unit)[:, :, None], action)[:, 0]
+
     def inherit(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         """Another agent's weights, with those that it played with in each of this policy's networks."""
         played = AVERAGE if any(name.startswith(AVERAGE) for name in weights) else LATEST
@@ -62,3 +74,9 @@ class QPolicy(Policy):
     def _act(self, net: Net, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, Tensor | None]:
         outputs, memory = net.step(self.featurizer(obs.leaves), obs.memory, noise)
         return self.best(self.per_action(outputs), obs.mask), memory
+
+
+def select(per_action: Tensor, action: Tensor) -> Tensor:
+    """Row `action` [B, 1] of `per_action` [B, actions, size]. Unlike `gather`, its gradient vectorizes."""
+    chosen = action == torch.arange(per_action.shape[1], device=action.device)
+    return (per_action * chosen[:, :, None]).sum(1)

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from rltrain.agents.policy import Policy
+from rltrain import losses
+from rltrain.agents.parts.actor import Actor
 from rltrain.networks import Net
 from rltrain.networks.distributions import Choices, SquashedGaussian
 from rltrain.networks.features import Featurizer
@@ -20,23 +21,28 @@ class Drawn(NamedTuple):
     log_probs: list[Tensor]  # That of all choices together, then that of all amounts, for those that there are.
 
 
-class SquashedPolicy(Policy):
+class SquashedPolicy(Actor):
     def __init__(
-        self, featurizer: Featurizer, net: Net, distribution: SquashedGaussian | None, choices: Choices | None
+        self,
+        featurizer: Featurizer,
+        net: Net,
+        trunk: Net | None,
+        distribution: SquashedGaussian | None,
+        choices: Choices | None,
     ) -> None:
-        super().__init__(featurizer)
-        self.net = net
+        super().__init__(featurizer, net, trunk)
         self.distribution = distribution
         self.choices = choices
 
-    def forward(self, obs: Observation[Tensor], noise: Any) -> tuple[Tensor, None]:
-        outputs = self.net(self.featurizer(obs.leaves))
+    def forward(self, obs: Observation[Tensor], noise: Any) -> tuple[Tensor, Tensor | None]:
+        features, memory = self.read(obs)
+        outputs = self.net(features)
         if noise is not None:
-            return self.sample(outputs, obs.mask, noise).action, None
+            return self.sample(outputs, obs.mask, noise).action, memory
         logits, gaussian = self.split(outputs)
         parts = [] if self.choices is None else [self.choices.mode(logits, obs.mask)]
         parts += [] if self.distribution is None else [self.distribution.mode(gaussian)]
-        return _join(parts), None
+        return _join(parts), memory
 
     def sample(self, outputs: Tensor, mask: Tensor | None, noise: Noise) -> Drawn:
         logits, gaussian = self.split(outputs)
@@ -51,8 +57,16 @@ class SquashedPolicy(Policy):
             log_probs.append(log_prob)
         return Drawn(_join(parts), log_probs)
 
+    def disagreement(self, outputs: Tensor, mask: Tensor | None, action: Tensor, unit: float) -> Tensor:
+        logits, gaussian = self.split(outputs)
+        count = 0 if self.choices is None else len(self.choices.sizes)
+        parts = [] if self.choices is None else [self.choices.disagreement(logits, mask, action[:, :count])]
+        if (normal := self.distribution) is not None:
+            parts.append(losses.amount_error(normal.mode(gaussian), normal.log_std(gaussian), action[:, count:]))
+        return torch.stack(parts).sum(0)
+
     def probabilities(self, obs: Observation[Tensor]) -> Tensor | None:
-        logits, _ = self.split(self.net(self.featurizer(obs.leaves)))
+        logits, _ = self.split(self.outputs(obs))
         return None if self.choices is None else self.choices.probabilities(logits, obs.mask)
 
     def split(self, outputs: Tensor) -> tuple[Tensor, Tensor]:

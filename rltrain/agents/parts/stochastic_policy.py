@@ -1,10 +1,12 @@
-"""PPO's policy: a distribution over actions, and the value of the state."""
+"""The policy of PPO and of cloning: a distribution over actions, and perhaps the value of the state."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from rltrain.actions import Actions
+from rltrain.agents.parts.sequences import Unrolled
 from rltrain.agents.policy import Policy
 from rltrain.networks import Net, NetworkSettings
 from rltrain.networks.distributions import Choices, Gaussian, Product
@@ -63,6 +65,12 @@ class StochasticPolicy(Policy):
             outputs = [net.unroll(features, state, restart) for net, state in zip(nets, states, strict=True)]
         return outputs[0][:, : self.distribution.size], outputs[-1][:, -1], memory
 
+    def outputs(self, obs: Observation[Tensor], unrolled: Unrolled | None = None) -> Tensor:
+        return self.both(obs, None if unrolled is None else unrolled.restart)[0]
+
+    def disagreement(self, outputs: Tensor, mask: Tensor | None, action: Tensor, unit: float) -> Tensor:
+        return self.distribution.disagreement(outputs, mask, action)
+
     def probabilities(self, obs: Observation[Tensor]) -> Tensor | None:
         choices = self.distribution.choices if isinstance(self.distribution, Product) else self.distribution
         if not isinstance(choices, Choices):
@@ -74,3 +82,9 @@ class StochasticPolicy(Policy):
 
     def _nets(self) -> list[Any]:
         return list(self.nets)
+
+
+def distribution_for(actions: Actions, initial_std: float) -> Choices | Gaussian | Product:
+    if actions.sizes and actions.low:
+        return Product(Choices(actions.sizes), Gaussian(len(actions.low), initial_std))
+    return Choices(actions.sizes) if actions.sizes else Gaussian(len(actions.low), initial_std)

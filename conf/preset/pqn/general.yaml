@@ -1,0 +1,9 @@
+# For an env with no preset of its own, in whatever units it comes.
+agent:
+  scale_rewards: true
+  normalize_observations: auto
+  lr: 1.0e-3
+  lr_schedule: linear
+  q_lambda: 0.9
+network: {hidden: [64, 64]}
+trainer: {total_steps: 300_000, eval_every: 25_000}

@@ -1,0 +1,2 @@
+extends: sac/general
+agent: {head: {kappa: 0.1}}

@@ -1,0 +1,184 @@
+"""Checking logged episodes against a run's spaces, and putting them into the agent's units."""
+
+import dataclasses
+import logging
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rltrain.actions import Actions, Path, actions_of
+from rltrain.errors import UsageError
+from rltrain.figures import figure
+from rltrain.spaces import FLOAT32_MAX, MASK_KEY, Leaf, Spaces, leaves_of
+from rltrain.types import Array, Episode, Observation
+
+logger = logging.getLogger(__name__)
+
+SLACK = 1e-4  # An action may be this share of its range's radius outside it, from rounding.
+OTHER_ENV = (
+    "Name the env that it came from with env=, with the same env.kwargs and env.wrappers, or write the data with the "
+    "env's spaces. agent=bc and agent=iql need no env."
+)
+NO_MASKS = "Or set env.action_mask=false."
+
+
+def spaces_of(observations: gym.Space[Any], actions: gym.Space[Any], frames: int = 1, masks: str = "") -> Spaces:
+    """Those of a run with no env. `masks` is "" to use none, "observation" for any there, or "info" for either."""
+    stacked = observations if frames == 1 else gym.vector.utils.batch_space(observations, frames)
+    found = Spaces(tuple(leaves_of(stacked)), actions_of(actions), frames=frames)
+    if not (masks and found.actions.sizes):
+        return found
+    others = tuple(leaf for leaf in found.leaves if leaf.path[:1] != (MASK_KEY,))
+    if others != found.leaves:
+        return dataclasses.replace(found, leaves=others, mask_source="observation")
+    return dataclasses.replace(found, mask_source="info") if masks == "info" else found
+
+
+class Fitter:
+    def __init__(self, name: str, observations: gym.Space[Any], actions: gym.Space[Any], spaces: Spaces) -> None:
+        """`name` says which data it is, `observations` and `actions` are its spaces, and `spaces` are the run's."""
+        self._name = name
+        self._spaces = spaces
+        self._leaves = [leaf.frame_of(spaces.frames) for leaf in spaces.leaves]
+        logged = {leaf.path: leaf for leaf in leaves_of(observations)}
+        for leaf in self._leaves:
+            self._require_same(_field("observations", leaf.path), _show_leaf(logged.get(leaf.path)), _show_leaf(leaf))
+        there, here = ({path: part for path, part, _ in side.parts} for side in (actions_of(actions), spaces.actions))
+        for path in here | there:
+            self._require_same(_field("actions", path), _show_part(there.get(path)), _show_part(here.get(path)))
+        boxes = {leaf.path: leaf.pick(observations) for leaf in self._leaves}
+        self._bounded = {
+            path: box
+            for path, box in boxes.items()
+            if isinstance(box, gym.spaces.Box) and (box.bounded_below.any() or box.bounded_above.any())
+        }
+
+    def episode(self, number: int, raw: dict[str, Any]) -> Episode:
+        self._number = number
+        reward = self._array(raw["rewards"], "rewards", len(raw["rewards"]), ())
+        steps = len(reward)
+        if not steps:
+            raise self._fault("rewards", "are empty. Leave out episodes with no step")
+        for name in ("terminations", "truncations"):
+            flags = self._array(raw[name], name, steps, ())
+            if flags[:-1].any():
+                step = np.flatnonzero(flags)[0]
+                raise self._fault(name, f"end it at step {step}, of {steps}. Begin a new episode after that step")
+        leaves = tuple(self._leaf(leaf, raw["observations"], steps + 1) for leaf in self._leaves)
+        action = self._spaces.actions.blank(steps)
+        for path, part, columns in self._spaces.actions.parts:
+            action[:, columns] = self._action(part, path, raw["actions"], steps)
+        mask = self._mask(raw, action) if self._spaces.mask_source else None
+        return Episode(Observation(leaves, mask), action, reward.astype(np.float64), bool(np.any(raw["terminations"])))
+
+    def _leaf(self, leaf: Leaf, observations: Any, count: int) -> Array:
+        field = _field("observations", leaf.path)
+        values = self._array(leaf.pick(observations), field, count, leaf.shape)
+        with np.errstate(all="ignore"):
+            cast = values.astype(leaf.dtype, copy=False)
+        if cast is not values and cast.dtype.kind != "f":
+            self._refuse(cast != values, values, field, f"which is no {leaf.dtype}. Correct it, or the space")
+        if leaf.sizes:
+            self._categories(cast.reshape(count, -1), leaf, field)
+        if (box := self._bounded.get(leaf.path)) and ((cast < box.low).any() or (cast > box.high).any()):
+            self._bounded = {}  # Envs often leave their own bounds, and no network depends on those.
+            logger.warning("%s", self._fault(field, "leave the bounds of their space. Check their units"))
+        return cast
+
+    def _action(self, part: Actions, path: Path, actions: Any, count: int) -> Array:
+        field = _field("actions", path)
+        values = self._array(Leaf(path, (), "").pick(actions), field, count, part.shape).reshape(count, -1)
+        if part.sizes:
+            return self._categories(values, part, field)
+        centre, radius, low, high = part.scaling
+        outside = (values < low - SLACK * radius) | (values > high + SLACK * radius)
+        self._refuse(outside, values, field, "which is outside the action space's bounds. Clip the actions to those")
+        return (np.clip(values, low, high) - centre) / np.where(radius > 0, radius, 1.0)
+
+    def _categories(self, values: Array, space: Leaf | Actions, field: str) -> Array:
+        counted = values - np.array(space.starts)
+        unknown = (counted < 0) | (counted >= space.sizes) | (counted % 1 != 0)
+        self._refuse(unknown, values, field, "which is not in their space. Correct it, or the space")
+        return counted
+
+    def _mask(self, raw: dict[str, Any], action: Array) -> Array:
+        actions = self._spaces.actions
+        holder = "observations" if self._spaces.mask_source == "observation" else "infos"
+        field = _field(holder, (MASK_KEY,))
+        if not isinstance(raw.get(holder), dict) or MASK_KEY not in raw[holder]:
+            raise self._fault(field, f"are missing, but the env has action masks. Record them too. {NO_MASKS[:-1]}")
+        given = raw[holder][MASK_KEY]
+        if isinstance(given, dict | tuple):
+            given = [actions.read_mask(_row(given, step)) for step in range(len(action) + 1)]
+        flat = np.reshape(given, (len(given), -1))
+        mask = self._array(flat, field, len(action) + 1, (sum(actions.sizes),)).astype(bool)
+        if not (legal := actions.are_legal(action, mask[:-1])).all():
+            raise self._fault(field, f"forbid the action at step {np.argmin(legal)}. Correct them. {NO_MASKS[:-1]}")
+        mask[-1] |= not actions.has_legal_action(mask[-1])
+        return mask
+
+    def _array(self, given: Any, field: str, count: int, shape: tuple[int, ...]) -> Array:
+        values = np.asarray(given)
+        if values.dtype.kind not in "biuf":
+            raise self._fault(field, f"are {values.dtype}, but they must be numbers")
+        if values.shape != (count, *shape):
+            if values.shape[:1] != (count,) or values.size != count or np.prod(shape) != 1:
+                rule = "An episode has one observation more than it has actions, rewards and flags"
+                raise self._fault(field, f"have the shape {values.shape}, and not {(count, *shape)}. {rule}")
+            values = values.reshape(count, *shape)
+        if values.dtype.kind == "f":
+            unfit = ~(np.abs(values) <= FLOAT32_MAX if values.itemsize > 4 else np.isfinite(values))
+            self._refuse(unfit, values, field, "which is no finite float32. Correct it, or leave the episode out")
+        return values
+
+    def _refuse(self, wrong: Array, values: Array, field: str, why: str) -> None:
+        if wrong.any():
+            index = tuple(np.argwhere(wrong)[0])
+            value = values[index].item()
+            text = "NaN" if value != value else f"{value:.7g}"
+            raise self._fault(field, f"hold {text} at step {index[0]}, {why}")
+
+    def _fault(self, field: str, problem: str) -> UsageError:
+        return UsageError(f"In episode {self._number} of {self._name}, the {field} {problem}.")
+
+    def _require_same(self, field: str, there: tuple[str, Any], here: tuple[str, Any]) -> None:
+        if there != here:
+            detail = " with other values" * (there[0] == here[0])
+            raise UsageError(
+                f"In {self._name}, the {field} are {there[0]}, but the env's are {here[0]}{detail}. {OTHER_ENV}"
+            )
+
+
+def _field(name: str, path: Path) -> str:
+    return name + "".join(f"[{key!r}]" for key in path)
+
+
+def _row(nest: Any, index: int) -> Any:
+    if isinstance(nest, dict):
+        return {key: _row(part, index) for key, part in nest.items()}
+    return tuple(_row(part, index) for part in nest) if isinstance(nest, tuple) else nest[index]
+
+
+def _show_leaf(leaf: Leaf | None) -> tuple[str, Any]:
+    """Words for it, and what else must be equal. Its precision need not be."""
+    if leaf is None:
+        return "absent", None
+    if leaf.sizes:
+        return _show_categories(leaf), (leaf.sizes, leaf.starts)
+    kind = "bytes" if leaf.dtype == "uint8" else "real numbers" if leaf.dtype[0] == "f" else "whole numbers"
+    return f"{kind} of shape {leaf.shape}", leaf.scale
+
+
+def _show_part(part: Actions | None) -> tuple[str, Any]:
+    if part is None:
+        return "absent", None
+    if part.sizes:
+        return _show_categories(part), (part.sizes, part.starts)
+    low, high = np.float32(part.low).tolist(), np.float32(part.high).tolist()  # type: ignore[arg-type]
+    bounds = f"bounds from {figure(min(part.low))} to {figure(max(part.high))}"
+    return f"amounts of shape {part.shape} with {bounds}", (low, high)
+
+
+def _show_categories(space: Leaf | Actions) -> str:
+    return f"categories of shape {space.shape}, with {' x '.join(map(str, space.sizes[:6]))} options"

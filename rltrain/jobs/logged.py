@@ -1,0 +1,117 @@
+"""Loading a run's logged data, and preparing its agent for that."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rltrain import seeds
+from rltrain.agents import Agent
+from rltrain.agents.parts.return_scale import ReturnScale
+from rltrain.buffers import Buffer, UniformReplay
+from rltrain.buffers.logged import Logged, Mixed
+from rltrain.config import trees
+from rltrain.config.trees import Config
+from rltrain.data import fitting
+from rltrain.data.settings import CLONE_UPDATES, DataSettings
+from rltrain.errors import UsageError, needing_extra
+from rltrain.spaces import Spaces
+from rltrain.system.ram import require_bytes
+from rltrain.training.lessons import Lessons
+from rltrain.types import Episode
+
+if TYPE_CHECKING:
+    from rltrain.data.reading import DataSet
+
+logger = logging.getLogger(__name__)
+
+BYTES_BESIDE_A_STEP = 50  # Its reward and its place in its episode, as a replay buffer reckons them.
+
+
+def open_data(config: Config) -> "DataSet | None":
+    if config["data"]["path"] is None:
+        return None
+    with needing_extra("data", "data.path"):
+        from rltrain.data.reading import DataSet
+    return DataSet(Path(config["data"]["path"]))
+
+
+def require_data(config: Config) -> "DataSet":
+    if (source := open_data(config)) is None:
+        raise UsageError(
+            f"agent={config['choices']['agent']} learns from logged episodes alone. Add data.path=DIR, for a data set "
+            "that rltrain record or rltrain.write_data has made."
+        )
+    return source
+
+
+def spaces_of(source: "DataSet", config: Config) -> Spaces:
+    """For a run with no env."""
+    env = config["env"]
+    masks = "" if not env["action_mask"] else "info" if source.has_masks_in_infos else "observation"
+    return fitting.spaces_of(source.observation_space, source.action_space, env["frame_stack"], masks)
+
+
+def load(source: "DataSet", config: Config, agent: Agent, make_buffer: Callable[..., Buffer] | None) -> Lessons:
+    """`make_buffer` is given if the data's goals are to be relabelled, as the run's own are."""
+    settings = _settled(DataSettings(**config["data"]), agent)
+    fitter = fitting.Fitter(f"the data set {source.path}", source.observation_space, source.action_space, agent.spaces)
+    limit = 1.0 if trees.get(config, "env.atari.clip_rewards") is True else np.inf
+    returns = []
+
+    def episodes() -> Iterator[Episode]:
+        for number, raw in enumerate(source.episodes()):
+            episode = fitter.episode(number, raw)
+            returns.append(float(episode.reward.sum()))
+            yield episode._replace(reward=agent.shaped(np.minimum(np.maximum(episode.reward, -limit), limit)))
+
+    replay = _empty_replay(source, config, agent, make_buffer)
+    data = Logged(replay, episodes(), agent.policy.memory_size, settings.held_out)
+    for obs in data.observations() if agent.moments is not None else ():
+        agent.measure(obs.leaves, at_once=True)
+    scale = agent.return_scale or ReturnScale(agent.gamma)
+    scale.expect_episodes(*data.outcomes())
+    agent.data_unit = 1.0 if scale is agent.return_scale else 1 / scale.factor
+    return Lessons(agent, data, returns, int(settings.clone_updates), settings.imitation)
+
+
+def mixed(buffer: Buffer, lessons: Lessons, share: float) -> Buffer:
+    if buffer.on_policy or not share:
+        if not (lessons.clone_updates or lessons.imitation):
+            logger.warning("The data sets only the scales. To learn from it, raise data.clone_updates or data.share.")
+        return buffer
+    if not isinstance(buffer, UniformReplay):
+        raise UsageError("Data can be mixed only into a buffer that extends UniformReplay. Set data.share=0.")
+    return Mixed(buffer, lessons.data, share)
+
+
+def _settled(settings: DataSettings, agent: Agent) -> DataSettings:
+    """As they apply to this agent."""
+    if settings.clone_updates == "auto":
+        settings = dataclasses.replace(settings, clone_updates=CLONE_UPDATES if agent.on_policy else 0)
+    if (settings.clone_updates or settings.imitation) and agent.policy_optimizer is None:
+        raise UsageError(f"{type(agent).__name__} cannot be cloned. Set data.clone_updates=0 and data.imitation=0.")
+    if settings.imitation and agent.on_policy:
+        raise UsageError("data.imitation is for off-policy agents. Set it to 0; this agent starts from a clone.")
+    return settings if agent.offline else dataclasses.replace(settings, held_out=0.0)
+
+
+def _empty_replay(
+    source: "DataSet", config: Config, agent: Agent, make_buffer: Callable[..., Buffer] | None
+) -> UniformReplay:
+    spaces = agent.spaces
+    rows = source.step_count + source.episode_count
+    obs = spaces.blank(1)
+    action = spaces.actions.blank(1)
+    row_bytes = sum(part.nbytes for part in obs.parts()) // spaces.frames + action.nbytes + BYTES_BESIDE_A_STEP
+    subject = f"The data set {source.path}, with the observations of {source.step_count:,} steps,"
+    require_bytes(rows * row_bytes, subject, "Write a data set with fewer episodes.")
+    make = UniformReplay if make_buffer is None else partial(make_buffer, alpha=0.0)
+    seed = seeds.sequence(config["seed"], seeds.Stream.DATA)
+    replay = make(obs=obs, action=action, frames=spaces.frames, sampling=agent.data_sampling, seed=seed, capacity=rows)
+    assert isinstance(replay, UniformReplay)
+    return replay
