@@ -31,6 +31,7 @@ BUFFER_BYTES = 2e9
 STEPS_BETWEEN_STARTS = 1600  # Over all copies.
 MOST_COPIES = 8
 JOINTS_OF_A_BODY = 3
+ENTROPY_PER_AMOUNT = {"auto": -1 / 3, "frugal": -1 / 2}
 
 
 class Task(NamedTuple):
@@ -81,74 +82,88 @@ def probe(config: Config) -> Task:
 
 def choose(task: Task, given: dict[str, Any], raw_rewards: bool, name: str = "auto") -> Choice:
     """`given` has the values that the user set. With `raw_rewards`, one of them is in the env's reward units."""
-    from rltrain.spaces import image_layout
-
     actions = task.spaces.actions
     if actions.is_one_choice:
         agent, kind, why = "rainbow", "discrete", "Q-learning suits a single choice"
-    elif actions.bounded and not given.get("network.memory"):
+    elif actions.bounded:
         agent, kind, why = "sac", "continuous", "SAC takes any mix of those"
     else:
-        agent, kind, why = "ppo", "unbounded", "SAC takes neither unbounded amounts nor memory"
+        agent, kind, why = "ppo", "unbounded", "SAC takes no unbounded amounts"
     reasons = {"chose": f"{agent}, because the env has {actions.describe()} and {why}"}
-    values: dict[str, Any] = {}
+    choice = Choice(agent, f"{name}/{kind}", {"env.num_envs": 1} if task.alone else {}, reasons)
     if task.has_goals:  # Such episodes have one length only because random play never reaches a goal.
         task = task._replace(has_calendar=False)
-
-    # Looking further ahead than needed only adds noise to the values. The horizon is a quarter of an episode.
-    # Over a horizon of 100 steps, putting off a risky finish costs so little that greedy Q-learning may never try it.
-    length = task.episode_length
-    highest = 0.995 if agent == "rainbow" else 0.99
-    values["agent.gamma"] = 0.99 if length is None else round(min(max(1 - 4 / length, 0.95), highest), 3)
-    episodes = "episodes have no fixed length" if length is None else f"episodes last at most {length:,} steps"
-    if "agent.gamma" not in given:
-        reasons["discount"] = f"{values['agent.gamma']}, because {episodes}"
-
-    if task.alone:
-        values["env.num_envs"] = 1
+    _choose_horizon(choice, task, given)
     if agent == "ppo":
-        return Choice(agent, f"{name}/{kind}", values, reasons)
+        return choice
 
-    leaves = task.spaces.leaves
-    if any(image_layout(leaf, task.spaces.frames, "auto") for leaf in leaves):
-        kind += "_images"
-        reasons["network"] = "a convolutional encoder, with smaller batches and fewer updates, because it sees images"
-    elif task.has_goals:
-        kind += "_goals"
-    elif task.has_calendar:
-        kind += "_calendar"
-    elif agent == "sac" and task.is_endless:
-        kind += "_endless"
-        if actions.dimensions >= JOINTS_OF_A_BODY and length:
-            # Only the time limit gets a fallen body back on its feet. Many copies would all lie there for so long that
-            # the agent learned to move lying down. And longer sums of rewards would mostly add the noise of its joints.
-            values.setdefault("env.num_envs", min(max(STEPS_BETWEEN_STARTS // length, 1), MOST_COPIES))
-            values |= {"agent.n_step": 1, "agent.twin_critics": True}
-        else:
-            reasons["critics"] = "one in place of two, because random play found no final state to be cautious of"
+    choice = choice._replace(preset=choice.preset + _choose_variant(choice, task, given))
+    values = choice.values
     if task.has_goals:
         # Later steps of a window aimed at another goal than the new one, so the targets take one step only.
         values |= {"choices.buffer": "hindsight", "agent.n_step": 1}
         reasons["goals"] = "hindsight replay suits an env with achieved_goal, desired_goal and compute_reward"
     elif task.goal_fault:
         reasons["goals"] = f"no hindsight replay, because {task.goal_fault}"
-    elif agent == "rainbow" and all(leaf.sizes for leaf in leaves):
+    elif agent == "rainbow" and all(leaf.sizes for leaf in task.spaces.leaves):
         # Little carries over between categories, so the detours of exploring would stay in the values of rare states.
         values["agent.n_step"] = 2
     if actions.low and agent == "sac":
-        values["agent.target_entropy"] = round(-len(actions.low) / 3, 2)
+        values["agent.target_entropy"] = round(ENTROPY_PER_AMOUNT[name] * len(actions.low), 2)
     if (raw_rewards or given.get("agent.scale_rewards") is False) and not any("head." in key for key in given):
         values["agent.head"] = ABSENT
         values["choices.agent/head"] = "squared"  # No support is known to fit unscaled returns.
-
     step_bytes = sum(part.nbytes for part in task.spaces.blank(1).parts()) / task.spaces.frames
     values["buffer.capacity"] = min(
         RECENT_STEPS if task.has_calendar else CAPACITY, max(int(BUFFER_BYTES / step_bytes), 1000)
     )
-    steps = _number(given, "trainer.total_steps", math.inf)
-    capacity = _number(given, "buffer.capacity", values["buffer.capacity"])
+    _choose_exploration(choice, task, given)
+    return choice
+
+
+def _choose_horizon(choice: Choice, task: Task, given: dict[str, Any]) -> None:
+    # Looking further ahead than needed only adds noise to the values. The horizon is a quarter of an episode.
+    # Over a horizon of 100 steps, putting off a risky finish costs so little that greedy Q-learning may never try it.
+    length = task.episode_length
+    highest = 0.995 if choice.agent == "rainbow" else 0.99
+    gamma = choice.values["agent.gamma"] = 0.99 if length is None else round(min(max(1 - 4 / length, 0.95), highest), 3)
+    episodes = "episodes have no fixed length" if length is None else f"episodes last at most {length:,} steps"
+    if "agent.gamma" not in given:
+        choice.reasons["discount"] = f"{gamma}, because {episodes}"
+
+
+def _choose_variant(choice: Choice, task: Task, given: dict[str, Any]) -> str:
+    """The ending of the preset's name."""
+    from rltrain.networks.encoders import NATURE_SMALLEST_SIDE
+    from rltrain.spaces import image_layout
+
+    agent, _, values, reasons = choice
+    layouts = [image_layout(leaf, task.spaces.frames, "auto") for leaf in task.spaces.leaves]
+    if sides := [min(layout[0][1:]) for layout in layouts if layout]:
+        reasons["network"] = "a convolutional encoder, with smaller batches and fewer updates, because it sees images"
+        if min(sides) >= NATURE_SMALLEST_SIDE and not any(key.startswith("network.encoder") for key in given):
+            values["choices.network"] = "small_cnn"
+        return "_images"
+    if task.has_goals:
+        return "_goals"
+    if task.has_calendar:
+        return "_calendar"
+    if agent != "sac" or not task.is_endless:
+        return ""
+    if task.spaces.actions.dimensions >= JOINTS_OF_A_BODY and task.episode_length:
+        # Only the time limit gets a fallen body back on its feet. Many copies would all lie there for so long that
+        # the agent learned to move lying down. And longer sums of rewards would mostly add the noise of its joints.
+        values.setdefault("env.num_envs", min(max(STEPS_BETWEEN_STARTS // task.episode_length, 1), MOST_COPIES))
+        values |= {"agent.n_step": 1, "agent.twin_critics": True}
+    else:
+        reasons["critics"] = "one in place of two, because random play found no final state to be cautious of"
+    return "_endless"
+
+
+def _choose_exploration(choice: Choice, task: Task, given: dict[str, Any]) -> None:
+    agent, _, values, reasons = choice
     # Holding an action carries the agent somewhere. With many joints it only holds a pose, such as lying on its back.
-    hold = max(min((length or PROBED_STEPS) // 4, LONGEST_HOLD) // actions.dimensions**2, 1)
+    hold = max(min((task.episode_length or PROBED_STEPS) // 4, LONGEST_HOLD) // task.spaces.actions.dimensions**2, 1)
     if task.has_calendar:
         # There is no exit to find and no fall to avoid. The hard part is to see small gains beside large costs.
         hold = 1
@@ -165,12 +180,13 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool, name: str = "au
         hold = 1
         warmup = GUIDED_WARMUP_STEPS
         values |= {"data.clone_updates": CLONE_UPDATES, "data.imitation": 1.0}
+    steps = _number(given, "trainer.total_steps", math.inf)
+    capacity = _number(given, "buffer.capacity", values["buffer.capacity"])
     values["agent.random_hold"] = hold
     values["trainer.warmup_steps"] = int(min(warmup, steps / 10, capacity / 2))
     if not given.keys() & {"trainer.warmup_steps", "agent.random_hold", "data.path"}:
         held = f", each action held for up to {hold} to reach rewards that are far away" if hold > 1 else ""
         reasons["explores"] = f"first with {values['trainer.warmup_steps']:,} random steps{held}"
-    return Choice(agent, f"{name}/{kind}", values, reasons)
 
 
 def _play(envs: "EnvBatch") -> tuple[int | None, bool, bool]:
