@@ -26,6 +26,7 @@ from safetensors.numpy import load_file
 
 ROOT = Path(__file__).absolute().parents[1]
 ENVS = ("CartPole-v1", "Pendulum-v1")
+NOT_COMPARED = {"auto", "frugal", "bc", "iql"}  # These choose another agent, or need data.
 SHORT = ["preset=none", "compile=false", "device=cpu", "trainer.total_steps=2200", "trainer.eval_every=1100"]
 SHORT += ["trainer.threads=1", "trainer.actors=0"]  # With actors, no two runs are alike.
 TRAIN_ALL = """
@@ -63,7 +64,7 @@ def outcome(run_dir: Path) -> dict[str, bytes]:
 
 def compare_tensors(other: Path, agents: list[str], scratch: Path) -> bool:
     """On each env that the other commit's agent takes."""
-    agents = agents or sorted(path.stem for path in other.glob("rltrain/conf/agent/*.yaml") if path.stem != "auto")
+    agents = agents or sorted({path.stem for path in other.glob("rltrain/conf/agent/*.yaml")} - NOT_COMPARED)
     pairs = [(agent, env) for agent in agents for env in ENVS]
     for side, checkout in {"there": other, "here": ROOT}.items():
         commands = [[f"agent={a}", f"env={env}", *SHORT, f"run_dir={scratch / side / a / env}"] for a, env in pairs]

@@ -75,6 +75,13 @@ def train_peer(row: Row, seed: int) -> Result:
     return Result(steps, seconds, score, *((steps, seconds) if score >= row.target else ()))
 
 
+def measure(row: Row, seed: int, output: Path) -> None:
+    path = folder(row, output) / f"{seed}.json"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(train_peer(row, seed) if row.peer else train(row, seed, output)))
+
+
 def line(row: Row, table: Table, output: Path) -> list[str]:
     results = [Result(*json.loads(path.read_text())) for path in sorted(folder(row, output).glob("*.json"))]
     cells = [row.task, row.method, "", "", "not run", "", "", ""]
@@ -99,11 +106,9 @@ def main() -> None:
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
     for name, table in TABLES.items():
         rows = [row for row in table.rows if any(word in f"{name} {row.task} {row.method}" for word in options.names)]
-        for row, seed in ((row, seed) for row in rows for seed in options.seeds[: row.seeds]):
-            path = folder(row, options.output) / f"{seed}.json"
-            if not path.exists():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(json.dumps(train_peer(row, seed) if row.peer else train(row, seed, options.output)))
+        for row in rows:
+            for seed in options.seeds[: row.seeds]:
+                measure(row, seed, options.output)
         if rows:
             header = [table.heading, "agent", "steps", "seconds", "each seed", table.average, "target", "first reached"]
             width = len(header) if any(row.races for row in table.rows) else -1

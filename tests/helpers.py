@@ -17,6 +17,7 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 
 import rltrain
 from rltrain.cli import main
+from rltrain.config.auto import CHOOSERS
 from rltrain.config.check import check
 from rltrain.config.compose import Composer
 from rltrain.config.resolving import resolve
@@ -27,9 +28,11 @@ from rltrain.sweeps.process import Exit
 from rltrain.types import Batch, Observation
 
 ROOT = Path(__file__).parent.parent
-AGENTS = sorted(path.stem for path in (ROOT / "conf/agent").glob("*.yaml") if path.stem != "auto")
+OFFLINE = ("bc", "iql")
+AGENTS = sorted({path.stem for path in (ROOT / "conf/agent").glob("*.yaml")} - {*CHOOSERS, *OFFLINE})
 SIGNAL_AT = "trainer.callbacks=[{_target_:tests.tasks.SignalAt}]"
 AVERAGED, HELD_NOISE = "agent.average_rate=0.1", "agent.noise_hold=7"
+MUNCHAUSEN = "agent.munchausen=true"
 CHOICES = Actions("Discrete", (), "int64", (2,), (0,))
 REALS = Actions("Box", (1,), "float32", low=(-1.0,), high=(1.0,))
 
@@ -62,7 +65,7 @@ def tiny(agent="dqn", env=None, steps=120):
         "trainer.log_every=24",
     ]
     words += ["trainer.snapshot_every=48", "env.max_episode_steps=15", "agent.batch_size=8", "trainer.actors=0"]
-    if kind == "PPO":
+    if kind in ("PPO", "PQN"):
         return [*words, "env.num_envs=2", "buffer.rollout_steps=14", "agent.epochs=2", "agent.sequence_length=4"]
     return [*words, "buffer.capacity=64", "trainer.warmup_steps=24", "trainer.update_every=4"]
 
@@ -80,9 +83,10 @@ def shop(agent="dqn", steps=120):
 
 
 def general(agent):
-    """`tiny`, with the agent's general preset or what `auto` chooses."""
-    if agent == "auto":
-        return [word for word in tiny("rainbow") if not word.startswith(("agent=", "preset="))] + ["env.num_envs=2"]
+    """`tiny`, with the agent's general preset or what `auto` or `frugal` chooses."""
+    if agent in CHOOSERS:
+        words = [word for word in tiny("rainbow") if not word.startswith(("agent=", "preset="))]
+        return [*words, "env.num_envs=2", *["agent=frugal"] * (agent == "frugal")]
     return [*tiny(agent), f"preset={agent}/general"]
 
 
@@ -182,12 +186,12 @@ def assert_same_run(first, second):
     assert a
 
 
-def check_exact(monkeypatch, words, stops):
-    whole = rltrain.train(*words, SIGNAL_AT)
-    interrupt(monkeypatch, stops[0], *words, SIGNAL_AT, "run_dir=cut")
+def check_exact(monkeypatch, words, stops, callback=SIGNAL_AT):
+    whole = rltrain.train(*words, callback)
+    interrupt(monkeypatch, stops[0], *words, callback, "run_dir=cut")
     for step in stops[1:]:
         interrupt(monkeypatch, step, "resume=cut", "trust_code=true")
-    rltrain.train(*words, SIGNAL_AT, "run_dir=cut")
+    rltrain.train(*words, callback, "run_dir=cut")
     assert_same_run(whole.run_dir, "cut")
     first, second = events(whole.run_dir), events("cut")
     settings = ("config", "custom_scalars__config")  # A resume that is given trust_code=true writes these again.

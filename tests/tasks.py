@@ -211,13 +211,19 @@ class SignalAt:
 
     def on_step(self, run):
         steps, names, whom, *_ = (os.environ.get("SIGNAL_AT", "") + "::").split(":")
-        if any(run.steps - run.step.count < int(step) <= run.steps for step in steps.split(",") if step):
+        if any(run.steps - (run.step.count if run.step else 1) < int(step) <= run.steps for step in steps.split(",") if step):
             for name in (names or "SIGINT").split(","):
                 if whom == "parent":  # Wait for it to be passed on.
                     os.kill(os.getppid(), getattr(signal, name))
                     signal.pause()
                 else:
                     signal.raise_signal(getattr(signal, name))
+
+
+class SignalAtUpdate:
+    """For an agent that takes no env steps."""
+
+    on_update = SignalAt.on_step
 
 
 class Witness:

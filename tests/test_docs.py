@@ -6,8 +6,10 @@ import shutil
 
 import pytest
 
+import rltrain
+from rltrain.config.auto import CHOOSERS
 from rltrain.config.compose import Composer
-from tests.helpers import AGENTS, ROOT, command, compose, events, summary
+from tests.helpers import AGENTS, OFFLINE, ROOT, command, compose, events, summary, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -29,6 +31,14 @@ def test_the_worked_example():
     )
     assert "train/largest_error" in events("runs/corridor")
     assert "mean 0.8" in done.stdout
+
+
+def test_the_example_of_a_table_of_logs():
+    minari = pytest.importorskip("minari")
+    write("logs.csv", blocks("data.md", "csv")[0])
+    exec(blocks("data.md", "python")[0], {})
+    assert [episode.rewards.tolist() for episode in minari.MinariDataset("heater/data")] == [[-2.9, -1.2], [-1.0]]
+    assert "held_out_loss" in rltrain.train("agent=iql", "data.path=heater", "trainer.total_steps=2").summary["metrics"]
 
 
 def test_the_buffer_example():
@@ -77,7 +87,8 @@ REFERENCE = [
     ("env", ["", "env=ALE/Pong-v5"], "configuration.md", ["env"]),
     ("env.atari", ["env=ALE/Pong-v5"], "your-own-problem.md", ["Atari and MinAtar"]),
     ("network", options("network"), "configuration.md", ["network"]),
-    ("buffer", ["buffer=uniform", "buffer=prioritized", "agent=ppo"], "configuration.md", ["buffer"]),
+    ("buffer", options("buffer"), "configuration.md", ["buffer"]),
+    ("data", [""], "data.md", ["Keys"]),
     ("eval_env", [""], "measuring.md", ["Held-out evaluation"]),
     ("agent.epsilon", [""], "agents.md", ["Schedules"]),
 ]
@@ -96,7 +107,13 @@ def test_the_reference_lists_exactly_the_top_level_keys():
 
 @pytest.mark.parametrize(
     ("heading", "agents"),
-    [("The DQN family", ["rainbow", "drqn"]), ("SAC and the DDPG family", ["sac", "td3", "d4pg"]), ("PPO", ["ppo"])],
+    [
+        ("The DQN family", ["rainbow", "drqn"]),
+        ("SAC and the DDPG family", ["sac", "td3", "d4pg"]),
+        ("PPO", ["ppo"]),
+        ("PQN", ["pqn"]),
+        ("BC and IQL", OFFLINE),
+    ],
 )
 def test_the_reference_lists_exactly_the_keys_of_each_family(heading, agents):
     keys = keys_in_configs("agent", [f"agent={agent}" for agent in agents]) - {"head", "optimizer"}
@@ -110,14 +127,14 @@ def test_the_reference_names_each_head_and_optimizer_and_its_keys(group, heading
 
 
 def test_the_reference_lists_exactly_the_agents():
-    assert keys_in_tables(section("agents.md", "Agents")) == {*AGENTS, "auto"}
+    assert keys_in_tables(section("agents.md", "All agents")) == {*AGENTS, *OFFLINE, *CHOOSERS}
 
 
 def test_every_preset_has_a_row_in_the_score_table():
     rows = re.findall(r"^\| (\S+) \| (\w+) \|", section("benchmarks.md", "Scores"), re.MULTILINE)
     suites = {"ALE/*": "atari", "MinAtar/Breakout-v1": "minatar"}
     presets = {(path.stem, path.parent.name) for path in (ROOT / "conf/preset").glob("*/*.yaml")}
-    presets = {(env, agent) for env, agent in presets if env != "general" and agent != "auto"}
+    presets = {(env, agent) for env, agent in presets if env != "general" and agent not in CHOOSERS}
     assert {(suites.get(env, env), agent) for env, agent in rows[1:]} == presets
 
 

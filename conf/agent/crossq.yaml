@@ -3,10 +3,9 @@
 defaults:
   - sac
   - _self_
+  - override /agent/optimizer: quick_adam
 
 agent:
   batch_norm: true
   target_critics: false
   critic_updates: 3
-  optimizer:
-    betas: [0.5, 0.999]

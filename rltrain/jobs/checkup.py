@@ -84,7 +84,7 @@ def check_env(composer: Composer, given: Overrides) -> Iterator[Line]:
     yield "copies", f"one at a time, because {findings.alone}" if findings.alone else "several can run side by side"
     yield "resume", "will be exact" if exact else UNSAVED if factory.vector else INEXACT[hardware]
     for name, reason in reasons.items():
-        yield "agent=auto" if name == "chose" else f"  {name}", reason
+        yield f"agent={config['choices']['agent']}" if name == "chose" else f"  {name}", reason
     if faults := findings.faults(several=factory.copies > 1 or config["trainer"]["actors"] > 0):
         raise UsageError(" ".join(faults))
     if play is not None and play.failure:

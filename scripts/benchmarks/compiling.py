@@ -31,7 +31,7 @@ def auto(scratch: Path) -> None:
         raise SystemExit(str(error)) from error
     print("| preset | start-up, auto | start-up, false | whole run, auto against false |\n" + "| --- " * 4 + "|")
     for path in sorted(PRESETS.glob("*/*.yaml")):
-        if path.stem == "general" or path.parent.name == "auto":  # These belong to no env.
+        if path.stem == "general" or path.parent.name in ("auto", "frugal"):  # These belong to no env.
             continue
         words = [f"agent={path.parent.name}", f"env={GAMES.get(path.stem, path.stem)}", "device=cpu"]
         with jobs.cold_cache(scratch):

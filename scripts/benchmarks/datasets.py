@@ -15,7 +15,9 @@ def score(run_dir: Path, *words: str) -> dict:
     """What `rltrain evaluate` finds, kept beside the run."""
     path = run_dir / "score.json"
     if not path.exists():
-        path.write_bytes(subprocess.check_output([*jobs.COMMAND, "evaluate", run_dir, "--json", "--trust-code", *words]))
+        path.write_bytes(
+            subprocess.check_output([*jobs.COMMAND, "evaluate", run_dir, "--json", "--trust-code", *words])
+        )
     return json.loads(path.read_text())
 
 

@@ -40,6 +40,7 @@ STOCK = f"env=inventory:Inventory {steps(20_000)}"
 LANDING = "env=LunarLander-v3 trainer.eval_every=2500 trainer.stop_at_return=200"
 BLIND = f"agent=sac env=Pendulum-v1 env.wrappers=[{{_target_:rltrain.envs.KeepFeatures,indices:[0,1]}}] {steps(30_000)}"
 PENDULUM = f"env=Pendulum-v1 {steps(15_000)}"
+PONG = f"env=PongNoFrameskip-v4 env.atari.screen_size=64 {steps(500_000)} trainer.eval_every=100000 trainer.eval_episodes=2"
 SUCCESS = "is_success"
 
 TABLES = {
@@ -78,7 +79,7 @@ TABLES = {
     "images": Table(
         "task with images",
         [
-            Row("PongNoFrameskip-v4", "auto", "env=PongNoFrameskip-v4", 15, seeds=2, episodes=20, killed_at=100_000),
+            Row("PongNoFrameskip-v4", "auto", PONG, 15, seeds=2, episodes=20, killed_at=100_000),
             Row("MinAtar/Breakout-v1", "pqn", "agent=pqn env=MinAtar/Breakout-v1", 25),
         ],
         "mean",

@@ -8,7 +8,7 @@ import torch
 
 import rltrain
 from rltrain.types import Clock, Observation
-from tests.helpers import REALS, batch_of, make_agent, set_linear
+from tests.helpers import REALS, batch_of, make_agent, make_trainer, set_linear, tiny
 from tests.tasks import Aim
 
 LINEAR = ("network.hidden=[]", "agent.optimizer=sgd", "agent.lr=0.1")
@@ -82,6 +82,49 @@ def test_td3_smooths_and_clips_the_target_action(noise, added):
     target = 3 + 0.5 * (10 + 6 * (math.tanh(-0.6) + added))
     loss = linear("agent=td3", noise=noise).update(BATCH, Clock()).metrics["critic_loss"]
     assert loss == pytest.approx(0.5 * ((target - 2) ** 2 + (target - 5) ** 2))
+
+
+def test_tqc_drops_the_highest_quantiles_of_all_critics_together():
+    words = "agent=tqc", "agent.head.quantiles=2", "agent.dropped_quantiles=1", "agent.temperature=1e-30"
+    agent = make_agent(*LINEAR, *words, FROZEN_CRITICS, actions=REALS, size=1)
+    for nets, quantiles in [(agent.critics, [[4, 8], [0, 6]]), (agent.critic_target.network, [[2, 4], [9, 30]])]:
+        for net, bias in zip(nets, quantiles, strict=True):
+            set_linear(net.output, [[0.0, 0], [0, 0]], bias)
+    metrics = agent.update(BATCH, Clock()).metrics
+    # Of 2, 4, 9 and 30 the first two stay, so the targets are 4 and 5. The levels are 0.25 and 0.75.
+    first = (0.25 * (0 + 0.5) + 0.25 * (3.5 + 2.5)) / 2
+    second = (0.25 * (3.5 + 4.5) + 0.25 * (1.5 + 0.5)) / 2
+    assert metrics["critic_loss"] == pytest.approx(0.5 * (first + second))
+    assert metrics["actor_loss"] == pytest.approx(-(6 + 3) / 2)
+
+
+def test_crossq_normalizes_both_halves_together_and_bootstraps_from_itself():
+    words = "agent=crossq", "agent.twin_critics=false", "agent.temperature=1e-30", FROZEN_CRITICS
+    agent = make_agent(*LINEAR, *words, actions=REALS, size=1)
+    agent.normal = lambda *shape: np.zeros(shape, np.float32)
+    set_linear(agent.policy.net.output, [[0.0], [0.0]])
+    set_linear(agent.critics[0].output, [[1.0, 2]])
+    # The states 1 and 2 have the mean 1.5 and variance 0.25. The actions 0.5 and 0 have 0.25 and 0.0625.
+    q = -0.5 / math.sqrt(0.251) + 2 * 0.25 / math.sqrt(0.0635)
+    metrics = agent.update(BATCH, Clock()).metrics
+    assert agent.critic_target is None
+    assert metrics["critic_loss"] == pytest.approx(0.5 * (3 + 0.5 * -q - q) ** 2, rel=1e-5)
+    # The actor is judged by the running statistics, which have moved a hundredth of the way there, once.
+    judged = (1 - 0.015) / math.sqrt(0.9925 + 0.001) + 2 * -0.0025 / math.sqrt(0.990625 + 0.001)
+    assert metrics["actor_loss"] == pytest.approx(-judged, rel=1e-5)
+
+
+@pytest.mark.parametrize("agent", ["sac", "td3"])
+def test_only_the_critics_train_the_memory(agent):
+    def moves(frozen):
+        with make_trainer(*tiny(agent), "network.memory=gru", f"agent.{frozen}_lr=1e-30") as trainer:
+            before = [weights.clone() for weights in trainer.agent.policy.trunk.parameters()]
+            while len(trainer.buffer) < 20:
+                trainer.buffer.add(trainer.collector.collect(Clock()).step)
+            trainer.agent.update(trainer.buffer.sample(Clock()), Clock())
+            return not all(map(torch.allclose, before, trainer.agent.policy.trunk.parameters()))
+
+    assert (moves("actor"), moves("critic")) == (True, False)
 
 
 def test_d3pg_losses():

@@ -8,8 +8,9 @@ import torch
 from torch.testing import assert_close
 
 import rltrain
+from rltrain.networks.layers import LevelEmbedding
 from rltrain.types import Clock, Observation, Sequences
-from tests.helpers import AVERAGED, batch_of, make_agent, set_linear, tensors, tiny
+from tests.helpers import AVERAGED, MUNCHAUSEN, batch_of, make_agent, set_linear, tensors, tiny
 
 HERE, THERE = [1, 0], [0, 1]
 TABLE = ("network.hidden=[]", "agent.optimizer=sgd", "agent.lr=0.1", "agent.clip_norm=null")
@@ -83,6 +84,29 @@ def test_quantile_loss():
     # The better next action gives targets 0.5 and 4, for the quantiles 0 and 2.
     update = agent.update(batch_of([HERE], [1], [1], [0.5], [THERE]), Clock())
     assert update.metrics["loss"] == pytest.approx((0.25 * 0.125 + 0.25 * 3.5 + 0.25 * 1.0 + 0.75 * 1.5) / 2)
+
+
+@pytest.mark.parametrize(("clip", "mask"), [(9, None), (0.1, None), (9, [[1, 0]])])
+def test_munchausen_adds_the_log_policy_and_softens_the_next_value(clip, mask):
+    words = MUNCHAUSEN, "agent.munchausen_tau=4", "agent.munchausen_alpha=0.5", f"agent.munchausen_clip={clip}"
+    update = tabular(*words).update(batch_of([HERE], [1], [2], [0.5], [THERE], next_mask=mask), Clock())
+    bonus = max(-8 - 4 * math.log(math.exp(-7 / 4) + math.exp(-8 / 4)), -clip)
+    soft_value = 10 if mask else 4 * math.log(math.exp(10 / 4) + math.exp(20 / 4))
+    assert update.errors.item() == pytest.approx(2 + 0.5 * bonus + 0.5 * soft_value - 2)
+
+
+def test_iqn_fits_the_levels_that_it_drew():
+    agent = make_agent(*TABLE, "agent=iqn", "agent.head.quantiles=2", "agent.head.cosines=2", "agent.lr=1e-30")
+    for net in (agent.policy.net, agent.target.network):  # At level t, action 1 has 2 - 2 cos(πt), and action 0 has -9.
+        embedding = next(layer for layer in net.modules() if isinstance(layer, LevelEmbedding))
+        set_linear(embedding.code, [[1.0, -1], [1, -1]])
+        set_linear(embedding.hidden, [[1.0, 1], [0, 0]])
+        set_linear(net.output, [[0.0, 0], [2, 0]], [-9, 0])
+    agent._levels = lambda batch: (np.float32([[1 / 3, 1 / 2]]), np.float32([[0, 1]]))
+    update = agent.update(batch_of([HERE], [1], [1], [0.5], [THERE]), Clock())
+    # The quantiles 1 and 2 meet the targets 1 + 0.5 * (0, 4).
+    assert update.metrics["loss"] == pytest.approx((0 + 1.5 / 3 + 0.5 * 0.5 + 0.5 * 0.5) / 2)
+    assert agent.values(agent.policy.tensors(Observation((np.float32([HERE]),))))[0].tolist() == pytest.approx([-9, 2])
 
 
 def test_noise_is_fresh_when_acting_and_in_the_target_but_off_when_greedy():

@@ -55,13 +55,13 @@ def test_any_space_trains_resumes_and_plays(agent, observations, actions):
     assert np.isfinite(play(whole.run_dir))
 
 
-@pytest.mark.parametrize("network", ["mlp", "nature_cnn", "impala", "grid_cnn"])
+@pytest.mark.parametrize("network", ["mlp", "nature_cnn", "impala", "grid_cnn", "small_cnn"])
 @pytest.mark.parametrize("frames", [1, 2])
 def test_each_network_trains_on_images(network, frames):
     words = f"network={network}", "env.kwargs.observations=channels_first", f"env.frame_stack={frames}"
     run_dir = rltrain.train(*tiny("dqn", "tests.tasks:Spaced-v0", steps=36), *words).run_dir
     kernels = [x for name, x in tensors(run_dir).items() if name.startswith("policy") and x.dim() == 4]
-    assert len(kernels) == {"mlp": 0, "nature_cnn": 3, "impala": 15, "grid_cnn": 1}[network]
+    assert len(kernels) == {"mlp": 0, "nature_cnn": 3, "impala": 15, "grid_cnn": 1, "small_cnn": 3}[network]
     assert np.isfinite(play(run_dir, episodes=1))
 
 
@@ -72,7 +72,7 @@ def test_toy_text_trains_as_it_is(agent, env):
 
 
 @pytest.mark.parametrize("source", ["info", "observation", "method"])
-@pytest.mark.parametrize("agent", ["dqn", "rainbow", "drqn", "ppo", "ppo_lstm", "sac"])
+@pytest.mark.parametrize("agent", ["dqn", "rainbow", "drqn", "ppo", "ppo_lstm", "sac", "pqn"])
 def test_no_action_is_ever_illegal(agent, source):
     """The env raises on one, in warm-up, training, evaluation or play."""
     words = f"env.kwargs.source={source}", "agent.eval_epsilon=0.5", f"env.frame_stack={1 + (agent == 'rainbow')}"
@@ -88,12 +88,15 @@ def test_no_action_is_ever_illegal(agent, source):
         ("agent=drqn", "trainer.total_steps=1300", "trainer.warmup_steps=200", "agent.sequence_length=episode"),
         ("agent=rainbow", "network.memory=gru", "trainer.total_steps=1300", "trainer.warmup_steps=200"),
         ("agent=ppo_lstm", "trainer.total_steps=4000"),
+        ("agent=sac", "network.memory=gru", "trainer.total_steps=1300", "trainer.warmup_steps=200"),
     ],
     ids=lambda words: words[0],
 )
 def test_memory_recalls_a_cue(words):
     if words[0] == "agent=ppo_lstm":
         words += ("buffer.rollout_steps=12", "agent.batch_size=96", "agent.sequence_length=4", "agent.epochs=4")
+    elif words[0] == "agent=sac":
+        words += ("agent.tau=0.2", "agent.batch_size=48", "agent.sequence_length=3", "trainer.update_every=4")
     else:
         words += ("agent.tau=0.2", "agent.epsilon=0.3", "agent.batch_size=16", "trainer.update_every=4")
     if words[0] == "agent=rainbow":
@@ -152,7 +155,12 @@ OPTIONS = {
         agent.optimizer=rmsprop agent.optimizer.eps=0.1 agent.optimizer.betas=[0.5,0.5] network.layer_norm=true
         network.activation=elu network.init=he network.init=xavier network.init=orthogonal network.memory=gru
         buffer=prioritized buffer.capacity=30 env.frame_stack=2 env.num_envs=2 trainer.updates_per_round=2 seed=1
-        agent.scale_rewards=true agent.normalize_observations=auto agent.random_hold=5""",
+        agent.scale_rewards=true agent.normalize_observations=auto agent.random_hold=5 agent.munchausen=true
+        network=residual""",
+    "iqn": "agent.head.quantiles=3 agent.head.cosines=3 agent.munchausen=true agent.dueling=true network.memory=gru",
+    "pqn": "agent.epochs=3 agent.q_lambda=0.1 agent.epsilon=0.1 network.memory=gru",
+    "tqc": "agent.critics=3 agent.dropped_quantiles=9",
+    "crossq": "agent.batch_norm=false agent.target_critics=true",
     "rainbow": """agent.noisy_sigma=0.1 agent.head.atoms=5 agent.head.v_min=-1 agent.head.v_max=1 buffer=uniform
         agent.head.targets=hl_gauss buffer.alpha=1 buffer.beta=1 buffer.beta.steps=5 buffer.epsilon=1
         buffer.normalize=buffer agent.noise_hold=5""",

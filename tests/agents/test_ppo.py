@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import rltrain
+from rltrain.agents.on_policy import Minibatch, shuffled_minibatches
 from rltrain.agents.parts.moments import RewardNormalizer
-from rltrain.agents.ppo import Minibatch, shuffled_minibatches
 from rltrain.types import Clock, Observation, Step
 from tests.helpers import events, make_agent, make_trainer, set_linear, tensors, tiny
 from tests.tasks import Aim

@@ -16,7 +16,7 @@ def in_units(reward, observations):
     return f"env.wrappers=[{{_target_:tests.tasks.InUnits,reward:{reward},observations:{observations}}}]"
 
 
-@pytest.mark.parametrize("agent", [*AGENTS, "auto"])
+@pytest.mark.parametrize("agent", [*AGENTS, "auto", "frugal"])
 def test_powers_of_two_change_no_action(agent):
     found = []
     for reward, observations in [(0, [0]), (-20, [20, -20, 3, -7]), (20, [-20, 20, -11, 0])]:

@@ -7,7 +7,7 @@ import rltrain
 from rltrain import UsageError
 from rltrain.config import trees
 from rltrain.config.compose import Composer
-from tests.helpers import AGENTS, assert_same_run, compose, config_of, write
+from tests.helpers import AGENTS, ROOT, assert_same_run, compose, config_of, write
 
 SPACED = "env=tests.tasks:Spaced-v0"
 
@@ -22,7 +22,7 @@ SPACED = "env=tests.tasks:Spaced-v0"
         (f"{SPACED} env.kwargs.actions=unbounded", "PPO", "unbounded"),
         (f"{SPACED} env.kwargs.observations=nested", "DQN", "discrete_images"),
         (f"{SPACED} env.kwargs={{observations:channels_first,actions:mixed}}", "SAC", "continuous_images"),
-        ("env=Pendulum-v1 network.memory=gru", "PPO", "unbounded"),
+        ("env=Pendulum-v1 network.memory=gru", "SAC", "continuous_endless"),
     ],
 )
 def test_it_is_the_default_and_trains_on_any_spaces(words, kind, preset, capsys):
@@ -34,6 +34,38 @@ def test_it_is_the_default_and_trains_on_any_spaces(words, kind, preset, capsys)
     assert result.summary["updates"] > 0
     output = capsys.readouterr().out
     assert all(text in output for text in ("agent: auto", ", because the env has", "discount: 0.95, because"))
+
+
+def test_frugal_has_a_preset_wherever_auto_has_one():
+    auto, frugal = ({path.name for path in (ROOT / "conf/preset" / name).iterdir()} for name in ("auto", "frugal"))
+    assert auto == frugal
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "env=Acrobot-v1",
+        "env=Pendulum-v1",
+        "env=tests.tasks:Order env.kwargs.masked=true",
+        "env=docs.examples.inventory:Inventory",
+        "env=docs.examples.inventory:Inventory env.kwargs.action=discrete",
+        "env=docs.examples.bits:Bits",
+        "env=tests.goals:Line env.kwargs.amounts=true",
+        f"{SPACED} env.kwargs.actions=unbounded",
+        f"{SPACED} env.kwargs.observations=nested",
+        f"{SPACED} env.kwargs={{observations:channels_first,actions:mixed}}",
+    ],
+)
+def test_frugal_takes_autos_agent_and_learns_more_from_each_step(words):
+    def updates_per_step(config):
+        pace = config["trainer"]
+        return config["agent"].get("epochs") or pace["updates_per_round"] / pace["update_every"]
+
+    auto, frugal = compose(*words.split()), compose("agent=frugal", *words.split())
+    assert frugal["preset"] == auto["preset"].replace("auto", "frugal")
+    assert updates_per_step(frugal) > updates_per_step(auto)
+    short = ["trainer.total_steps=32", "trainer.eval_episodes=0", *["buffer.rollout_steps=2"] * ("unbounded" in words)]
+    assert rltrain.train("agent=frugal", *words.split(), *short).summary["updates"] > 0
 
 
 @pytest.mark.parametrize(
@@ -140,6 +172,8 @@ def test_each_agent_has_a_general_preset_that_leaves_its_algorithm_alone(agent):
     general, plain = (compose(f"agent={agent}", "env=Blackjack-v1", word) for word in ("seed=0", "preset=none"))
     assert (general["preset"], general["agent"]["scale_rewards"]) == (f"{agent}/general", True)
     tuning = "scale_rewards normalize_observations lr lr_schedule tau average_rate temperature head.v_min head.v_max"
+    tuning += " head.kappa munchausen_tau munchausen_clip"  # These are in reward units.
+    tuning += {"iqn": " n_step", "pqn": " q_lambda"}.get(agent, "")
     assert set(trees.differences(general["agent"], plain["agent"])) <= set(tuning.split())
 
 

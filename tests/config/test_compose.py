@@ -8,7 +8,7 @@ from rltrain import UsageError
 from rltrain.config import trees, yaml_files
 from rltrain.config.compose import Composer
 from rltrain.config.sources import family
-from tests.helpers import AGENTS, ROOT, compose, make_trainer, write
+from tests.helpers import AGENTS, ROOT, compose, kind_of, make_trainer, write
 
 LANDER = ("agent=rainbow", "env=LunarLander-v3")
 FAMILIES = {"atari": "ALE/Pong-v5", "minatar": "MinAtar/Breakout-v1"}
@@ -29,7 +29,7 @@ def test_each_preset_applies_by_itself_and_survives_swaps(preset):
 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_each_agent_builds_with_its_defaults(agent):
-    env = "CartPole-v1" if "double" in compose(f"agent={agent}")["agent"] else "Pendulum-v1"
+    env = "CartPole-v1" if kind_of(agent) in ("DQN", "PQN") else "Pendulum-v1"
     with make_trainer(f"agent={agent}", f"env={env}", "preset=none") as trainer:
         assert trainer.agent.on_policy == trainer.buffer.on_policy
 

@@ -8,6 +8,7 @@ from tests.helpers import (
     AGENTS,
     AVERAGED,
     HELD_NOISE,
+    MUNCHAUSEN,
     ROOT,
     SIGNAL_AT,
     assert_same_run,
@@ -91,6 +92,19 @@ def test_other_state(words, monkeypatch):
 )
 def test_scaled_units_held_actions_and_nested_actions(agent, words, monkeypatch):
     check_exact(monkeypatch, [*general(agent), *words, "env.num_envs=3"], stops=[9, 39, 48, 102])
+
+
+@pytest.mark.parametrize(
+    ("agent", "word"),
+    [
+        ("sac", "network.memory=gru"),
+        ("td3", "network.memory=lstm"),
+        ("crossq", "network=residual"),
+        ("iqn", MUNCHAUSEN),
+    ],
+)
+def test_parts_that_no_agents_name_selects(agent, word, monkeypatch):
+    check_exact(monkeypatch, [*tiny(agent), word, "env.num_envs=3"], stops=[9, 39, 102])
 
 
 @pytest.mark.parametrize("memory", ["null", "gru"])

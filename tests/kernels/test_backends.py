@@ -17,6 +17,7 @@ from tests.helpers import (
     AGENTS,
     AVERAGED,
     HELD_NOISE,
+    MUNCHAUSEN,
     ROOT,
     SIGNAL_AT,
     assert_same_run,
@@ -73,6 +74,19 @@ def test_compiled_held_noise_and_averaging_agree_with_eager():
 @pytest.mark.parametrize("agent", ["sac", "ppo"])
 def test_compiled_nested_actions_agree_with_eager(agent):
     words = [*tiny(agent, "tests.tasks:Order"), "env.kwargs.masked=true"]
+    assert_close(train_with("compiled", words), train_with("eager", words), rtol=1e-3, atol=1e-5)
+
+
+@needs_compiler
+@pytest.mark.parametrize(
+    ("agent", "words"),
+    [
+        ("sac", ["network=residual", "network.memory=gru", "agent.sequence_length=2", "agent.burn_in=1"]),
+        ("c51", [MUNCHAUSEN, "env=tests.tasks:Masked-v0"]),
+    ],
+)
+def test_compiled_parts_that_no_agents_name_selects_agree_with_eager(agent, words):
+    words = [*tiny(agent), *words]
     assert_close(train_with("compiled", words), train_with("eager", words), rtol=1e-3, atol=1e-5)
 
 

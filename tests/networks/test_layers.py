@@ -4,7 +4,8 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from rltrain.networks.layers import Memory, NoisyLinear
+from rltrain.networks import SmallCNN
+from rltrain.networks.layers import Memory, NoisyLinear, ResidualBlock
 from tests.helpers import set_linear
 
 
@@ -51,3 +52,19 @@ def test_no_gradient_reaches_the_burn_in():
     x = torch.ones(4, 1, 3, requires_grad=True)
     outputs = Memory("gru", 3, 4).unroll(x, torch.zeros(4, 1, 4), torch.zeros(4, 1, dtype=torch.bool), burn_in=2)
     assert torch.autograd.grad(outputs[-1].sum(), x)[0].any(-1).flatten().tolist() == [False, False, True, True]
+
+
+def test_a_residual_block_adds_to_its_input():
+    widen, narrow = nn.Linear(2, 2), nn.Linear(2, 2)
+    set_linear(widen, [[1.0, 0], [0, 3]])
+    set_linear(narrow, [[5.0, 1], [5, 2]])
+    block = ResidualBlock(nn.LayerNorm(2, eps=0), widen, nn.ReLU(), narrow)
+    # (10, 30) is normalized to (-1, 1), widened to (0, 3) and narrowed to (3, 6).
+    assert block(torch.tensor([[10.0, 30]]), None)[0].tolist() == pytest.approx([13, 36])
+
+
+def test_contrast_amplifies_what_differs_between_channels():
+    encoder = SmallCNN((2, 36, 36), contrast=5.0)
+    image = torch.tensor([0.25, 0.75]).view(1, 2, 1, 1).expand(1, 2, 36, 36)
+    amplified = torch.tensor([-1.0, 2.0]).view(1, 2, 1, 1).expand(1, 2, 36, 36)
+    assert torch.equal(encoder(image), nn.Sequential(*encoder)(amplified))

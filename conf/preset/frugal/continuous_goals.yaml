@@ -1,0 +1,2 @@
+extends: auto/continuous_goals
+trainer: {update_every: 1}

@@ -1,0 +1,2 @@
+extends: auto/discrete_goals
+trainer: {update_every: 1}
