@@ -131,11 +131,11 @@ def test_the_reference_lists_exactly_the_agents():
 
 
 def test_every_preset_has_a_row_in_the_score_table():
-    rows = re.findall(r"^\| (\S+) \| (\w+) \|", section("benchmarks.md", "Scores"), re.MULTILINE)
+    rows = re.findall(r"^\| (\S+) \| (\w+) \|", section("benchmarks.md", "Scores", "Images"), re.MULTILINE)
     suites = {"ALE/*": "atari", "MinAtar/Breakout-v1": "minatar"}
     presets = {(path.stem, path.parent.name) for path in (ROOT / "conf/preset").glob("*/*.yaml")}
     presets = {(env, agent) for env, agent in presets if env != "general" and agent not in CHOOSERS}
-    assert {(suites.get(env, env), agent) for env, agent in rows[1:]} == presets
+    assert {(suites.get(env, env), agent) for env, agent in rows[1:] if agent != "auto"} == presets
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -215,13 +215,12 @@ class ActorCritic(Agent):
             )
 
     def _build_trunk(self, length: int, burn_in: int) -> None:
-        network = self.network
+        # Without LayerNorm, large returns drive the memory's gates to their limits, where it stops learning.
+        network = dataclasses.replace(self.network, layer_norm=True)
         sequences = max(self.sampling.batch_size // length, 1)
         self.sampling = self.sampling._replace(batch_size=sequences, sequence_length=length, burn_in=burn_in)
         self.unrolled_steps = burn_in + length + self.sampling.n_step
-        # Without LayerNorm, large returns drive the memory's gates to their limits, where it stops learning.
-        normalized = dataclasses.replace(network, layer_norm=True)
-        trunk = Net(normalized, self._shapes, [(network.memory_size, 1.0)], hidden=network.hidden[:1])
+        trunk = Net(network, self._shapes, [(network.memory_size, 1.0)], hidden=network.hidden[:1])
         self._trunks = [trunk.to(self.device)]
         self._settings = dataclasses.replace(network, memory=None, encoder=None)
         self._shapes = [(network.memory_size + sum(shape[0] for shape in self._shapes if len(shape) == 1),)]

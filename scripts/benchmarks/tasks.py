@@ -38,9 +38,10 @@ FETCH = f"env=gymnasium_robotics:FetchReach-v4 {steps(20_000)} {RACE}"
 MAZE = f"env=gymnasium_robotics:PointMaze_UMaze-v3 {steps(50_000)}"
 STOCK = f"env=inventory:Inventory {steps(20_000)}"
 LANDING = "env=LunarLander-v3 trainer.eval_every=2500 trainer.stop_at_return=200"
-BLIND = f"agent=sac env=Pendulum-v1 env.wrappers=[{{_target_:rltrain.envs.KeepFeatures,indices:[0,1]}}] {steps(30_000)}"
+BLIND = "agent=sac env=Pendulum-v1 env.wrappers=[{_target_:rltrain.envs.KeepFeatures,indices:[0,1]}]"
 PENDULUM = f"env=Pendulum-v1 {steps(15_000)}"
-PONG = f"env=PongNoFrameskip-v4 env.atari.screen_size=64 {steps(500_000)} trainer.eval_every=100000 trainer.eval_episodes=2"
+PONG = f"env=PongNoFrameskip-v4 env.atari.screen_size=64 agent.gamma=0.97 {steps(400_000)}"
+PONG += " trainer.eval_every=100000 trainer.eval_episodes=2"
 SUCCESS = "is_success"
 
 TABLES = {
