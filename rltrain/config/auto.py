@@ -31,7 +31,9 @@ BUFFER_BYTES = 2e9
 STEPS_BETWEEN_STARTS = 1600  # Over all copies.
 MOST_COPIES = 8
 JOINTS_OF_A_BODY = 3
-ENTROPY_PER_AMOUNT = {"auto": -1 / 3, "frugal": -1 / 2}
+ENTROPY_PER_AMOUNT = -1 / 3
+CAREFUL_ENTROPY_PER_AMOUNT = -1 / 2
+BODY_WARMUP_STEPS = 10_000
 
 
 class Task(NamedTuple):
@@ -47,6 +49,11 @@ class Task(NamedTuple):
     @property
     def fits_dqn(self) -> bool:
         return self.spaces.actions.kind == "Discrete"
+
+    @property
+    def is_body(self) -> bool:
+        """It has several joints, and random play never reached a final state."""
+        return self.is_endless and self.spaces.actions.dimensions >= JOINTS_OF_A_BODY
 
 
 class Choice(NamedTuple):
@@ -109,7 +116,9 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool, name: str = "au
         # Little carries over between categories, so the detours of exploring would stay in the values of rare states.
         values["agent.n_step"] = 2
     if actions.low and agent == "sac":
-        values["agent.target_entropy"] = round(ENTROPY_PER_AMOUNT[name] * len(actions.low), 2)
+        is_careful = name == "frugal" and not task.is_endless  # Noise causes falls, and frugal has few steps to lose.
+        entropy = CAREFUL_ENTROPY_PER_AMOUNT if is_careful else ENTROPY_PER_AMOUNT
+        values["agent.target_entropy"] = round(entropy * len(actions.low), 2)
     if (raw_rewards or given.get("agent.scale_rewards") is False) and not any("head." in key for key in given):
         values["agent.head"] = ABSENT
         values["choices.agent/head"] = "squared"  # No support is known to fit unscaled returns.
@@ -150,7 +159,7 @@ def _choose_variant(choice: Choice, task: Task, given: dict[str, Any]) -> str:
         return "_calendar"
     if agent != "sac" or not task.is_endless:
         return ""
-    if task.spaces.actions.dimensions >= JOINTS_OF_A_BODY and task.episode_length:
+    if task.is_body and task.episode_length:
         # Only the time limit gets a fallen body back on its feet. Many copies would all lie there for so long that
         # the agent learned to move lying down. And longer sums of rewards would mostly add the noise of its joints.
         values.setdefault("env.num_envs", min(max(STEPS_BETWEEN_STARTS // task.episode_length, 1), MOST_COPIES))
@@ -161,7 +170,7 @@ def _choose_variant(choice: Choice, task: Task, given: dict[str, Any]) -> str:
 
 
 def _choose_exploration(choice: Choice, task: Task, given: dict[str, Any]) -> None:
-    agent, _, values, reasons = choice
+    agent, preset, values, reasons = choice
     # Holding an action carries the agent somewhere. With many joints it only holds a pose, such as lying on its back.
     hold = max(min((task.episode_length or PROBED_STEPS) // 4, LONGEST_HOLD) // task.spaces.actions.dimensions**2, 1)
     if task.has_calendar:
@@ -176,6 +185,9 @@ def _choose_exploration(choice: Choice, task: Task, given: dict[str, Any]) -> No
         # Held actions would only fill the buffer with disasters, which teach the agent to do nothing.
         hold = 1
         warmup = GUIDED_WARMUP_STEPS
+    if task.is_body and preset == "frugal/continuous_endless":
+        # At so many updates a step, the agent would settle for the first gait that a few episodes suggest.
+        warmup = BODY_WARMUP_STEPS
     if given.get("data.path"):
         hold = 1
         warmup = GUIDED_WARMUP_STEPS

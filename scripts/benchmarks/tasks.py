@@ -39,9 +39,11 @@ MAZE = f"env=gymnasium_robotics:PointMaze_UMaze-v3 {steps(50_000)}"
 STOCK = f"env=inventory:Inventory {steps(20_000)}"
 LANDING = "env=LunarLander-v3 trainer.eval_every=2500 trainer.stop_at_return=200"
 BLIND = "agent=sac env=Pendulum-v1 env.wrappers=[{_target_:rltrain.envs.KeepFeatures,indices:[0,1]}]"
-PENDULUM = f"env=Pendulum-v1 {steps(15_000)}"
-PONG = f"env=PongNoFrameskip-v4 env.atari.screen_size=64 agent.gamma=0.97 {steps(400_000)}"
-PONG += " trainer.eval_every=100000 trainer.eval_episodes=2"
+PENDULUM = f"env=Pendulum-v1 {steps(20_000)}"
+PONG = f"env=PongNoFrameskip-v4 env.atari.screen_size=64 agent.gamma=0.99 {steps(600_000)}"
+PONG += " trainer.eval_every=50000 trainer.eval_episodes=3 trainer.stop_at_return=18"
+CARTPOLE = f"env=CartPole-v1 {steps(50_000)}"
+MUNCHAUSEN = "agent=dqn preset=dqn/general agent.munchausen=true"
 SUCCESS = "is_success"
 
 TABLES = {
@@ -49,10 +51,10 @@ TABLES = {
         "task with goals",
         [
             Row("20 bits", "auto", BITS, 0.95, metric=SUCCESS, races=True),
-            Row("20 bits", "SB3's DQN with HER", BITS, 0.95, races=True, peer="bits"),
+            Row("20 bits", "SB3's DQN with HER", BITS, 0.95, races=True, peer="bits", seeds=1),
             Row("20 bits", "auto, buffer=uniform", f"{BITS} buffer=uniform", 0.05, stays_under=True, metric=SUCCESS),
             Row("FetchReach-v4", "auto", FETCH, 0.98, metric=SUCCESS, races=True),
-            Row("FetchReach-v4", "SB3's TQC with HER", FETCH, 0.98, races=True, peer="fetch"),
+            Row("FetchReach-v4", "SB3's TQC with HER", FETCH, 0.98, races=True, peer="fetch", seeds=1),
             Row("PointMaze_UMaze-v3", "auto", MAZE, 0.9, metric="success"),
         ],
     ),
@@ -91,8 +93,8 @@ TABLES = {
             Row("Pendulum-v1", "tqc", f"agent=tqc {PENDULUM}", -165),
             Row("Pendulum-v1", "crossq", f"agent=crossq {PENDULUM}", -165),
             Row("Pendulum-v1", "sac, network=residual", f"agent=sac network=residual {PENDULUM}", -165),
-            Row("CartPole-v1", "iqn", "agent=iqn env=CartPole-v1", 490),
-            Row("CartPole-v1", "dqn, munchausen", "agent=dqn preset=dqn/general agent.munchausen=true", 490),
+            Row("CartPole-v1", "iqn", f"agent=iqn {CARTPOLE}", 490),
+            Row("CartPole-v1", "dqn, munchausen", f"{CARTPOLE} {MUNCHAUSEN}", 490),
             Row("CartPole-v1", "pqn", "agent=pqn env=CartPole-v1", 490),
             Row("Pendulum without velocity", "sac, network.memory=gru", f"{BLIND} network.memory=gru", -250),
             Row("Pendulum without velocity", "sac", BLIND, -600, stays_under=True),

@@ -1,12 +1,9 @@
 # Convolutions are slow, and need a lower learning rate.
 extends: auto/discrete
 agent:
-  lr: 5.0e-4
-  batch_size: 64
-  tau: 0.05
-  munchausen: true # One action in one frame changes little, so the gaps between the values need widening.
-  noisy_sigma: 0.1 # At this learning rate, larger or held noise would take most of the run to fade.
-  noise_hold: 0
-  head: {atoms: 32}
-network: {hidden: [128]}
+  lr: 1.0e-3
+  batch_size: 32
+  noisy: false # At this learning rate, the noise would take most of the run to fade.
+  epsilon: {start: 0.1, end: 0.01, steps: 100_000}
+network: {hidden: [256]}
 trainer: {update_every: 8}
