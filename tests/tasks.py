@@ -211,7 +211,8 @@ class SignalAt:
 
     def on_step(self, run):
         steps, names, whom, *_ = (os.environ.get("SIGNAL_AT", "") + "::").split(":")
-        if any(run.steps - (run.step.count if run.step else 1) < int(step) <= run.steps for step in steps.split(",") if step):
+        count = run.step.count if run.step else 1
+        if any(run.steps - count < int(step) <= run.steps for step in steps.split(",") if step):
             for name in (names or "SIGINT").split(","):
                 if whom == "parent":  # Wait for it to be passed on.
                     os.kill(os.getppid(), getattr(signal, name))

@@ -12,5 +12,3 @@ agent:
   max_weight: 100.0 # That weight is at most this.
   n_step: 1 # The target sums this many rewards before it bootstraps.
   tau: 0.005 # The target critics move this fraction of the way to the online critics.
-trainer:
-  total_steps: 50_000

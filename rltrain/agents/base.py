@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Annotated, Any, ClassVar, Literal, TypedDict, Unpack
@@ -23,7 +22,7 @@ from rltrain.kernels import Kernel, to_array
 from rltrain.kernels.link import link_to
 from rltrain.kernels.resident import on_host
 from rltrain.marks import Fixed, IfMissing, Inherited, RewardUnits, Shapes
-from rltrain.networks import Head, Net, NetworkSettings, custom
+from rltrain.networks import Net, NetworkSettings, custom
 from rltrain.networks.features import Featurizer, Normalize
 from rltrain.optimizers import Optimizer, RuleFactory, Target, TorchRule
 from rltrain.ranges import Fraction, NonNegative, Positive, PositiveInt
@@ -305,24 +304,6 @@ class Agent(nn.Module):
     @property
     def traceable(self) -> bool:
         return not self.side_effect and not any(isinstance(module, TorchRule) for module in self.modules())
-
-    @property
-    def batch_flops(self) -> float:
-        """The arithmetic of the policy's forward pass over one batch."""
-        from torch.utils.flop_counter import FlopCounterMode
-
-        with FlopCounterMode(display=False) as counter, self.evaluating():
-            self.policy.greedy(self.spaces.blank(1, self.policy.memory_size))
-        return counter.get_total_flops() * self.sampling.batch_size * (self.sampling.sequence_length or 1)
-
-    @property
-    def bytes_per_sample(self) -> int:
-        """The least that a gradient step takes for each sample in its batch."""
-        floats = sum(layer.out_features for layer in self.modules() if isinstance(layer, nn.Linear))
-        floats += sum(2 * head.size**2 for head in self.modules() if isinstance(head, Head) and head.compares_all_pairs)
-        floats += sum(math.prod(shape) for shape in self.policy.featurizer.shapes)
-        rows = 1 if self.on_policy else self.unrolled_steps
-        return rows * (4 * floats + 4 * sum(part.nbytes for part in self.spaces.blank(1).parts()))
 
     def histograms(self) -> dict[str, Array]:
         """The weights, and the errors and predicted returns of the latest batch."""

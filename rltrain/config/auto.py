@@ -149,7 +149,7 @@ def _choose_variant(choice: Choice, task: Task, given: dict[str, Any]) -> str:
     agent, _, values, reasons = choice
     layouts = [image_layout(leaf, task.spaces.frames, "auto") for leaf in task.spaces.leaves]
     if sides := [min(layout[0][1:]) for layout in layouts if layout]:
-        reasons["network"] = "a convolutional encoder, with a lower learning rate and fewer updates, because it sees images"
+        reasons["network"] = "a convolutional encoder, with fewer and gentler updates, because it sees images"
         if min(sides) >= NATURE_SMALLEST_SIDE and not any(key.startswith("network.encoder") for key in given):
             values["choices.network"] = "small_cnn"
         return "_images"

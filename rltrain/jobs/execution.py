@@ -12,6 +12,7 @@ import joblib
 
 from rltrain import generators
 from rltrain.agents import Agent
+from rltrain.agents.costs import batch_flops
 from rltrain.config import trees
 from rltrain.config.trees import Config
 from rltrain.errors import UsageError, describe_with_place
@@ -32,7 +33,7 @@ LEAST_WORK_FOR_THREADS = 8e6  # Trained weights times rows in a batch. Below it 
 
 def placed(plan: Plan) -> AbstractContextManager[devices.Placement]:
     def flops() -> float:
-        return build_agent(plan.config, find_spaces(plan.config), devices.CPU, learner=False).batch_flops
+        return batch_flops(build_agent(plan.config, find_spaces(plan.config), devices.CPU, learner=False))
 
     before = _kept(plan, "device", "device") or ("cuda" if _kept(plan, "device", "backend") == "cuda_graph" else None)
     return devices.place(plan.config["device"], flops, before)

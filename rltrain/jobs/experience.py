@@ -8,6 +8,7 @@ import numpy as np
 
 from rltrain import seeds
 from rltrain.agents import Agent
+from rltrain.agents.costs import bytes_per_sample
 from rltrain.buffers import Buffer
 from rltrain.config.instantiate import build_group
 from rltrain.config.signatures import find_target, signature_of
@@ -47,7 +48,7 @@ def goals_for(agent: Agent, rules: GoalRules, judge: EnvBatch) -> Goals:
 def require_room_to_learn(agent: Agent) -> None:
     batch_size = agent.sampling.batch_size
     fix = "Lower it, or the size of the network, its head or its sequences."
-    require_bytes(agent.bytes_per_sample * batch_size, f"A gradient step with agent.batch_size={batch_size}", fix)
+    require_bytes(bytes_per_sample(agent) * batch_size, f"A gradient step with agent.batch_size={batch_size}", fix)
 
 
 def buffer_maker(config: Config, agent: Agent, lanes: int, goals: Goals | None) -> Callable[..., Buffer]:

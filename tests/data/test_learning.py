@@ -140,7 +140,9 @@ def test_each_batch_has_its_share_of_the_data_after_the_ring_has_wrapped(buffer)
 def test_a_run_with_data_and_an_env_resumes_exactly(agent, env, monkeypatch):
     where = f"env={env}", "env.max_episode_steps=15"
     words = offline(agent) if agent in OFFLINE else [*general(agent), "data.clone_updates=5"]
-    check_exact(monkeypatch, [*words, *where, record(*where)], [10, 40, 102], AT_UPDATE if agent in OFFLINE else SIGNAL_AT)
+    check_exact(
+        monkeypatch, [*words, *where, record(*where)], [10, 40, 102], AT_UPDATE if agent in OFFLINE else SIGNAL_AT
+    )
 
 
 def test_a_resume_follows_moved_data_and_refuses_changed_data():
