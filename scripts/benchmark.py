@@ -8,7 +8,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import compiling, costs, growth, learning, limits, scaling, speed
+from benchmarks import compiling, costs, growth, learning, limits, loading, scaling, speed
 from benchmarks.workloads import WORKLOADS
 
 OTHERS = {
@@ -22,6 +22,7 @@ OTHERS = {
     "threads": growth.threads,
     "snapshots": costs.snapshots,
     "atari": costs.atari,
+    "data": loading.data,
     "report": costs.report,
     "many": costs.many,
     "actors": scaling.actors,
