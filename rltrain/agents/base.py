@@ -91,6 +91,7 @@ class Agent(nn.Module):
         self.held_actions: HeldActions | None = None
         self.stand_ins: dict[int, int] = {}  # With hindsight, the leaf that may take each desired goal's place.
         self.data_unit = 1.0  # What a scaled return of 1 would be among the returns that it learns.
+        self.imitates = False  # Cloning steps alternate with its own updates.
         self.imitate = Kernel(self, self.imitation_step)
         self._forgetting = common.get("forgetting", 0.0)
         self._rule = common["optimizer"]

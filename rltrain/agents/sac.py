@@ -77,6 +77,7 @@ class SAC(ActorCritic):
         )
         kinds = ["choice_"] * bool(choices) + [""] * bool(amounts)
         self.temperature = Temperature(temperature, len(kinds)) if learn_temperature else None
+        self._first_log_temperature = math.log(temperature)
         if self.temperature is None:
             self.fixed_alpha = nn.Buffer(torch.full((len(kinds),), temperature, device=self.device), persistent=False)
         else:
@@ -155,6 +156,9 @@ class SAC(ActorCritic):
         if self.temperature is not None:  # Equation 18, on log(alpha) so that the step does not shrink with alpha.
             gaps = torch.stack([entropy - target for entropy, target in zip(entropies, targets, strict=True)])
             self.temperature_optimizer.minimize((self.temperature.log * gaps).sum(), temperature_lr)
+            if self.imitates:  # That holds the entropy down, so the temperature would rise until it drowned rewards.
+                weights = self.temperature_optimizer.weights
+                weights.copy_(weights.clamp(max=self._first_log_temperature))
         return (torch.stack([loss, norm, *entropies, *alpha]),)
 
     def _for_each_draw(self, rows: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from rltrain.optimizers import Optimizer, Target
 from rltrain.types import Clock, State
 
 RECENT_EPISODES = 20
+LEAST_FADING_STEPS = 100_000  # A short run ends before its values are good enough to be trusted alone.
 
 
 class Lessons:
@@ -25,8 +26,10 @@ class Lessons:
         self.data = data
         self.episode_count = len(returns)
         self.return_mean = float(np.mean(returns))
+        self._return_std = float(np.std(returns))
         self.clone_updates = clone_updates
         self.imitation = imitation
+        agent.imitates = imitation > 0
         self._cloned = 0
         self._recent: list[float] = []
 
@@ -54,12 +57,17 @@ class Lessons:
 
     def imitate(self, clock: Clock) -> dict[str, float]:
         """After an update. It fades out over the run, and pauses while the agent plays better than the data."""
-        weight = self.imitation * (1 - clock.steps / clock.schedule_steps)
-        if weight <= 0 or (self._recent and sum(self._recent) / len(self._recent) > self.return_mean):
+        weight = self.imitation * (1 - clock.steps / max(clock.schedule_steps, LEAST_FADING_STEPS))
+        if weight <= 0 or self._beats_the_data():
             return {"imitation": 0.0} if self.imitation else {}
         agent = self.agent
         (loss,) = agent.imitate(self.data.demonstrations(), agent.lr * agent.lr_factor(clock), weight)
         return {"imitation": weight, "cloning_loss": loss.item()}
+
+    def _beats_the_data(self) -> bool:
+        """By two standard errors, since a pause that luck has earned can ruin a good policy."""
+        count = len(self._recent)
+        return count > 0 and sum(self._recent) / count > self.return_mean + 2 * self._return_std / math.sqrt(count)
 
     def call_kernels(self) -> None:
         if self.cloning or self.imitation:

@@ -41,7 +41,7 @@ LANDING = "env=LunarLander-v3 trainer.eval_every=2500 trainer.stop_at_return=200
 BLIND = "agent=sac env=Pendulum-v1 env.wrappers=[{_target_:rltrain.envs.KeepFeatures,indices:[0,1]}]"
 PENDULUM = f"env=Pendulum-v1 {steps(20_000)}"
 PONG = f"env=PongNoFrameskip-v4 env.atari.screen_size=64 agent.gamma=0.99 {steps(600_000)}"
-PONG += " trainer.eval_every=50000 trainer.eval_episodes=3 trainer.stop_at_return=18"
+PONG += " trainer.eval_every=50000 trainer.eval_episodes=3"
 CARTPOLE = f"env=CartPole-v1 {steps(50_000)}"
 MUNCHAUSEN = "agent=dqn preset=dqn/general agent.munchausen=true"
 SUCCESS = "is_success"

@@ -27,7 +27,7 @@ SPACED = "env=tests.tasks:Spaced-v0"
 )
 def test_it_is_the_default_and_trains_on_any_spaces(words, kind, preset, capsys):
     assert compose(*words.split())["trainer"]["total_steps"] <= 300_000
-    short = "trainer.total_steps=96", "trainer.eval_episodes=1", "env.max_episode_steps=20"
+    short = "trainer.total_steps=96", "trainer.eval_episodes=1", "env.max_episode_steps=20", "trainer.threads=1"
     result = rltrain.train(*words.split(), *short, *["buffer.rollout_steps=8"] * (kind == "PPO"))
     config = config_of(result.run_dir)
     assert (config["agent"]["_target_"], config["preset"]) == (f"rltrain.agents.{kind}", f"auto/{preset}")
@@ -64,7 +64,8 @@ def test_frugal_takes_autos_agent_and_learns_more_from_each_step(words):
     auto, frugal = compose(*words.split()), compose("agent=frugal", *words.split())
     assert frugal["preset"] == auto["preset"].replace("auto", "frugal")
     assert updates_per_step(frugal) > updates_per_step(auto)
-    short = ["trainer.total_steps=32", "trainer.eval_episodes=0", *["buffer.rollout_steps=2"] * ("unbounded" in words)]
+    short = ["trainer.total_steps=32", "trainer.eval_episodes=0", "trainer.threads=1"]
+    short += ["buffer.rollout_steps=2", "agent.batch_size=16"] * ("unbounded" in words)
     assert rltrain.train("agent=frugal", *words.split(), *short).summary["updates"] > 0
 
 

@@ -14,7 +14,9 @@ LANDER = ("agent=rainbow", "env=LunarLander-v3")
 FAMILIES = {"atari": "ALE/Pong-v5", "minatar": "MinAtar/Breakout-v1"}
 
 
-@pytest.mark.parametrize("preset", [name for name in Composer().presets() if not re.search("^auto/|/general$", name)])
+@pytest.mark.parametrize(
+    "preset", [name for name in Composer().presets() if not re.search("^(auto|frugal)/|/general$", name)]
+)
 def test_each_preset_applies_by_itself_and_survives_swaps(preset):
     agent, env = preset.split("/")
     words = f"agent={agent}", f"env={FAMILIES.get(env, env)}"
@@ -130,7 +132,7 @@ def test_the_docs_name_every_setting():
     names = {
         key.rpartition(".")[2]
         for word in [*choices, "env=ALE/Pong-v5"]
-        if word != "agent=auto"
+        if word not in ("agent=auto", "agent=frugal")
         for key, _ in trees.leaves(compose(word, "preset=none"))
         if not key.startswith("choices")
     }

@@ -145,6 +145,21 @@ def test_a_run_with_data_and_an_env_resumes_exactly(agent, env, monkeypatch):
     )
 
 
+@pytest.mark.parametrize(("imitation", "rises"), [(0, True), (1, False)])
+def test_the_temperature_does_not_fight_the_imitation(imitation, rises):
+    run = rltrain.train(*tiny("sac"), AIM, write_aims(), "agent.target_entropy=9", f"data.imitation={imitation}")
+    assert (tensors(run.run_dir)["temperature.log"].exp().item() > 0.2001) == rises
+
+
+def test_imitation_fades_and_pauses_while_the_agent_beats_the_data():
+    with make_trainer(*tiny("sac"), AIM, write_aims(), "data.imitation=2") as trainer:
+        weights = []
+        for returns, length in [([], 50_000), ([0.5], 200_000), ([1.7], 200_000)]:
+            trainer.lessons.see(returns)
+            weights.append(trainer.lessons.imitate(Clock(steps=50_000, schedule_steps=length))["imitation"])
+    assert weights == [1, 1.5, 0]
+
+
 def test_a_resume_follows_moved_data_and_refuses_changed_data():
     rltrain.train(*offline("bc", 10), write_aims(), "run_dir=run")
     shutil.move("set", "moved")
