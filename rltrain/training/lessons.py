@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -80,7 +81,8 @@ class Lessons:
         """Empty if no steps are held out."""
         total = weights = 0.0
         for batch in self.data.held_out():
-            losses, weight = self.agent.weighted_losses(type(batch)(*map(self.agent.policy.tensors, batch)))
+            on_device: Any = type(batch)(*map(self.agent.policy.tensors, batch))
+            losses, weight = self.agent.weighted_losses(on_device)
             total += (losses * weight).sum().item()
             weights += weight.sum().item()
         return {HELD_OUT: total / weights} if weights else {}
