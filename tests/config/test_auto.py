@@ -174,7 +174,7 @@ def test_each_agent_has_a_general_preset_that_leaves_its_algorithm_alone(agent):
     assert (general["preset"], general["agent"]["scale_rewards"]) == (f"{agent}/general", True)
     tuning = "scale_rewards normalize_observations lr lr_schedule tau average_rate temperature head.v_min head.v_max"
     tuning += " head.kappa munchausen_tau munchausen_clip"  # These are in reward units.
-    tuning += {"iqn": " n_step", "pqn": " q_lambda"}.get(agent, "")
+    tuning += {"iqn": " n_step", "pqn": " epsilon.end"}.get(agent, "")
     assert set(trees.differences(general["agent"], plain["agent"])) <= set(tuning.split())
 
 

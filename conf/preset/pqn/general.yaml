@@ -4,6 +4,6 @@ agent:
   normalize_observations: auto
   lr: 1.0e-3
   lr_schedule: linear
-  q_lambda: 0.9
+  epsilon: {end: 0.2} # With no replay, an agent that no longer fails forgets what failing is like.
 network: {hidden: [64, 64]}
 trainer: {total_steps: 300_000, eval_every: 25_000}
