@@ -34,6 +34,7 @@ JOINTS_OF_A_BODY = 3
 ENTROPY_PER_AMOUNT = -1 / 3
 CAREFUL_ENTROPY_PER_AMOUNT = -1 / 2
 BODY_WARMUP_STEPS = 10_000
+BODY_RECENT_STEPS = 20_000
 
 
 class Task(NamedTuple):
@@ -188,6 +189,9 @@ def _choose_exploration(choice: Choice, task: Task, given: dict[str, Any]) -> No
     if task.is_body and preset == "frugal/continuous_endless":
         # At so many updates a step, the agent would settle for the first gait that a few episodes suggest.
         warmup = BODY_WARMUP_STEPS
+        # The gait improves faster without the steps of gaits that it has outgrown.
+        recent = max(BODY_RECENT_STEPS, int(_number(given, "trainer.total_steps", 0) / 5))
+        values["buffer.capacity"] = min(values["buffer.capacity"], recent)
     if given.get("data.path"):
         hold = 1
         warmup = GUIDED_WARMUP_STEPS

@@ -103,6 +103,21 @@ def test_a_body_that_only_the_time_limit_resets_gets_few_copies(limit, copies):
 
 
 @pytest.mark.parametrize(
+    ("words", "capacity"),
+    [
+        ("agent=frugal env=HalfCheetah-v5", 20_000),
+        ("agent=frugal env=HalfCheetah-v5 trainer.total_steps=500000", 100_000),
+        ("agent=frugal env=HalfCheetah-v5 buffer.capacity=70000", 70_000),
+        ("agent=frugal env=Hopper-v5", 300_000),
+        ("agent=auto env=HalfCheetah-v5", 300_000),
+    ],
+)
+def test_frugal_keeps_only_recent_steps_of_a_body_that_cannot_fall(words, capacity):
+    pytest.importorskip("mujoco")
+    assert compose(*words.split())["buffer"]["capacity"] == capacity
+
+
+@pytest.mark.parametrize(
     ("env", "hold", "warmup"),
     [("LunarLander-v3", 1, 1000), ("MountainCar-v0", 50, 10_000), ("MountainCarContinuous-v0", 50, 10_000)],
 )
