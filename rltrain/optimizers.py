@@ -212,28 +212,30 @@ class Target(nn.Module):
 
     training_only = True
 
-    def __init__(self, leader: Optimizer | nn.Module) -> None:
+    def __init__(self, leader: Optimizer | nn.Module, first: nn.Module | None = None) -> None:
+        """If the optimizer trains a list of modules, only the `first` of them is copied when that is given."""
         super().__init__()
-        network = leader.network if isinstance(leader, Optimizer) else leader
+        network = first or (leader.network if isinstance(leader, Optimizer) else leader)
         self.network: Any = copy.deepcopy(network).requires_grad_(False)
         self.weights = nn.Buffer(flatten_parameters(self.network), persistent=False)
         self._statistics = [name for name, _ in network.named_buffers()]  # Such as BatchNorm's.
-        self._leaders: list[Any] = [leader]  # In a list, so that it is not saved a second time under this module.
+        self._leaders: list[Any] = [leader, network]  # In a list, so that they are not saved again under this module.
 
     def forward(self, *inputs: Any) -> Tensor:
         return self.network(*inputs)
 
     def follow(self, rate: Tensor) -> None:
         """Move toward the network: not at all at rate 0, to an exact copy at rate 1."""
-        leader = self._leaders[0]
-        self.weights.mul_(1 - rate).add_(rate * leader.weights)
+        leader, network = self._leaders
+        size = len(self.weights)
+        self.weights.mul_(1 - rate).add_(rate * leader.weights[:size])
         if leader.frozen is not None:  # Rounding would make them drift.
-            self.weights.copy_(torch.where(leader.frozen, leader.weights, self.weights))
+            self.weights.copy_(torch.where(leader.frozen[:size], leader.weights[:size], self.weights))
         for name in self._statistics:
             own = self.network.get_buffer(name)
-            leading = leader.network.get_buffer(name)
+            leading = network.get_buffer(name)
             moved = own * (1 - rate) + rate * leading if own.is_floating_point() else leading
             own.copy_(torch.where((own == leading) | (rate == 0), own, moved))
 
     def restart(self) -> None:
-        self.network.load_state_dict(self._leaders[0].network.state_dict())
+        self.network.load_state_dict(self._leaders[1].state_dict())

@@ -11,6 +11,7 @@ from rltrain import losses
 from rltrain.actions import Actions
 from rltrain.agents.base import Agent, AgentArguments
 from rltrain.agents.parts.actor import Actor
+from rltrain.agents.parts.averaged_policy import average_step
 from rltrain.agents.parts.critics import ActionCode, Critics, CriticsAndTrunk, jointly
 from rltrain.agents.parts.sequences import Unrolled, first_steps, rows_of
 from rltrain.errors import UsageError
@@ -32,6 +33,7 @@ class ActorCriticArguments(AgentArguments):
     target_critics: Annotated[bool, Fixed, IfMissing(True)]
     n_step: PositiveInt
     tau: PositiveFraction
+    average_rate: Annotated[PositiveFraction | None, Fixed, IfMissing(None)]
     actor_hidden: Annotated[list[PositiveInt] | None, Shapes]
     critic_hidden: Annotated[list[PositiveInt] | None, Shapes]
     actor_lr: Positive | None
@@ -58,6 +60,7 @@ class ActorCritic(Agent):
         self.sampling = self.sampling._replace(n_step=common["n_step"])
         self.head = common["head"].to(self.device)
         self.tau = common["tau"]
+        self.average_rate = common.get("average_rate")
         self.dropped_quantiles = common.get("dropped_quantiles")
         self.batch_norm = common.get("batch_norm", False)
         self.dimensions = self.spaces.actions.dimensions
@@ -94,6 +97,12 @@ class ActorCritic(Agent):
     def make_actor(self, outputs: int) -> Net:
         return Net(self._settings, self._shapes, [(outputs, 0.01)], hidden=self.actor_hidden)
 
+    def keep_average(self, learner: bool) -> None:
+        """Call this once there is a policy, and in a learner its optimizer."""
+        if self.average_rate is not None:
+            net = self.policy.net
+            self.policy.average = Target(self.actor_optimizer, first=net) if learner else Target(net)
+
     def next_action_noise(self, count: int) -> Any:
         """What `next_action` will get as its `noise`."""
         return self.normal(count, self.dimensions)
@@ -112,7 +121,8 @@ class ActorCritic(Agent):
 
     def improve_critics(self, batch: Sample[Array], clock: Clock, rate: float, and_actor: bool = False) -> Update:
         count = batch.reward.size
-        inputs = batch, self.next_action_noise(count), self.critic_lr * self.lr_factor(clock), rate
+        lr = self.critic_lr * self.lr_factor(clock)
+        inputs = batch, self.next_action_noise(count), lr, rate, average_step(self.average_rate, clock)
         if not and_actor:
             return self.submit(self.learn_critics, self._metrics, *inputs)
         return self.submit(self.learn_both, self.actor_metrics + self._metrics, inputs, self.actor_inputs(count, clock))
@@ -133,7 +143,9 @@ class ActorCritic(Agent):
         (actor_metrics,) = self.actor_step(_states(critic_inputs[0]), *actor_inputs)
         return torch.cat([actor_metrics, critic_metrics]), errors
 
-    def critic_step(self, batch: Sample[Tensor], noise: Any, lr: Tensor, rate: Tensor) -> tuple[Tensor, Tensor]:
+    def critic_step(
+        self, batch: Sample[Tensor], noise: Any, lr: Tensor, rate: Tensor, average_rate: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
         rows = rows_of(batch, self.sampling.burn_in)
         steps = rows.steps
         features, next_features = self.policy.read_steps(rows)
@@ -147,6 +159,7 @@ class ActorCritic(Agent):
         norm = self.critic_optimizer.minimize(loss, lr)
         if self.critic_target is not None:
             self.critic_target.follow(rate)
+        self.policy.move_average(average_rate)
 
         error = torch.stack([fit.error for fit in fits]).mean(0)
         q = self.head.value(outputs.detach())[:2]

@@ -10,6 +10,7 @@ from rltrain import losses
 from rltrain.agents.actor_critic import ActorCritic, ActorCriticArguments
 from rltrain.agents.parts.actor import Actor
 from rltrain.marks import IfMissing, RewardUnits
+from rltrain.networks import Net
 from rltrain.networks.features import Features
 from rltrain.optimizers import Target
 from rltrain.ranges import Fraction, NonNegative, Positive, PositiveInt
@@ -18,9 +19,9 @@ from rltrain.types import Array, Clock, Observation, Sample, Sequences, Update
 
 
 class DeterministicPolicy(Actor):
-    def forward(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    def act_with(self, net: Net, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, Tensor | None]:
         features, memory = self.read(obs)
-        action = self.net(features).tanh()
+        action = net(features).tanh()
         return action if noise is None else (action + noise).clamp(-1, 1), memory
 
     def disagreement(self, outputs: Tensor, mask: Tensor | None, action: Tensor, unit: float) -> Tensor:
@@ -55,6 +56,7 @@ class DDPG(ActorCritic):
         if learner:
             self.actor_optimizer = self.make_optimizer(net, self.actor_clip_norm)
             self.actor_target = Target(self.actor_optimizer)
+        self.keep_average(learner)
 
     def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, Array | None]:
         warming_up = clock.steps < clock.warmup_steps

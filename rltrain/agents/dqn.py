@@ -9,6 +9,7 @@ from torch import Tensor
 from rltrain import losses
 from rltrain.actions import Actions
 from rltrain.agents.base import Agent, AgentArguments
+from rltrain.agents.parts.averaged_policy import average_step
 from rltrain.agents.parts.held_noise import HeldNoise
 from rltrain.agents.parts.q_policy import QPolicy, select
 from rltrain.agents.parts.sequences import Unrolled, first_steps, rows_of
@@ -24,7 +25,6 @@ from rltrain.schedules import Schedule, as_schedule
 from rltrain.types import Array, Batch, Clock, Observation, Sample, Sequences, T, Update
 
 METRICS = ("loss", "q_mean", "td_error", "gradient_norm", "edge_mass")
-AVERAGE_LAG = 8  # The average trails by at most the updates so far over this, so that short runs do not play stale.
 
 
 class Noise(NamedTuple, Generic[T]):
@@ -126,10 +126,9 @@ class DQN(Agent):
 
     def improve(self, batch: Sample[Array], clock: Clock) -> Update:
         tau = self.tau if (clock.updates + 1) % self.target_period == 0 else 0.0
-        average_rate = self.average_rate and max(self.average_rate, AVERAGE_LAG / (AVERAGE_LAG + clock.updates))
         lr = self.lr * self.lr_factor(clock)
         noise = Noise(*self._noise(3), *self._levels(batch))
-        return self.submit(self.learn, METRICS, batch, noise, lr, tau, average_rate)
+        return self.submit(self.learn, METRICS, batch, noise, lr, tau, average_step(self.average_rate, clock))
 
     def improve_values(self, batch: Sample[Array], clock: Clock) -> None:
         self.improve(batch, clock)
@@ -145,8 +144,7 @@ class DQN(Agent):
         loss = weighted.mean() if self.reduction == "mean" else weighted.sum()
         norm = self.optimizer.minimize(loss, lr)
         self.target.follow(tau)
-        if self.policy.average is not None and average_rate is not None:
-            self.policy.average.follow(average_rate)
+        self.policy.move_average(average_rate)
         overflow = [] if fit.overflow is None else [fit.overflow.mean()]
         return torch.stack([loss, rows.average(q).mean(), fit.error.mean(), norm, *overflow]), fit.error
 

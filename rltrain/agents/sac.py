@@ -70,11 +70,12 @@ class SAC(ActorCritic):
         net = self.make_actor(sum(actions.sizes) + gaussian.size)
         self.adopt(SquashedPolicy(self.make_featurizer(), net, self.trunk, gaussian if amounts else None, choices))
         self._amounts = amounts
+        if learner:
+            trained = nn.ModuleList([net, gaussian] if amounts else [net])
+            self.actor_optimizer = self.make_optimizer(trained, self.actor_clip_norm)
+        self.keep_average(learner)
         if not learner:
             return
-        self.actor_optimizer = self.make_optimizer(
-            nn.ModuleList([net, gaussian] if amounts else [net]), self.actor_clip_norm
-        )
         kinds = ["choice_"] * bool(choices) + [""] * bool(amounts)
         self.temperature = Temperature(temperature, len(kinds)) if learn_temperature else None
         self._first_log_temperature = math.log(temperature)

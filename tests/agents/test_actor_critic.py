@@ -8,7 +8,7 @@ import torch
 
 import rltrain
 from rltrain.types import Clock, Observation
-from tests.helpers import REALS, batch_of, make_agent, make_trainer, set_linear, tiny
+from tests.helpers import AVERAGED, REALS, batch_of, make_agent, make_trainer, set_linear, tensors, tiny
 from tests.tasks import Aim
 
 LINEAR = ("network.hidden=[]", "agent.optimizer=sgd", "agent.lr=0.1")
@@ -198,3 +198,24 @@ def test_learns_where_to_aim(words):
     policy = rltrain.load_policy(rltrain.train(*words, *quick, *small, "env=tests.tasks:Aim-v0", "preset=none").run_dir)
     for side, best in Aim.BEST.items():
         assert (policy.act([side]) - best) / [2, 0.5] == pytest.approx([0, 0], abs=0.15)
+
+
+@pytest.mark.parametrize("words", ["agent=sac", "agent=sac agent.state_dependent_std=false", "agent=td3"])
+def test_the_latest_actor_explores_and_its_average_plays(words):
+    agent = linear(*words.split(), "agent.average_rate=0.25", "agent.actor_lr=1e-30")
+    output = agent.policy.average.network.output
+    set_linear(output, [[0.5]] * output.out_features)
+    agent.update(BATCH, Clock(updates=1000))
+    obs = Observation((np.array([[1]], np.float32),))
+    assert agent.policy.greedy(obs)[0].item() == pytest.approx(math.tanh(0.75 * 0.5 + 0.25 * 0.1))
+    assert agent.act(obs, Clock())[0].item() == pytest.approx(math.tanh(0.1))
+
+
+@pytest.mark.parametrize("agent", ["sac", "td3"])
+def test_averaging_does_not_change_training_and_is_what_a_new_run_starts_from(agent):
+    plain, averaged = (rltrain.train(*tiny(agent), word).run_dir for word in ("seed=0", AVERAGED))
+    old = tensors(averaged)
+    assert all(torch.equal(old[name], tensor) for name, tensor in tensors(plain).items())
+    new = tensors(rltrain.train(*tiny(agent), f"init_from={averaged}", "trainer.total_steps=10").run_dir)
+    assert torch.equal(new["policy.net.output.weight"], old["policy.average.network.output.weight"])
+    assert not torch.equal(new["policy.net.output.weight"], old["policy.net.output.weight"])

@@ -101,6 +101,7 @@ def test_scaled_units_held_actions_and_nested_actions(agent, words, monkeypatch)
         ("td3", "network.memory=lstm"),
         ("crossq", "network=residual"),
         ("iqn", MUNCHAUSEN),
+        ("sac", AVERAGED),
     ],
 )
 def test_parts_that_no_agents_name_selects(agent, word, monkeypatch):

@@ -65,8 +65,9 @@ def test_compiled_images_masks_and_hl_gauss_agree_with_eager():
 
 
 @needs_compiler
-def test_compiled_held_noise_and_averaging_agree_with_eager():
-    words = [*tiny("rainbow"), HELD_NOISE, AVERAGED, "env.num_envs=8"]
+@pytest.mark.parametrize(("agent", "word"), [("rainbow", HELD_NOISE), ("sac", "agent.state_dependent_std=false")])
+def test_compiled_held_noise_and_averaging_agree_with_eager(agent, word):
+    words = [*tiny(agent), word, AVERAGED, "env.num_envs=8"]
     assert_close(train_with("compiled", words), train_with("eager", words), rtol=1e-3, atol=1e-5)
 
 

@@ -15,7 +15,11 @@ onnxruntime = pytest.importorskip("onnxruntime")
 
 @pytest.mark.parametrize(
     ("agent", "words"),
-    [*((agent, []) for agent in AGENTS), ("rainbow", [AVERAGED]), ("sac", ["network=residual", "network.memory=gru"])],
+    [
+        *((agent, []) for agent in AGENTS),
+        *((agent, [AVERAGED]) for agent in ("rainbow", "sac")),
+        ("sac", ["network=residual", "network.memory=gru"]),
+    ],
 )
 def test_every_agent_plays_without_torch_or_rltrain(agent, words):
     env_id = {"DQN": "LunarLander-v3", "PPO": "Taxi-v4", "PQN": "Taxi-v4"}.get(kind_of(agent), "Pendulum-v1")

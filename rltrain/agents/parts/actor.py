@@ -3,22 +3,21 @@
 import torch
 from torch import Tensor
 
+from rltrain.agents.parts.averaged_policy import AveragedPolicy
 from rltrain.agents.parts.sequences import Rows, Unrolled
-from rltrain.agents.policy import Policy
 from rltrain.networks import Net
 from rltrain.networks.features import Features, Featurizer
 from rltrain.types import Observation
 
 
-class Actor(Policy):
+class Actor(AveragedPolicy):
     """With memory, one recurrent `trunk` sums up the episode so far, for the actor and the critics alike.
 
     Only the critics' loss trains it, and it has no target copy, like the image encoder of DrQ-v2 (Yarats et al., 2022).
     """
 
     def __init__(self, featurizer: Featurizer, net: Net, trunk: Net | None) -> None:
-        super().__init__(featurizer)
-        self.net = net
+        super().__init__(featurizer, net)
         self.trunk = trunk
         self.memory_size = 0 if trunk is None else trunk.memory_size
 

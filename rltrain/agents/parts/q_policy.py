@@ -4,41 +4,25 @@ import torch
 from torch import Tensor
 
 from rltrain import losses
+from rltrain.agents.parts.averaged_policy import AveragedPolicy
 from rltrain.agents.parts.sequences import Unrolled
-from rltrain.agents.policy import Policy
 from rltrain.networks import Head, Net
 from rltrain.networks.features import Featurizer
-from rltrain.optimizers import Target
 from rltrain.types import Observation
 
-# Where an agent's state has each set of weights.
-LATEST = "policy.net."
-AVERAGE = "policy.average.network."
 CLONING_GAP = 0.02  # In scaled returns. Cloning sets a logged action's value a few times this far above the others'.
 
 
-class QPolicy(Policy):
-    """Training explores with `net`. Everything else plays with `average`, if there is one."""
-
+class QPolicy(AveragedPolicy):
     def __init__(self, featurizer: Featurizer, net: Net, head: Head, dueling: bool) -> None:
-        super().__init__(featurizer)
-        self.net = net
+        super().__init__(featurizer, net)
         self.head = head
         self.dueling = dueling
         self.memory_size = net.memory_size
-        self.average: Target | None = None
-
-    def forward(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        return self._act(self.net if self.average is None else self.average.network, obs, noise)
-
-    @torch.no_grad()
-    def explore(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, ...]:
-        return tuple(output for output in self._act(self.net, obs, noise) if output is not None)
 
     def values(self, obs: Observation[Tensor]) -> Tensor:
         """[B, actions], by the weights that play."""
-        net = self.net if self.average is None else self.average.network
-        return self.head.value(self.per_action(net.step(self.featurizer(obs.leaves), obs.memory)[0]))
+        return self.head.value(self.per_action(self.played.step(self.featurizer(obs.leaves), obs.memory)[0]))
 
     def per_action(self, outputs: Tensor) -> Tensor:
         """The network's outputs as [B, actions, head size]. Dueling: Wang et al. (2016), equation 9."""
@@ -63,15 +47,7 @@ class QPolicy(Policy):
     def disagreement(self, outputs: Tensor, mask: Tensor | None, action: Tensor, unit: float) -> Tensor:
         return -select(losses.soft_log_policy(outputs, mask, CLONING_GAP * unit)[:, :, None], action)[:, 0]
 
-    def inherit(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
-        """Another agent's weights, with those that it played with in each of this policy's networks."""
-        played = AVERAGE if any(name.startswith(AVERAGE) for name in weights) else LATEST
-        network = {name.removeprefix(played): x for name, x in weights.items() if name.startswith(played)}
-        rest = {name: x for name, x in weights.items() if not name.startswith((LATEST, AVERAGE))}
-        places = [LATEST] if self.average is None else [LATEST, AVERAGE]
-        return rest | {place + name: x for place in places for name, x in network.items()}
-
-    def _act(self, net: Net, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    def act_with(self, net: Net, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, Tensor | None]:
         outputs, memory = net.step(self.featurizer(obs.leaves), obs.memory, noise)
         return self.best(self.per_action(outputs), obs.mask), memory
 

@@ -34,9 +34,9 @@ class SquashedPolicy(Actor):
         self.distribution = distribution
         self.choices = choices
 
-    def forward(self, obs: Observation[Tensor], noise: Any) -> tuple[Tensor, Tensor | None]:
+    def act_with(self, net: Net, obs: Observation[Tensor], noise: Any) -> tuple[Tensor, Tensor | None]:
         features, memory = self.read(obs)
-        outputs = self.net(features)
+        outputs = net(features)
         if noise is not None:
             return self.sample(outputs, obs.mask, noise).action, memory
         logits, gaussian = self.split(outputs)
@@ -66,7 +66,7 @@ class SquashedPolicy(Actor):
         return torch.stack(parts).sum(0)
 
     def probabilities(self, obs: Observation[Tensor]) -> Tensor | None:
-        logits, _ = self.split(self.outputs(obs))
+        logits, _ = self.split(self.played(self.read(obs)[0]))
         return None if self.choices is None else self.choices.probabilities(logits, obs.mask)
 
     def split(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
