@@ -110,6 +110,7 @@ def suggest_next_steps(plan: Plan, summary: dict[str, Any]) -> None:
     path = plan.directory.path
     if _has_given_env(plan):
         logger.info("Score it:\n  rltrain.evaluate(%r, env=...)", str(path))
+        _mention_the_best(summary, "best=True")
     else:
         names = trust.foreign_code(plan.config, ("agent", "network", "env", "eval_env"))
         command = f"{program('rltrain', 'rltrain')} evaluate {shlex.quote(str(path))}"
@@ -120,9 +121,23 @@ def suggest_next_steps(plan: Plan, summary: dict[str, Any]) -> None:
             logger.info("Score and watch it:\n  %s --video agent.gif", command)
         else:
             logger.info("Score it:\n  %s", command)
+        _mention_the_best(summary, "--best")
     if summary["reason"] == "trainer.total_steps":
         words = [f"trainer.total_steps={2 * summary['steps']}", *_floors(plan)]
         logger.info("Train for longer:\n  %s", resume_command(plan, *words))
+
+
+def _mention_the_best(summary: dict[str, Any], option: str) -> None:
+    objective = Objective.of_run(summary)
+    last, best = objective.score(summary), summary.get("best_score")
+    if last is None or best is None:
+        return
+    now, earlier = measures.show(objective.name, last), measures.show(objective.name, best)
+    if now != earlier:
+        logger.info(
+            "An earlier policy evaluated better (%s %s, against %s). To score that one, add %s.",
+            *(objective.name, earlier, now, option),
+        )
 
 
 def _floors(plan: Plan) -> Iterator[str]:

@@ -64,6 +64,16 @@ def test_the_objective_picks_the_best_weights_and_changes_no_training():
     assert same_tensors(most, least)
 
 
+def test_a_run_points_to_its_best_policy_only_if_that_is_not_the_last(capsys):
+    words = [*shop(), "trainer.eval_every=4", "agent.lr=0.05", "trainer.eval_episodes=5"]
+    worse = rltrain.train(*words, "trainer.objective=-sold").summary
+    assert worse["best_score"] < worse["metrics"]["sold"]
+    scores = re.search(r"evaluated better \(sold (.+), against (.+)\)\. .* add --best", capsys.readouterr().out)
+    assert [float(text) for text in scores.groups()] == [worse["best_score"], worse["metrics"]["sold"]]
+    rltrain.train(*words, "trainer.eval_every=0")
+    assert "--best" not in capsys.readouterr().out
+
+
 def test_evaluation_can_have_other_arguments_and_no_wrapper():
     plain = rltrain.train(*shop(), BONUS, "env.kwargs.days=3")
     held = rltrain.train(*shop(), BONUS, "env.kwargs.days=3", "eval_env.kwargs.price=8", "eval_env.wrappers=[]")
