@@ -95,6 +95,7 @@ TABLES = {
             Row("Pendulum-v1", "sac, network=residual", f"agent=sac network=residual {PENDULUM}", -165),
             Row("CartPole-v1", "iqn", f"agent=iqn {CARTPOLE}", 490),
             Row("CartPole-v1", "dqn, munchausen", f"{CARTPOLE} {MUNCHAUSEN}", 490),
+            Row("CartPole-v1", "dqn, munchausen, n_step=3", f"{CARTPOLE} {MUNCHAUSEN} agent.n_step=3", 490),
             Row("CartPole-v1", "pqn", "agent=pqn env=CartPole-v1", 490),
             Row("Pendulum without velocity", "sac, network.memory=gru", f"{BLIND} network.memory=gru", -250),
             Row("Pendulum without velocity", "sac", BLIND, -600, stays_under=True),
