@@ -16,11 +16,11 @@ def line(agent="dqn", fault="null"):
     return [*tiny(agent, LINE), "buffer=hindsight", f"env.kwargs={{fault:{fault},amounts:{agent in ('sac', 'td3')}}}"]
 
 
-def test_auto_learns_to_flip_bits():
-    words = "env=docs.examples.bits:Bits", "env.kwargs.size=5", "trainer.total_steps=2400", "network.hidden=[64]"
-    words += "agent.batch_size=32", "agent.lr=0.01", "trainer.update_every=4", "trainer.eval_episodes=50"
-    result = rltrain.train(*words, "trainer.objective=is_success", "compile=false")
-    assert result.summary["metrics"]["is_success"] >= 0.9
+def test_auto_learns_to_flip_bits_and_needs_hindsight_for_it():
+    words = "env=docs.examples.bits:Bits", "env.kwargs.size=7", "trainer.total_steps=2400", "network.hidden=[64]"
+    words += "agent.lr=0.01", "trainer.eval_episodes=50", "trainer.objective=is_success", "compile=false"
+    assert rltrain.train(*words).summary["metrics"]["is_success"] >= 0.9
+    assert rltrain.train(*words, "buffer=uniform").summary["metrics"]["is_success"] < 0.3
 
 
 @pytest.mark.parametrize(
