@@ -5,7 +5,7 @@ agent:
   lr_end_fraction: 0.05
   n_step: 1
   tau: 0.02
-  average_rate: 1.5e-4 # Now and then the latest actor falls early in most episodes, while its average does not.
+  average_rate: 1.5e-4 # Now and then the latest actor falls early in most episodes. Its average does so less often.
   critic_updates: 2
   actor_hidden: [64]
   head: {targets: projected, atoms: 64}
