@@ -1,13 +1,16 @@
 """Compare this checkout with another commit, such as the last release.
 
-    .venv/bin/python scripts/compare_commit.py COMMIT            every agent ends with the same tensors
-    .venv/bin/python scripts/compare_commit.py COMMIT --speed    steps per second, side by side, on a quiet machine
+    .venv/bin/python scripts/compare_commit.py COMMIT                every agent ends with the same tensors
+    .venv/bin/python scripts/compare_commit.py COMMIT --keep DIR     the same, but COMMIT's runs are trained only once
+    .venv/bin/python scripts/compare_commit.py COMMIT --only sac/    the cases whose name contains a word
+    .venv/bin/python scripts/compare_commit.py COMMIT --speed        steps per second, side by side, on a quiet machine
 
-The first trains each file in that commit's conf/agent/ eagerly, with preset=none, and exits with 1 on any difference.
+It trains each file in that commit's conf/agent/ eagerly, and the features in comparison/cases.py. It exits with 1 if
+the tensors, the episodes or the evaluations differ. A tensor may have moved to another name or file.
 """
 
 import argparse
-import csv
+import hashlib
 import io
 import json
 import os
@@ -16,29 +19,18 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from collections.abc import Iterator
+from importlib.metadata import version
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
-from benchmarks import jobs, speed
+from benchmarks import jobs, page, speed
 from benchmarks.workloads import WORKLOADS
-from safetensors.numpy import load_file
+from comparison.cases import cases
+from comparison.outcomes import Outcome, agent_tensors, differences
 
 ROOT = Path(__file__).absolute().parents[1]
-ENVS = ("CartPole-v1", "Pendulum-v1")
-NOT_COMPARED = {"auto", "frugal", "bc", "iql"}  # These choose another agent, or need data.
-SHORT = ["preset=none", "compile=false", "device=cpu", "trainer.total_steps=2200", "trainer.eval_every=1100"]
-SHORT += ["trainer.threads=1", "trainer.actors=0"]  # With actors, no two runs are alike.
-TRAIN_ALL = """
-import json, sys, rltrain
-assert rltrain.__file__.startswith(sys.argv[1]), rltrain.__file__
-for words in json.loads(sys.argv[2]):
-    try:
-        rltrain.train(*words)
-    except rltrain.UsageError as error:
-        if "agents that fit" not in str(error):
-            raise
-"""
+ENV_FOLDERS = [ROOT / "scripts", ROOT / "docs/examples", ROOT / "tests/fixtures"]
 
 
 def unpack(commit: str, folder: Path) -> Path:
@@ -50,36 +42,55 @@ def unpack(commit: str, folder: Path) -> Path:
 
 
 def python_path(checkout: Path) -> dict[str, str]:
-    return {"PYTHONPATH": os.pathsep.join([str(checkout), str(ROOT / "scripts")])}
+    return {"PYTHONPATH": os.pathsep.join(map(str, [checkout, *ENV_FOLDERS]))}
 
 
-def outcome(run_dir: Path) -> dict[str, bytes]:
-    """The last snapshot's tensors, every training episode, and the evaluations."""
-    tensors = load_file(sorted(run_dir.glob("snapshots/step-*"))[-1] / "agent.safetensors")
-    with (run_dir / "evaluations.csv").open() as file:
-        returns = np.array([float(row["return_mean"]) for row in csv.DictReader(file)])
-    found = {name: array.tobytes() for name, array in tensors.items()}
-    return found | {"episodes": (run_dir / "episodes.csv").read_bytes(), "evaluations": returns.tobytes()}
+def train(checkout: Path, commands: list[list[str]], scratch: Path) -> Iterator[Outcome]:
+    """All in one process, since starting one takes longer than most of these runs."""
+    line, pipe = [sys.executable, "-m", "comparison.training", str(checkout)], subprocess.PIPE
+    variables = os.environ | python_path(checkout) | {"XDG_STATE_HOME": str(scratch / "state")}
+    with subprocess.Popen(line, cwd=tempfile.mkdtemp(dir=scratch), env=variables, stdin=pipe, stdout=pipe) as job:
+        job.stdin.write(json.dumps(commands).encode())
+        job.stdin.close()
+        yield from map(json.loads, job.stdout)
+    if job.returncode:
+        sys.exit(f"Training with {checkout} ended with status {job.returncode}.")
 
 
-def compare_tensors(other: Path, agents: list[str], scratch: Path) -> bool:
-    """On each env that the other commit's agent takes."""
-    agents = agents or sorted({path.stem for path in other.glob("rltrain/conf/agent/*.yaml")} - NOT_COMPARED)
-    pairs = [(agent, env) for agent in agents for env in ENVS]
-    for side, checkout in {"there": other, "here": ROOT}.items():
-        commands = [[f"agent={a}", f"env={env}", *SHORT, f"run_dir={scratch / side / a / env}"] for a, env in pairs]
-        line = [sys.executable, "-c", TRAIN_ALL, str(checkout), json.dumps(commands)]
-        subprocess.run(line, env=os.environ | python_path(checkout), stdout=subprocess.DEVNULL, check=True)
-        pairs = [(agent, env) for agent, env in pairs if side == "here" or (scratch / side / agent / env).exists()]
-    all_same = True
-    for agent, env in pairs:
-        there = outcome(scratch / "there" / agent / env)
-        here = outcome(scratch / "here" / agent / env)
-        different = sorted(name for name in there.keys() | here.keys() if there.get(name) != here.get(name))
-        verdict = f"differs in {', '.join(different)}" if different else f"{len(here) - 2} equal tensors"
-        print(f"{agent} on {env}: {verdict}")
-        all_same = all_same and not different
-    return all_same
+def kept_outcomes(other: Path, commit: str, commands: list[list[str]], keep: Path, scratch: Path) -> list[Outcome]:
+    """Trains those that `keep` lacks. A file's name stands for all that could change its outcome."""
+    setting = [commit, page.cpu(), *map(version, ("torch", "numpy", "gymnasium"))]
+    paths = [keep / f"{hashlib.sha256(repr([setting, words]).encode()).hexdigest()[:16]}.json" for words in commands]
+    keep.mkdir(parents=True, exist_ok=True)
+    if missing := {path: words for path, words in zip(paths, commands, strict=True) if not path.exists()}:
+        print(f"Training {len(missing)} cases at {commit[:7]}.", flush=True)
+        for path, found in zip(missing, train(other, list(missing.values()), scratch), strict=True):
+            if "error" in found:
+                print(f"rltrain {' '.join(missing[path])} fails: {found['error']}", flush=True)
+            else:
+                path.write_text(json.dumps(found))
+    if not all(path.exists() for path in paths):
+        sys.exit("Some cases do not run at that commit. Choose the others with --only.")
+    return [json.loads(path.read_text()) for path in paths]
+
+
+def compare_tensors(other: Path, commit: str, only: list[str], keep: Path, scratch: Path) -> bool:
+    agents = sorted(path.stem for path in other.glob("rltrain/conf/agent/*.yaml"))
+    chosen = {name: words for name, words in cases(agents).items() if any(word in name for word in only)}
+    if not chosen:
+        sys.exit(f"No case matches. They are {', '.join(cases(agents))}.")
+    commands = list(chosen.values())
+    theirs = kept_outcomes(other, commit, commands, keep, scratch)
+    different = same = 0
+    for name, there, here in zip(chosen, theirs, train(ROOT, commands, scratch), strict=True):
+        if found := differences(there, here):
+            different += 1
+            print(f"{name}: DIFFERENT", *found, sep="\n  ", flush=True)
+        elif "unfit" not in here:
+            same += 1
+            print(f"{name}: {agent_tensors(here)} equal tensors after {here['updates']} updates", flush=True)
+    print(f"{same} cases are the same, and {different} differ.")
+    return not different
 
 
 def compare_speed(other: Path, names: list[str], repeats: int, scratch: Path) -> None:
@@ -100,16 +111,18 @@ def compare_speed(other: Path, names: list[str], repeats: int, scratch: Path) ->
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("commit")
-    parser.add_argument("--agents", nargs="+", default=[], help="by default all")
+    parser.add_argument("--only", nargs="+", default=[""], metavar="WORD", help="by default all cases")
+    parser.add_argument("--keep", type=lambda text: Path(text).absolute(), help="a folder for that commit's outcomes")
     parser.add_argument("--speed", nargs="*", choices=WORKLOADS, help="these workloads; by default dqn-small and ppo")
     parser.add_argument("--repeats", type=int, default=5, help="for --speed")
     options = parser.parse_args()
+    commit = subprocess.check_output(["git", "rev-parse", "--verify", options.commit], cwd=ROOT, text=True).strip()
     with tempfile.TemporaryDirectory(prefix="rltrain-compare-") as folder:
         scratch = Path(folder)
         os.chdir(scratch)  # Python would import the package from a working directory that has one.
-        other = unpack(options.commit, scratch / "checkout")
+        other = unpack(commit, scratch / "checkout")
         if options.speed is None:
-            return 0 if compare_tensors(other, options.agents, scratch) else 1
+            return 0 if compare_tensors(other, commit, options.only, options.keep or scratch / "kept", scratch) else 1
         compare_speed(other, options.speed or ["dqn-small", "ppo"], options.repeats, scratch)
     return 0
 

@@ -8,8 +8,6 @@ from pathlib import Path
 import yaml
 
 from benchmarks import jobs
-from rltrain.envs.registry import find_spec
-from rltrain.errors import UsageError
 
 PRESETS = Path(__file__).parents[2] / "conf/preset"
 GAMES = {"atari": "ALE/Pong-v5", "minatar": "MinAtar/Breakout-v1"}
@@ -24,11 +22,8 @@ def startup(scratch: Path) -> None:
 
 def auto(scratch: Path) -> None:
     """Each preset with a cold cache against `compile=false`. Evaluations, which cost both the same, are left out."""
-    try:
-        for game in GAMES.values():
-            find_spec(game)
-    except UsageError as error:
-        raise SystemExit(str(error)) from error
+    for game in GAMES.values():  # So that a missing package is named before the long work.
+        jobs.run("check", "agent=dqn", f"env={game}")
     print("| preset | start-up, auto | start-up, false | whole run, auto against false |\n" + "| --- " * 4 + "|")
     for path in sorted(PRESETS.glob("*/*.yaml")):
         if path.stem == "general" or path.parent.name in ("auto", "frugal"):  # These belong to no env.

@@ -24,19 +24,20 @@ def stored(scratch: Path) -> None:
         return [buffer, *_relative([few, many])]
 
     header = ["`dqn-small`, with 16 envs", "100,000 steps stored", "1,000,000"]
-    page.table(header, map(row, ("uniform", "prioritized")))
+    page.table("stored", header, map(row, ("uniform", "prioritized")))
 
 
 def memory(scratch: Path) -> None:
     """With logging, evaluations and snapshots on. The buffer is full at 100,000 steps."""
     words = [*SMALL, "buffer=prioritized", "env.num_envs=16", "trainer.update_every=16", "trainer.snapshot_buffer=true"]
     words += ["trainer.eval_episodes=2", "trainer.eval_every=50000"]
-    for mark in jobs.marks(words, [200_000, 700_000, 1_200_000, 1_700_000, 2_200_000], scratch)[0]:
-        print(f"{mark['steps']:,} steps: {mark['bytes'] / 1e6:.0f} MB resident", flush=True)
+    marks = jobs.marks(words, [200_000, 700_000, 1_200_000, 1_700_000, 2_200_000], scratch)[0]
+    rows = ([f"{mark['steps']:,}", f"{mark['bytes'] / 1e6:.0f}"] for mark in marks)
+    page.table("memory", ["steps", "resident MB"], rows)
 
 
 def envs(scratch: Path) -> None:
-    _table(["dqn-small", "rainbow"], "env.num_envs", [1, 8, 64], scratch)
+    _table("envs", ["dqn-small", "rainbow"], "env.num_envs", [1, 8, 64], scratch)
 
 
 def vector(scratch: Path) -> None:
@@ -51,14 +52,14 @@ def vector(scratch: Path) -> None:
             own.append(((last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"]), last["bytes"]))
     rates, sizes = zip(*(map(statistics.median, zip(*own, strict=True)) for own in found.values()), strict=True)
     rows = [["speed", *_relative(rates)], ["resident MB", *(f"{x / 1e6:.0f}" for x in sizes)]]
-    page.table(["`vector`, by `env.num_envs`", *(f"{count:,}" for count in found)], rows)
+    page.table("vector", ["`vector`, by `env.num_envs`", *(f"{count:,}" for count in found)], rows)
 
 
 def threads(scratch: Path) -> None:
-    _table(["dqn-small", "rainbow", "dqn-wide", "sac-wide", "pixels"], "trainer.threads", [1, 2], scratch)
+    _table("threads", ["dqn-small", "rainbow", "dqn-wide", "sac-wide", "pixels"], "trainer.threads", [1, 2], scratch)
 
 
-def _table(names: list[str], key: str, values: list[int], scratch: Path) -> None:
+def _table(title: str, names: list[str], key: str, values: list[int], scratch: Path) -> None:
     def row(name: str) -> list[str]:
         work, rates = WORKLOADS[name], {value: [] for value in values}
         for _ in range(REPEATS):
@@ -67,7 +68,7 @@ def _table(names: list[str], key: str, values: list[int], scratch: Path) -> None
                 rates[value].append(jobs.steps_per_second(words, work.untimed_steps, work.timed_steps, scratch))
         return [f"`{name}`", *_relative([statistics.median(own) for own in rates.values()])]
 
-    page.table([f"`{key}`", *map(str, values)], map(row, names))
+    page.table(title, [f"`{key}`", *map(str, values)], map(row, names))
 
 
 def _relative(rates: Sequence[float]) -> list[str]:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from benchmarks import jobs, peer_envs
+from benchmarks import jobs, page, peer_envs
 
 GOAL, SEEDS = 200, (1, 2, 3)
 AT_ONCE = 2  # Every library's runs share the machine in the same way.
@@ -21,13 +21,12 @@ def compare(scratch: Path) -> None:
         ours(scratch / "cold", SEEDS[0])
         print(f"The first run's whole command, with a cold cache: {time.perf_counter() - start:.0f} s", flush=True)
         with ThreadPoolExecutor(min(AT_ONCE, len(os.sched_getaffinity(0)))) as pool:
-            own = report("rltrain", list(pool.map(partial(ours, scratch / "warm"), SEEDS)))
-            ppo = [pool.submit(theirs, python, "ppo", seed) for seed in SEEDS]
-            dqn = [pool.submit(theirs, python, "dqn", seed) for seed in SEEDS]
-            quicker = min(
-                report(f"SB3 {name}", [run.result() for run in runs]) for name, runs in (("PPO", ppo), ("DQN", dqn))
-            )
-    print(f"rltrain needs {own / quicker:.3f} of the quicker peer's training time")
+            found = {"the main job": list(pool.map(partial(ours, scratch / "warm"), SEEDS))}
+            peers = {name: pool.map(partial(theirs, python, name), SEEDS) for name in ("ppo", "dqn")}
+            found |= {f"SB3's {name.upper()}": list(results) for name, results in peers.items()}
+    page.table("learning", ["agent", "time for each seed", "median"], (row(*pair) for pair in found.items()))
+    own, *others = map(median_seconds, found.values())
+    print(f"rltrain needs {own / min(others):.3f} of the quicker peer's training time")
 
 
 def ours(folder: Path, seed: int) -> tuple[float, float]:
@@ -43,8 +42,11 @@ def theirs(python: Path, algorithm: str, seed: int) -> tuple[float, float]:
     return steps, seconds
 
 
-def report(name: str, results: list[tuple[float, float]]) -> float:
-    median = statistics.median(seconds for _, seconds in results)
+def median_seconds(results: list[tuple[float, float]]) -> float:
+    return statistics.median(seconds for _, seconds in results)
+
+
+def row(name: str, results: list[tuple[float, float]]) -> list[str]:
+    median = median_seconds(results)
     each = ["never" if math.isinf(steps) else f"{seconds:.0f} s ({steps:,.0f} steps)" for steps, seconds in results]
-    print(f"| {name} | {', '.join(each)} | {'never' if math.isinf(median) else f'{median:.0f} s'} |", flush=True)
-    return median
+    return [name, ", ".join(each), "never" if math.isinf(median) else f"{median:.0f} s"]

@@ -28,7 +28,7 @@ def profile(names: list[str], scratch: Path) -> None:
         return [f"`{name}`", *cells, f"{rate / eager:.1f}x", f"{rate / bound:.0%}"]
 
     header = ["workload", *ACTIVITIES, "against eager", "share of the bound"]
-    page.table(header, map(row, names), whole=names == list(WORKLOADS))
+    page.table("profile", header, map(row, names), whole=names == list(WORKLOADS))
 
 
 def logged_shares(run_dir: Path, work: Workload) -> dict[str, float]:

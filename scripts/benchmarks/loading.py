@@ -16,7 +16,7 @@ SHAPES = [(17, 6, 1000), (4, 1, 100)]  # The numbers in an observation and in an
 def data(scratch: Path) -> None:
     """Each figure is the difference from a run on a single episode."""
     header = ["1,000,000 steps, with", "MB on disk", "seconds to load", "MB more at the peak"]
-    page.table(header, (_row(scratch, *shape) for shape in SHAPES))
+    page.table("data", header, (_row(scratch, *shape) for shape in SHAPES))
 
 
 def _row(scratch: Path, seen: int, amounts: int, length: int) -> list[str]:

@@ -28,7 +28,7 @@ def compare(names: list[str], repeats: int, device: str, scratch: Path) -> None:
         return [f"`{name}`", f"{ours:,.0f}", peers, f"{ours / max(theirs):.1f}x"]
 
     header = ["workload", "rltrain", "peers", "speed-up over the fastest peer"]
-    page.table(header, map(row, names), whole=names == list(WORKLOADS) and device == "cpu" and repeats >= 3)
+    page.table("speed", header, map(row, names), whole=names == list(WORKLOADS) and device == "cpu" and repeats >= 3)
 
 
 def _peer_rate(python: Path, peer: str, name: str, device: str) -> float:
