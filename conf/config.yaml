@@ -7,7 +7,7 @@ defaults:
   - agent: auto
 
 seed: 0 # Every source of randomness derives from it.
-device: auto # auto, cpu, cuda, cuda:N or mps. auto is cuda if there is one.
+device: auto # auto, cpu, cuda, cuda:N or mps. auto is cuda if it works and the network is large enough to gain.
 compile: auto # auto, true or false. auto compiles unless the run is short.
 run_dir: null # null is a new directory under runs/.
 resume: null # A run directory or a snapshot (checkpoint) to continue from.
@@ -25,5 +25,5 @@ data: # Logged episodes to learn from.
   path: null # The directory of a Minari data set.
   share: 0.5 # For an off-policy agent, the share of each batch that comes from the data.
   clone_updates: auto # Updates that clone the data's policy before the first step. auto is 5,000 for PPO and PQN, else 0.
-  imitation: 0.0 # The weight of a cloning step after each update. It fades out over the run.
-  held_out: 0.05 # For bc and iql, the share of the data that is only scored.
+  imitation: 0.0 # The weight of a behaviour-cloning step after each update. It fades out. Try 1 if a clone gets worse.
+  held_out: 0.05 # For bc and iql, the share of the data that is kept out of training, for validation.

@@ -11,8 +11,8 @@ import gymnasium as gym
 
 from rltrain.config import experiments, spelling
 from rltrain.config.compose import Composer
-from rltrain.envs import objects
-from rltrain.envs.baselines import Rule, find_rule
+from rltrain.envs.making import objects
+from rltrain.envs.making.baselines import Rule, find_rule
 from rltrain.errors import UsageError, did_you_mean, needing_extra
 from rltrain.jobs.running import run_job
 from rltrain.policies.evaluation import Request, evaluate_policy
@@ -51,11 +51,9 @@ def train(
     if not isinstance(callbacks, list | tuple | None):
         raise UsageError("callbacks= takes a list. Write callbacks=[my_callback].")
     composer = Composer(None if config_dir is None else _path(config_dir))
-    words = [
-        *spelling.words_of(config or {}, composer.is_group),
-        *_words(overrides),
-        *["trust_code=true"] * bool(trust_code),
-    ]
+    words = [*spelling.words_of(config or {}, composer.is_group), *_words(overrides)]
+    if trust_code:
+        words.append("trust_code=true")
     with _with_env(env, words) as words, experiments.expanded(composer, words) as words:
         return Result(*run_job(composer, composer.parse(words), callbacks or ()))
 
@@ -150,7 +148,9 @@ def _with_env(env: Any, words: list[str]) -> Iterator[list[str]]:
 
 def _rules(baseline: Any) -> dict[str, Rule | None]:
     rules: dict[str, Rule | None] = {}
-    for one in baseline if isinstance(baseline, list | tuple) else [baseline] * (baseline is not None):
+    if baseline is None:
+        return rules
+    for one in baseline if isinstance(baseline, list | tuple) else [baseline]:
         if not (isinstance(one, str) or callable(one)):
             raise UsageError(f'A baseline is "random", "MODULE:FUNCTION" or a function, and not {one!r:.80}.')
         name = one if isinstance(one, str) else getattr(one, "__name__", type(one).__name__)

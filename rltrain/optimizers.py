@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rltrain.ranges import Decay, NonNegative, Positive
+from rltrain.marks.ranges import Decay, NonNegative, Positive
 
 
 def flatten_parameters(network: nn.Module) -> Tensor:

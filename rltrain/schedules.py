@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rltrain.errors import UsageError
-from rltrain.ranges import NonNegative, PositiveFraction, PositiveInt
+from rltrain.marks.ranges import NonNegative, PositiveFraction, PositiveInt
 from rltrain.types import Clock
 
 

@@ -6,6 +6,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkabl
 
 import numpy as np
 import numpy.typing as npt
+import optree
 
 Array = npt.NDArray[Any]
 
@@ -41,6 +42,11 @@ def fill(destination: Array, source: Array | StoredRows) -> None:
     for block in [source] if isinstance(source, np.ndarray) else source.blocks():
         destination[start : start + len(block)] = block
         start += len(block)
+
+
+def take_rows(record: T, rows: Array) -> T:
+    """Those rows of each array in it."""
+    return optree.tree_map(lambda array: array.take(rows, 0), record)  # type: ignore[arg-type, return-value]
 
 
 class Observation(NamedTuple, Generic[T]):
@@ -82,14 +88,7 @@ class Step(NamedTuple):
 
     def taken(self) -> "Step":
         """Without the idle rows."""
-        if self.idle is None:
-            return self
-        rows = np.flatnonzero(~self.idle)
-
-        def kept(array: Array) -> Array:
-            return array.take(rows, 0)
-
-        return Step(self.obs.map(kept), *map(kept, self[1:5]), self.next_obs.map(kept))  # type: ignore[call-arg, arg-type]
+        return self if self.idle is None else take_rows(self._replace(idle=None), np.flatnonzero(~self.idle))
 
 
 class Episode(NamedTuple):

@@ -16,11 +16,12 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 import rltrain
+from rltrain.choosing import CHOOSERS
 from rltrain.cli import main
-from rltrain.config.auto import CHOOSERS
 from rltrain.config.check import check
 from rltrain.config.compose import Composer
 from rltrain.config.resolving import resolve
+from rltrain.config.surveys import Surveys
 from rltrain.jobs.build import build_agent, build_trainer
 from rltrain.spaces import Actions, Leaf, Spaces
 from rltrain.sweeps.launching import Launcher
@@ -47,13 +48,19 @@ def kind_of(agent):
 
 
 def tiny(agent="dqn", env=None, steps=120):
-    """The words of a run that takes a moment, in which the buffer wraps and everything periodic happens."""
+    """The words of a run that takes a moment, in which the buffer wraps and everything periodic happens.
+
+    It has the agent's general preset, as a run on a user's own env does.
+    """
+    if agent in CHOOSERS:
+        words = [word for word in tiny("rainbow", env, steps) if not word.startswith(("agent=", "preset="))]
+        return [f"agent={agent}", *words, "env.num_envs=2"]
     kind = kind_of(agent)
     env = env or ("Pendulum-v1" if kind in ("SAC", "DDPG") else "CartPole-v1")
     words = [
         f"agent={agent}",
         f"env={env}",
-        "preset=none",
+        f"preset={agent}/general",
         "device=cpu",
         "network.hidden=[8,8]",
         "network.memory_size=4",
@@ -82,22 +89,14 @@ def shop(agent="dqn", steps=120):
     return tiny(agent, "tests.shops:Shop", steps)
 
 
-def general(agent):
-    """`tiny`, with the agent's general preset or what `auto` or `frugal` chooses."""
-    if agent in CHOOSERS:
-        words = [word for word in tiny("rainbow") if not word.startswith(("agent=", "preset="))]
-        return [*words, "env.num_envs=2", *["agent=frugal"] * (agent == "frugal")]
-    return [*tiny(agent), f"preset={agent}/general"]
-
-
 def make_agent(*words, actions=CHOICES, size=2, device="cpu"):
     spaces = Spaces((Leaf((), (size,), "float32"),), actions)
-    return build_agent(compose("preset=none", *words), spaces, torch.device(device))
+    return build_agent(compose("agent=dqn", "preset=none", *words), spaces, torch.device(device))
 
 
 @contextmanager
 def make_trainer(*words, device="cpu"):
-    with build_trainer(compose(*words), torch.device(device)) as trainer:
+    with build_trainer(compose(*words), torch.device(device), Surveys()) as trainer:
         trainer.collector.start()
         yield trainer
 

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 import rltrain
-from rltrain import seeds
 from rltrain.networks import Net
 from rltrain.optimizers import Optimizer, Target
+from rltrain.randomness import seeds
 from tests.helpers import table, tiny
 
 
@@ -28,7 +28,8 @@ def test_a_loaded_policy_repeats_its_evaluation(agent):
 
 @pytest.mark.parametrize(("agent", "networks"), [("rainbow", 1), ("sac", 1), ("td3", 1), ("ppo", 1), ("ppo_lstm", 2)])
 def test_loading_a_policy_builds_no_optimizer_target_or_unused_critic(agent, networks, monkeypatch):
-    run_dir, built = rltrain.train(*tiny(agent, steps=30)).run_dir, []
+    unaveraged = ["agent.average_rate=null"] if agent == "rainbow" else []  # An average is played, and so is built.
+    run_dir, built = rltrain.train(*tiny(agent, steps=30), *unaveraged).run_dir, []
     for kind in (Net, Optimizer, Target):
 
         def noting(self, *arguments, original=kind.__init__, **keywords):

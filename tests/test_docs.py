@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import rltrain
-from rltrain.config.auto import CHOOSERS
+from rltrain.choosing import CHOOSERS
 from rltrain.config.compose import Composer
 from tests.helpers import AGENTS, OFFLINE, ROOT, command, compose, events, summary, write
 
@@ -71,7 +71,7 @@ def keys_in_tables(text):
 def keys_in_configs(path, choices):
     found = set()
     for choice in choices:
-        part = compose(*choice.split(), "preset=none")
+        part = compose("agent=dqn", *choice.split(), "preset=none")
         for name in filter(None, path.split(".")):
             part = part[name]
         found |= set(part)

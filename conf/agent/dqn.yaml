@@ -30,4 +30,4 @@ agent:
   munchausen: false # Use a soft target, and add the scaled log-probability of the action to its reward.
   munchausen_alpha: 0.9 # The weight of that bonus.
   munchausen_tau: 0.03 # The temperature of the soft policy.
-  munchausen_clip: 1.0 # The bonus is at least minus this, before its weight.
+  munchausen_clip: 1.0 # The bonus is clipped to at least minus this, before munchausen_alpha weights it.

@@ -1,5 +1,5 @@
 # @package _global_
-# Like auto, for an env whose steps are dear: its presets, in preset/frugal/, spend more arithmetic on each step.
+# Like auto, for an env whose steps are expensive: its presets, in preset/frugal/, compute more for each step.
 defaults:
   - dqn
   - _self_

@@ -13,7 +13,7 @@ agent:
   temperature: 0.2 # The entropy coefficient, or its initial value if it is learned.
   learn_temperature: true # Adjust the temperature so that the policy's entropy nears target_entropy.
   target_entropy: null # For actions scaled to [-1, 1]. null is minus the number of action dimensions.
-  choice_entropy: 0.2 # The target entropy of discrete choices, as a share of the most that they can have.
+  choice_entropy: 0.2 # The target entropy of discrete actions, as a share of a uniform policy's entropy.
   temperature_lr: null # null is agent.lr.
   temperature_clip_norm: null # null is agent.clip_norm.
   actor_updates: 1 # The actor takes this many gradient steps for every critic_updates steps of the critics.

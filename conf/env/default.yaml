@@ -6,11 +6,11 @@ wrappers: [] # Wrappers are applied in order. Each names its class with _target_
 max_episode_steps: null # The time limit. null keeps the env's own.
 frame_stack: 1 # The agent sees this many recent observations at once.
 action_mask: true # Use the env's action masks if it has any.
-vector: false # Step the env's own vector form. An env that has no other form gets it anyway.
+vector: false # Step the env's own vector form. A VectorEnv class needs no such setting.
 subprocess: false # Step the copies in other processes, for slow simulators.
-workers: auto # With subprocess, the number of those processes. auto gives each copy of your own env its own.
+workers: auto # With subprocess, the number of those processes. auto gives each copy of your own env one process.
 restore: replay # On resume, replay repeats the actions of unfinished episodes, and reset starts new episodes.
-on_error: null # stop or skip, for an env that raises or dies. null stops, unless the env only passed step_timeout.
+on_error: null # stop or skip, for an env that raises or dies. null stops, but skips steps slower than step_timeout.
 step_timeout: null # With subprocess, the seconds after which a step or reset counts as hung. null waits forever.
 max_errors: 100 # The most failures that are skipped. One more stops the run.
 metrics: {} # Names in info to sum or average over each episode's steps, as in {stockout: sum, speed: mean}.

@@ -14,7 +14,7 @@ updates_per_round: 1 # Updates in each round.
 eval_every: 10_000 # Steps between evaluations. 0 leaves only the final one.
 eval_episodes: 10 # Episodes in each evaluation. 0 turns evaluation off.
 eval_envs: 10 # The most envs that an evaluation opens at once.
-eval_max_steps: 10_000 # Cuts evaluation episodes of an env with no time limit.
+eval_max_steps: 10_000 # Truncates evaluation episodes of an env with no time limit.
 eval_video: false # Also film the first episode of each evaluation, for TensorBoard.
 objective: return # What picks best/ and ranks sweeps: return, or a name in the env's info. -NAME minimizes.
 baselines: [] # Score these beside the agent: random, or MODULE:FUNCTION.

@@ -1,6 +1,6 @@
 """The learning algorithms. An agent sees no env, buffer, logger or config object."""
 
-from rltrain.agents.base import Agent, AgentArguments
+from rltrain.agents.base import Agent, AgentArguments, Role
 from rltrain.agents.bc import BC
 from rltrain.agents.ddpg import DDPG
 from rltrain.agents.dqn import DQN
@@ -10,4 +10,4 @@ from rltrain.agents.ppo import PPO
 from rltrain.agents.pqn import PQN
 from rltrain.agents.sac import SAC
 
-__all__ = ["BC", "DDPG", "DQN", "IQL", "PPO", "PQN", "SAC", "Agent", "AgentArguments", "Policy"]
+__all__ = ["BC", "DDPG", "DQN", "IQL", "PPO", "PQN", "SAC", "Agent", "AgentArguments", "Policy", "Role"]

@@ -7,42 +7,43 @@ import torch
 from annotated_types import Le
 from torch import Tensor
 
-from rltrain import losses
-from rltrain.actions import Actions
 from rltrain.agents.base import Agent, AgentArguments
 from rltrain.agents.parts.actor import Actor
 from rltrain.agents.parts.averaged_policy import average_step
 from rltrain.agents.parts.critics import ActionCode, Critics, CriticsAndTrunk, jointly
+from rltrain.agents.parts.exploration import Exploration
+from rltrain.agents.parts.imitation import Pupil
 from rltrain.agents.parts.sequences import Unrolled, first_steps, rows_of
 from rltrain.errors import UsageError
 from rltrain.kernels import Kernel, to_tensor
-from rltrain.marks import Fixed, IfMissing, Shapes
-from rltrain.networks import Head, ImplicitHead, Net, QuantileHead
+from rltrain.marks import Fixed, Shapes
+from rltrain.marks.ranges import Count, Hold, Positive, PositiveFraction, PositiveInt
+from rltrain.networks import Head, ImplicitHead, Net, QuantileHead, losses
 from rltrain.networks.features import Features
 from rltrain.optimizers import Optimizer, Target
-from rltrain.ranges import Count, Hold, Positive, PositiveFraction, PositiveInt
+from rltrain.spaces.actions import Actions
 from rltrain.types import Array, Batch, Clock, Observation, Sample, Sequences, Update
 
 
 class ActorCriticArguments(AgentArguments):
     head: Annotated[Head, Shapes.of_class]
     twin_critics: Annotated[bool, Shapes]
-    critics: Annotated[Annotated[PositiveInt, Le(100)] | None, Shapes, IfMissing(None)]
-    dropped_quantiles: Annotated[Count | None, IfMissing(None)]
-    batch_norm: Annotated[bool, Shapes, IfMissing(False)]
-    target_critics: Annotated[bool, Fixed, IfMissing(True)]
+    critics: Annotated[Annotated[PositiveInt, Le(100)] | None, Shapes]
+    dropped_quantiles: Count | None
+    batch_norm: Annotated[bool, Shapes]
+    target_critics: Annotated[bool, Fixed]
     n_step: PositiveInt
     tau: PositiveFraction
-    average_rate: Annotated[PositiveFraction | None, Fixed, IfMissing(None)]
+    average_rate: Annotated[PositiveFraction | None, Fixed]
     actor_hidden: Annotated[list[PositiveInt] | None, Shapes]
     critic_hidden: Annotated[list[PositiveInt] | None, Shapes]
     actor_lr: Positive | None
     critic_lr: Positive | None
     actor_clip_norm: Positive | None
     critic_clip_norm: Positive | None
-    random_hold: Annotated[Hold, Fixed, IfMissing(1)]
-    sequence_length: Annotated[PositiveInt, IfMissing(8)]
-    burn_in: Annotated[Count, IfMissing(4)]
+    random_hold: Annotated[Hold, Fixed]
+    sequence_length: PositiveInt
+    burn_in: Count
 
 
 class ActorCritic(Agent):
@@ -60,15 +61,18 @@ class ActorCritic(Agent):
         self.sampling = self.sampling._replace(n_step=common["n_step"])
         self.head = common["head"].to(self.device)
         self.tau = common["tau"]
-        self.average_rate = common.get("average_rate")
-        self.dropped_quantiles = common.get("dropped_quantiles")
-        self.batch_norm = common.get("batch_norm", False)
+        self.average_rate = common["average_rate"]
+        self.dropped_quantiles = common["dropped_quantiles"]
+        self.batch_norm = common["batch_norm"]
         self.dimensions = self.spaces.actions.dimensions
         self.actor_lr = common["actor_lr"] or self.lr
         self.critic_lr = common["critic_lr"] or self.lr
         self.actor_hidden = common["actor_hidden"]
         self.actor_clip_norm = common["actor_clip_norm"]
-        self.hold_random_actions(common.get("random_hold", 1))
+        self.exploration = Exploration(
+            self.spaces.actions, self.rng, common["role"].exploration_scale, common["random_hold"]
+        )
+        self.held_actions = self.exploration.held  # As a child, it is saved.
         self._check_head()
         if self.head.error_is_a_return:
             self.value_metrics += ("td_error",)
@@ -78,8 +82,8 @@ class ActorCritic(Agent):
         if self.network.memory:
             self._build_trunk(common["sequence_length"], common["burn_in"])
         if learner:
-            count = common.get("critics") or (2 if common["twin_critics"] else 1)
-            has_target = common.get("target_critics", True)
+            count = common["critics"] or (2 if common["twin_critics"] else 1)
+            has_target = common["target_critics"]
             self._build_critics(count, common["critic_hidden"], common["critic_clip_norm"], has_target)
 
     @staticmethod
@@ -91,8 +95,10 @@ class ActorCritic(Agent):
         return next(iter(self._trunks), None)
 
     @property
-    def policy_optimizer(self) -> Optimizer:
-        return self.actor_optimizer
+    def pupil(self) -> Pupil:
+        return Pupil(
+            self.sampling, self.actor_optimizer, lambda batch, clock: self.improve_critics(batch, clock, self.tau)
+        )
 
     def make_actor(self, outputs: int) -> Net:
         return Net(self._settings, self._shapes, [(outputs, 0.01)], hidden=self.actor_hidden)
@@ -130,9 +136,6 @@ class ActorCritic(Agent):
     def improve_actor(self, batch: Sample[Array], clock: Clock) -> Update:
         inputs = self.actor_inputs(batch.reward.size, clock)
         return self.submit(self.learn_actor, self.actor_metrics, _states(batch), *inputs)
-
-    def improve_values(self, batch: Sample[Array], clock: Clock) -> None:
-        self.improve_critics(batch, clock, self.tau)
 
     def call_kernels(self, obs: Observation[Array], batch: Sample[Array]) -> None:
         super().call_kernels(obs, batch)

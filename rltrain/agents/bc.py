@@ -5,13 +5,12 @@ from typing import Unpack
 import torch
 from torch import Tensor
 
-from rltrain.actions import Actions
 from rltrain.agents.base import Agent, AgentArguments
-from rltrain.agents.parts.imitation import cloning_losses
+from rltrain.agents.parts.imitation import Pupil, cloning_losses
 from rltrain.agents.parts.stochastic_policy import StochasticPolicy, distribution_for
 from rltrain.kernels import Kernel
-from rltrain.optimizers import Optimizer
-from rltrain.ranges import Count, PositiveInt
+from rltrain.marks.ranges import Count, PositiveInt
+from rltrain.spaces.actions import Actions
 from rltrain.types import Array, Clock, Observation, Sample, Update
 
 INITIAL_STD = 0.5
@@ -44,8 +43,8 @@ class BC(Agent):
         return True
 
     @property
-    def policy_optimizer(self) -> Optimizer:
-        return self.optimizer
+    def pupil(self) -> Pupil:
+        return Pupil(self.sampling, self.optimizer, weighted_losses=self.weighted_losses)
 
     def policy_noise(self, count: int, clock: Clock) -> Array | tuple[Array, Array]:
         return self.policy.distribution.noise(self.rng, count)

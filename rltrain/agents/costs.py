@@ -6,13 +6,14 @@ from torch import nn
 
 from rltrain.agents.base import Agent
 from rltrain.networks import Head
+from rltrain.networks.custom import evaluating
 
 
 def batch_flops(agent: Agent) -> float:
     """The arithmetic of the policy's forward pass over one batch."""
     from torch.utils.flop_counter import FlopCounterMode
 
-    with FlopCounterMode(display=False) as counter, agent.evaluating():
+    with FlopCounterMode(display=False) as counter, evaluating(agent):
         agent.policy.greedy(agent.spaces.blank(1, agent.policy.memory_size))
     return counter.get_total_flops() * agent.sampling.batch_size * (agent.sampling.sequence_length or 1)
 

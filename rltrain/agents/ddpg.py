@@ -6,14 +6,14 @@ from typing import Annotated, Unpack
 import torch
 from torch import Tensor
 
-from rltrain import losses
 from rltrain.agents.actor_critic import ActorCritic, ActorCriticArguments
 from rltrain.agents.parts.actor import Actor
-from rltrain.marks import IfMissing, RewardUnits
-from rltrain.networks import Net
+from rltrain.agents.parts.imitation import Pupil
+from rltrain.marks import RewardUnits
+from rltrain.marks.ranges import Fraction, NonNegative, Positive, PositiveInt
+from rltrain.networks import Net, losses
 from rltrain.networks.features import Features
 from rltrain.optimizers import Target
-from rltrain.ranges import Fraction, NonNegative, Positive, PositiveInt
 from rltrain.schedules import Schedule, as_schedule
 from rltrain.types import Array, Clock, Observation, Sample, Sequences, Update
 
@@ -39,7 +39,7 @@ class DDPG(ActorCritic):
         target_noise_clip: Positive,
         noise: NonNegative | Schedule,
         epsilon: Fraction | Schedule,
-        saturation_penalty: Annotated[NonNegative, IfMissing(0.0), RewardUnits] = 0.0,
+        saturation_penalty: Annotated[NonNegative, RewardUnits],
         learner: bool = True,
         **common: Unpack[ActorCriticArguments],
     ) -> None:
@@ -61,10 +61,10 @@ class DDPG(ActorCritic):
     def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, Array | None]:
         warming_up = clock.steps < clock.warmup_steps
         if warming_up and obs.memory is None:
-            return self.random_actions(obs), None
+            return self.exploration.random(obs), None
         noisy, *memory = self.explore(obs, self.policy_noise(len(obs.leaves[0]), clock))
-        epsilon = 1.0 if warming_up else self.exploration_scale * self.epsilon(clock)
-        return self.random_actions(obs, noisy, epsilon), memory[0] if memory else None
+        epsilon = 1.0 if warming_up else self.exploration.scale * self.epsilon(clock)
+        return self.exploration.mix(obs, noisy, epsilon), memory[0] if memory else None
 
     def improve(self, batch: Sample[Array], clock: Clock) -> Update:
         """The actor and both targets move once in `actor_period` updates."""
@@ -75,7 +75,7 @@ class DDPG(ActorCritic):
         return self.actor_lr * self.lr_factor(clock), self.tau
 
     def policy_noise(self, count: int, clock: Clock) -> Array:
-        return self.exploration_scale * self.noise(clock) * self.normal(count, self.dimensions)
+        return self.exploration.scale * self.noise(clock) * self.normal(count, self.dimensions)
 
     def next_action(self, features: Features, mask: Tensor | None, noise: Tensor) -> tuple[Tensor, float]:
         smoothing = (self.target_noise * noise).clamp(-self.target_noise_clip, self.target_noise_clip)
@@ -91,10 +91,11 @@ class DDPG(ActorCritic):
         self.actor_target.follow(rate)
         return (torch.stack([loss, norm]),)
 
-    def imitation_step(self, batch: Sample[Tensor], lr: Tensor, weight: Tensor) -> tuple[Tensor]:
-        metrics = super().imitation_step(batch, lr, weight)
-        self.actor_target.follow(torch.full_like(lr, self.tau))
-        return metrics
+    @property
+    def pupil(self) -> Pupil:
+        return super().pupil._replace(
+            after_cloning_step=lambda lr: self.actor_target.follow(torch.full_like(lr, self.tau))
+        )
 
     def scheduled(self, clock: Clock) -> dict[str, float]:
         return super().scheduled(clock) | {"noise": self.noise(clock), "epsilon": self.epsilon(clock)}

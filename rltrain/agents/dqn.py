@@ -6,22 +6,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rltrain import losses
-from rltrain.actions import Actions
 from rltrain.agents.base import Agent, AgentArguments
 from rltrain.agents.parts.averaged_policy import average_step
+from rltrain.agents.parts.exploration import Exploration
 from rltrain.agents.parts.held_noise import HeldNoise
+from rltrain.agents.parts.imitation import Pupil
 from rltrain.agents.parts.q_policy import QPolicy, select
 from rltrain.agents.parts.sequences import Unrolled, first_steps, rows_of
 from rltrain.errors import UsageError
 from rltrain.kernels import Kernel, to_tensor
-from rltrain.marks import Fixed, IfMissing, RewardUnits, Shapes
-from rltrain.networks import Head, ImplicitHead, Net
+from rltrain.marks import Fixed, RewardUnits, Shapes
+from rltrain.marks.ranges import Count, Fraction, Hold, Positive, PositiveFraction, PositiveInt
+from rltrain.networks import Head, ImplicitHead, Net, losses
 from rltrain.networks.heads import Fit
 from rltrain.networks.layers import NoisyLinear
-from rltrain.optimizers import Optimizer, Target
-from rltrain.ranges import Count, Fraction, Hold, Positive, PositiveFraction, PositiveInt
+from rltrain.optimizers import Target
 from rltrain.schedules import Schedule, as_schedule
+from rltrain.spaces.actions import Actions
 from rltrain.types import Array, Batch, Clock, Observation, Sample, Sequences, T, Update
 
 METRICS = ("loss", "q_mean", "td_error", "gradient_norm", "edge_mass")
@@ -59,20 +60,20 @@ class DQN(Agent):
         dueling: Annotated[bool, Shapes],
         noisy: Annotated[bool, Shapes],
         noisy_sigma: Annotated[Positive, Fixed],
-        noise_hold: Annotated[Count, Fixed, IfMissing(0)],
+        noise_hold: Annotated[Count, Fixed],
         n_step: PositiveInt,
         reduction: Literal["mean", "sum"],
         tau: PositiveFraction,
         target_period: PositiveInt,
-        average_rate: Annotated[PositiveFraction | None, Fixed, IfMissing(None)],
+        average_rate: Annotated[PositiveFraction | None, Fixed],
         epsilon: Fraction | Schedule,
         sequence_length: PositiveInt | Literal["episode"],
         burn_in: Count,
-        random_hold: Annotated[Hold, Fixed, IfMissing(1)] = 1,
-        munchausen: Annotated[bool, IfMissing(False)] = False,
-        munchausen_alpha: Annotated[Fraction, IfMissing(0.9)] = 0.9,
-        munchausen_tau: Annotated[Positive, IfMissing(0.03), RewardUnits] = 0.03,
-        munchausen_clip: Annotated[Positive, IfMissing(1.0), RewardUnits] = 1.0,
+        random_hold: Annotated[Hold, Fixed],
+        munchausen: bool,
+        munchausen_alpha: Fraction,
+        munchausen_tau: Annotated[Positive, RewardUnits],
+        munchausen_clip: Annotated[Positive, RewardUnits],
         learner: bool = True,
         **common: Unpack[AgentArguments],
     ) -> None:
@@ -87,7 +88,8 @@ class DQN(Agent):
         self.target_period = target_period
         self.average_rate = average_rate
         self.epsilon = as_schedule(epsilon, "agent.epsilon", at_most=1)
-        self.hold_random_actions(random_hold)
+        self.exploration = Exploration(self.spaces.actions, self.rng, common["role"].exploration_scale, random_hold)
+        self.held_actions = self.exploration.held  # As a child, it is saved.
         self.value_metrics = ("q_mean", "td_error") if head.error_is_a_return else ("q_mean",)
         self.sampling = self.sampling._replace(n_step=n_step)
         if self.network.memory:
@@ -114,24 +116,21 @@ class DQN(Agent):
     def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, Array | None]:
         count = len(obs.leaves[0])
         if clock.steps < clock.warmup_steps and obs.memory is None:
-            return self.random_actions(obs), None
+            return self.exploration.random(obs), None
         noise = self._noise(1)[0] if self.held_noise is None else self.held_noise.take(self.rng, count)
         greedy, *memory = self.explore(obs, noise)
-        epsilon = 1.0 if clock.steps < clock.warmup_steps else self.exploration_scale * self.epsilon(clock)
-        return self.random_actions(obs, greedy, epsilon), memory[0] if memory else None
+        epsilon = 1.0 if clock.steps < clock.warmup_steps else self.exploration.scale * self.epsilon(clock)
+        return self.exploration.mix(obs, greedy, epsilon), memory[0] if memory else None
 
     @property
-    def policy_optimizer(self) -> Optimizer:
-        return self.optimizer
+    def pupil(self) -> Pupil:
+        return Pupil(self.sampling, self.optimizer, improve_values=self.improve)
 
     def improve(self, batch: Sample[Array], clock: Clock) -> Update:
         tau = self.tau if (clock.updates + 1) % self.target_period == 0 else 0.0
         lr = self.lr * self.lr_factor(clock)
         noise = Noise(*self._noise(3), *self._levels(batch))
         return self.submit(self.learn, METRICS, batch, noise, lr, tau, average_step(self.average_rate, clock))
-
-    def improve_values(self, batch: Sample[Array], clock: Clock) -> None:
-        self.improve(batch, clock)
 
     def gradient_step(
         self, batch: Sample[Tensor], noise: Noise[Tensor], lr: Tensor, tau: Tensor, average_rate: Tensor | None

@@ -7,7 +7,6 @@ import torch
 from annotated_types import Gt, Lt
 from torch import Tensor
 
-from rltrain import losses
 from rltrain.agents.base import AgentArguments
 from rltrain.agents.bc import BC
 from rltrain.agents.parts.critics import ActionCode, Critics
@@ -15,9 +14,9 @@ from rltrain.agents.parts.imitation import cloning_losses
 from rltrain.errors import UsageError
 from rltrain.kernels import to_tensor
 from rltrain.marks import RewardUnits
-from rltrain.networks import Net
+from rltrain.marks.ranges import NonNegative, Positive, PositiveFraction, PositiveInt
+from rltrain.networks import Net, losses
 from rltrain.optimizers import Target
-from rltrain.ranges import NonNegative, Positive, PositiveFraction, PositiveInt
 from rltrain.types import Array, Batch, Observation, Sample
 
 

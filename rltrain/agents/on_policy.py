@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from rltrain.agents.base import Agent
+from rltrain.agents.parts.advantages import generalized_advantages
+from rltrain.agents.parts.imitation import Pupil
 from rltrain.errors import UsageError
 from rltrain.kernels import Kernel
 from rltrain.optimizers import Optimizer
-from rltrain.returns import generalized_advantages
-from rltrain.types import Array, Clock, Observation, Sampling, Step, T
+from rltrain.types import Array, Clock, Observation, Sampling, Step, T, take_rows
 
 ROWS_PER_PASS = 256  # At most, in the passes over a whole rollout.
 BYTES_AT_ONCE = 4_000_000  # Of observations. Minibatches go to a kernel together, up to this size.
@@ -23,7 +24,7 @@ class Minibatch(NamedTuple, Generic[T]):
 
     obs: Observation[T]
     action: T
-    log_prob: T  # For PQN, the action's value.
+    of_action: T  # When it was taken: its log-probability in PPO, and its value in PQN.
     value: T
     advantage: T
     target: T
@@ -37,7 +38,7 @@ class OnPolicy(Agent):
     on_policy = True
     refresh_advantages = False
     optimizer: Optimizer
-    assess: Kernel  # From observations and actions to `log_prob` and `value`.
+    assess: Kernel  # From observations and actions to `of_action` and `value`.
 
     def plan_epochs(self, epochs: int, trace_decay: float, sequence_length: int) -> None:
         self.epochs = epochs
@@ -50,15 +51,12 @@ class OnPolicy(Agent):
             )
 
     @property
-    def policy_optimizer(self) -> Optimizer:
-        return self.optimizer
-
-    @property
-    def data_sampling(self) -> Sampling:
+    def pupil(self) -> Pupil:
         if not self.network.memory:
-            return self.sampling
+            return Pupil(self.sampling, self.optimizer)
         length = self.unrolled_steps
-        return Sampling(self.sampling.batch_size // length, 1, self.gamma, sequence_length=length, burn_in=length)
+        sequences = Sampling(self.sampling.batch_size // length, 1, self.gamma, sequence_length=length, burn_in=length)
+        return Pupil(sequences, self.optimizer)
 
     def call_kernels(self, obs: Observation[Array], batch: Step) -> None:
         self.act(obs, Clock())
@@ -75,7 +73,7 @@ class OnPolicy(Agent):
         """The whole rollout as one batch, with advantages under the present critic. `share` is true for real rows."""
         obs = rollout.obs.map(_flatten)
         action = _flatten(rollout.action)
-        log_prob, value = self._evaluate(obs, action)
+        of_action, value = self._evaluate(obs, action)
         values = value.reshape(rollout.reward.shape)
         next_values = np.roll(values, -1, axis=0)
         cut = rollout.ended.copy()
@@ -86,18 +84,26 @@ class OnPolicy(Agent):
         ).ravel()
         idle = np.zeros_like(cut) if rollout.idle is None else rollout.idle
         first = np.roll(cut | idle, 1, axis=0).ravel()
-        return Minibatch(obs, action, log_prob, value, advantage, value + advantage, first, ~idle.ravel())
+        return Minibatch(
+            obs=obs,
+            action=action,
+            of_action=of_action,
+            value=value,
+            advantage=advantage,
+            target=value + advantage,
+            first=first,
+            share=~idle.ravel(),
+        )
 
     def _evaluate(self, obs: Observation[Array], action: Array) -> tuple[Array, Array]:
         """`assess` for any number of rows. The last pass repeats rows, to keep its shape."""
         size = min(self.sampling.batch_size, ROWS_PER_PASS)
         indices = (np.arange(len(action) + -len(action) % size) % len(action)).reshape(-1, size)
         passes = [
-            self.assess.each(obs.with_parts([part.take(index, 0) for part in obs.parts()]), action.take(index, 0))
-            for index in _in_groups(indices, self._at_once(size))
+            self.assess.each(*take_rows((obs, action), index)) for index in _in_groups(indices, self._at_once(size))
         ]
-        log_prob, value = (np.concatenate(parts).ravel()[: len(action)] for parts in zip(*passes, strict=True))
-        return log_prob, value
+        of_action, value = (np.concatenate(parts).ravel()[: len(action)] for parts in zip(*passes, strict=True))
+        return of_action, value
 
     def _epochs(self, rollout: Step, rows: Minibatch[Array], at_once: int = 0) -> Iterator[Minibatch[Array]]:
         """Several minibatches at a time, stacked."""
@@ -111,8 +117,7 @@ class OnPolicy(Agent):
             for index in _in_groups(indices, at_once):
                 real = (index >= 0) & rows.share.take(index)
                 share = real / np.maximum(real.sum(1, keepdims=True), 1)
-                obs = rows.obs.with_parts([part.take(index, 0) for part in rows.obs.parts()])
-                yield Minibatch(obs, *(column.take(index, 0) for column in rows[1:-1]), share)  # type: ignore[call-arg]
+                yield take_rows(rows, index)._replace(share=share)
 
     def _at_once(self, rows: int) -> int:
         return max(BYTES_AT_ONCE // (rows * sum(part.nbytes for part in self.spaces.blank(1).parts())), 1)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import optree
 import torch
 from torch import Tensor, nn
 
@@ -58,9 +59,6 @@ class Policy(nn.Module):
         return to_array(action), None if memory is None else to_array(memory)
 
     def tensors(self, arrays: Any) -> Any:
-        """An observation or some noise, on this policy's device."""
-        if isinstance(arrays, Observation):
-            return arrays.map(self.tensors)
-        if isinstance(arrays, tuple):
-            return tuple(map(self.tensors, arrays))
-        return None if arrays is None else to_tensor(arrays, next(self.parameters()).device)
+        """A record of arrays, such as an observation or some noise, on this policy's device."""
+        device = next(self.parameters()).device
+        return optree.tree_map(lambda array: to_tensor(array, device), arrays)

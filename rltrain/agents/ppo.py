@@ -6,17 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rltrain import losses
-from rltrain.actions import Actions
 from rltrain.agents.base import AgentArguments
 from rltrain.agents.on_policy import Minibatch, OnPolicy, explained_variance
-from rltrain.agents.parts.moments import RewardNormalizer
 from rltrain.agents.parts.stochastic_policy import StochasticPolicy, distribution_for
 from rltrain.errors import UsageError
 from rltrain.kernels import Kernel
 from rltrain.marks import Fixed, Inherited, RewardUnits, Shapes, StepSize
-from rltrain.ranges import Fraction, NonNegative, Positive, PositiveInt
+from rltrain.marks.ranges import Fraction, NonNegative, Positive, PositiveInt
+from rltrain.networks import losses
 from rltrain.schedules import Schedule, as_schedule
+from rltrain.spaces.actions import Actions
 from rltrain.types import Array, Clock, Observation, Step, Update
 
 METRICS = ("loss", "actor_loss", "critic_loss", "entropy", "kl", "clip_fraction", "gradient_norm")
@@ -46,6 +45,7 @@ class PPO(OnPolicy):
         learner: bool = True,
         **common: Unpack[AgentArguments],
     ) -> None:
+        common["scale_rewards"] |= normalize_rewards  # Two names for one thing.
         super().__init__(**common)
         self.plan_epochs(epochs, gae_lambda, sequence_length)
         self.target_kl = target_kl
@@ -62,7 +62,6 @@ class PPO(OnPolicy):
         self.adopt(StochasticPolicy(self.make_featurizer(), self.network, distribution, shared_torso, critic=learner))
         if learner:
             self.optimizer = self.make_optimizer(self.policy)
-            self.reward_normalizer = RewardNormalizer(self.gamma) if normalize_rewards else None
             self.learn = Kernel(self, self.gradient_step)
             self.assess = Kernel(self, self.log_prob_and_value)
 
@@ -76,12 +75,6 @@ class PPO(OnPolicy):
 
     def policy_noise(self, count: int, clock: Clock) -> Array | tuple[Array, Array]:
         return self.policy.distribution.noise(self.rng, count)
-
-    def observe(self, step: Step, clock: Clock) -> Step:
-        step = super().observe(step, clock)
-        if self.reward_normalizer is None:
-            return step
-        return step._replace(reward=self.reward_normalizer(step.reward, step.ended, step.idle))
 
     def improve(self, rollout: Step, clock: Clock) -> Update:
         """`rollout` is [time, env]. The policy has not changed since it acted, so the old outputs are computed here."""
@@ -106,7 +99,7 @@ class PPO(OnPolicy):
         if self.normalize_advantages:  # The population's standard deviation, so that one sample gives 0, not NaN.
             advantage = advantage - mean(advantage)
             advantage = advantage / (mean(advantage.square()).sqrt() + 1e-8)
-        log_ratio = torch.where(batch.share > 0, log_prob - batch.log_prob, 0.0)
+        log_ratio = torch.where(batch.share > 0, log_prob - batch.of_action, 0.0)
         ratio = log_ratio.exp()
         actor_loss = mean(losses.clipped_surrogate(ratio, advantage, clip))
         critic_loss = mean(losses.clipped_value_error(value, batch.value, batch.target, self.value_clip))
@@ -127,11 +120,6 @@ class PPO(OnPolicy):
 
     def values(self, obs: Observation[Tensor]) -> Tensor:
         return self.policy.both(obs)[1]
-
-    @property
-    def value_unit(self) -> float:
-        normalizer = self.reward_normalizer
-        return super().value_unit * (1.0 if normalizer is None else normalizer.moments.std.item())
 
     def _learn_from(self, minibatches: Minibatch[Array], clock: Clock) -> list[list[float]]:
         lr = self.lr * self.lr_factor(clock)

@@ -6,14 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rltrain.actions import Actions
 from rltrain.agents.base import AgentArguments
 from rltrain.agents.on_policy import Minibatch, OnPolicy, explained_variance
+from rltrain.agents.parts.exploration import Exploration
 from rltrain.agents.parts.q_policy import QPolicy, select
 from rltrain.kernels import Kernel
+from rltrain.marks.ranges import Fraction, PositiveInt
 from rltrain.networks import Net, ScalarHead
-from rltrain.ranges import Fraction, PositiveInt
 from rltrain.schedules import Schedule, as_schedule
+from rltrain.spaces.actions import Actions
 from rltrain.types import Array, Clock, Observation, Step, Update
 
 METRICS = ("loss", "q_mean", "td_error", "gradient_norm")
@@ -39,6 +40,7 @@ class PQN(OnPolicy):
         super().__init__(**common)
         self.plan_epochs(epochs, q_lambda, sequence_length)
         self.epsilon = as_schedule(epsilon, "agent.epsilon", at_most=1)
+        self.exploration = Exploration(self.spaces.actions, self.rng, scale=1.0, longest_hold=1)
         featurizer = self.make_featurizer()
         net = Net(self.network, featurizer.shapes, [(self.spaces.actions.sizes[0], 1.0)])
         self.adopt(QPolicy(featurizer, net, ScalarHead(loss="mse", huber_delta=1.0), dueling=False))
@@ -53,14 +55,14 @@ class PQN(OnPolicy):
 
     def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, Array | None]:
         greedy, *memory = self.explore(obs, None)
-        return self.random_actions(obs, greedy, self.epsilon(clock)), memory[0] if memory else None
+        return self.exploration.mix(obs, greedy, self.epsilon(clock)), memory[0] if memory else None
 
     def improve(self, rollout: Step, clock: Clock) -> Update:
         rows = self._rows(rollout)
         results = [row for minibatches in self._epochs(rollout, rows) for row in self._learn_from(minibatches, clock)]
         metrics = dict(zip(METRICS, np.mean(results, axis=0).tolist(), strict=True))
         metrics |= {"explained_variance": explained_variance(rows), "gradient_steps": len(results)}
-        return Update(metrics, np.abs(rows.target - rows.log_prob)[rows.share > 0])
+        return Update(metrics, np.abs(rows.target - rows.of_action)[rows.share > 0])
 
     def gradient_step(self, batch: Minibatch[Tensor], lr: Tensor) -> tuple[Tensor]:
         net = self.policy.net

@@ -11,13 +11,13 @@ from typing import Annotated, Any, Unpack
 import torch
 from torch import Tensor, nn
 
-from rltrain.actions import Actions
 from rltrain.agents.actor_critic import ActorCritic, ActorCriticArguments
 from rltrain.agents.parts.squashed_policy import Noise, SquashedPolicy
-from rltrain.marks import Fixed, IfMissing, RewardUnits, Shapes
+from rltrain.marks import Fixed, RewardUnits, Shapes
+from rltrain.marks.ranges import Finite, Fraction, Positive, PositiveInt
 from rltrain.networks.distributions import Choices, SquashedGaussian
 from rltrain.networks.features import Features
-from rltrain.ranges import Finite, Fraction, Positive, PositiveInt
+from rltrain.spaces.actions import Actions
 from rltrain.types import Array, Clock, Observation, Sample, Sequences, Update
 
 DRAWS = 4  # With choices, the actor compares this many actions in each state.
@@ -49,7 +49,7 @@ class SAC(ActorCritic):
         temperature_clip_norm: Positive | None,
         actor_updates: PositiveInt,
         critic_updates: PositiveInt,
-        choice_entropy: Annotated[Fraction, IfMissing(0.2)] = 0.2,
+        choice_entropy: Fraction,
         learner: bool = True,
         **common: Unpack[ActorCriticArguments],
     ) -> None:
@@ -76,7 +76,8 @@ class SAC(ActorCritic):
         self.keep_average(learner)
         if not learner:
             return
-        kinds = ["choice_"] * bool(choices) + [""] * bool(amounts)
+        kinds = [prefix for prefix, present in (("choice_", choices), ("", amounts)) if present]
+        self._imitates = common["role"].imitates
         self.temperature = Temperature(temperature, len(kinds)) if learn_temperature else None
         self._first_log_temperature = math.log(temperature)
         if self.temperature is None:
@@ -94,12 +95,12 @@ class SAC(ActorCritic):
     def act(self, obs: Observation[Array], clock: Clock) -> tuple[Array, Array | None]:
         warming_up = clock.steps < clock.warmup_steps
         if warming_up and obs.memory is None:
-            return self.random_actions(obs), None
+            return self.exploration.random(obs), None
         noise: tuple[Any, ...] = self._noise(len(obs.leaves[0]))
-        if self.exploration_scale != 1:
-            noise = tuple(None if part is None else self.exploration_scale * part for part in noise)
+        if self.exploration.scale != 1:
+            noise = tuple(None if part is None else self.exploration.scale * part for part in noise)
         action, *memory = self.explore(obs, noise)
-        return self.random_actions(obs) if warming_up else action, memory[0] if memory else None
+        return self.exploration.random(obs) if warming_up else action, memory[0] if memory else None
 
     def improve(self, batch: Sample[Array], clock: Clock) -> Update:
         """Of each cycle of updates, the first `critic_updates` train the critics and `actor_updates` the actor."""
@@ -127,8 +128,8 @@ class SAC(ActorCritic):
         return self._noise(count)
 
     def next_action(self, features: Features, mask: Tensor | None, noise: Any) -> tuple[Tensor, Tensor]:
-        action, log_probs = self.policy.sample(self.policy.net(features), mask, noise)
-        return action, -(self.alpha()[:, None] * torch.stack(log_probs)).sum(0)  # Equation 3.
+        drawn = self.policy.sample(self.policy.net(features), mask, noise)
+        return drawn.action, -(self.alpha()[:, None] * torch.stack(drawn.log_probs)).sum(0)  # Equation 3.
 
     def actor_step(
         self, states: Observation[Tensor] | Sequences[Tensor], noise: Noise, lr: Tensor, temperature_lr: Tensor
@@ -138,8 +139,9 @@ class SAC(ActorCritic):
         features, mask = self.actor_states(states)
         outputs = policy.net(features)
         masks = None if mask is None else self._for_each_draw(mask)
-        action, log_probs = policy.sample(self._for_each_draw(outputs), masks, noise)
-        q = self.judge(tuple(map(self._for_each_draw, features)), action)
+        drawn = policy.sample(self._for_each_draw(outputs), masks, noise)
+        log_probs = drawn.log_probs
+        q = self.judge(tuple(map(self._for_each_draw, features)), drawn.action)
         cost = -q if policy.distribution is None else alpha[-1] * log_probs[-1] - q
         loss = cost.mean()  # Equation 9.
         entropies = [-log_prob.detach().mean() for log_prob in log_probs]
@@ -157,7 +159,7 @@ class SAC(ActorCritic):
         if self.temperature is not None:  # Equation 18, on log(alpha) so that the step does not shrink with alpha.
             gaps = torch.stack([entropy - target for entropy, target in zip(entropies, targets, strict=True)])
             self.temperature_optimizer.minimize((self.temperature.log * gaps).sum(), temperature_lr)
-            if self.imitates:  # That holds the entropy down, so the temperature would rise until it drowned rewards.
+            if self._imitates:  # That holds the entropy down, so the temperature would rise until it drowned rewards.
                 weights = self.temperature_optimizer.weights
                 weights.copy_(weights.clamp(max=self._first_log_temperature))
         return (torch.stack([loss, norm, *entropies, *alpha]),)

@@ -1,6 +1,15 @@
 """Directories of checksummed data files that appear whole or not at all."""
 
-from rltrain.archives.archive import FORMAT, Archive, ArchiveWriter, Damaged, discard, recover, write_atomically
+from rltrain.archives.archive import (
+    FORMAT,
+    Archive,
+    ArchiveWriter,
+    Damaged,
+    discard,
+    read_json,
+    recover,
+    write_atomically,
+)
 from rltrain.archives.state import encode_state, read_state, write_state
 
 __all__ = [
@@ -10,6 +19,7 @@ __all__ = [
     "Damaged",
     "discard",
     "encode_state",
+    "read_json",
     "read_state",
     "recover",
     "write_atomically",

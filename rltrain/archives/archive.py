@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from rltrain.errors import UsageError
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 PARTIAL = ".partial-"
 REPLACED = ".replaced-"
@@ -28,12 +28,36 @@ class Damaged(UsageError):
         self.name = name
 
 
+class Missing(Damaged, KeyError):
+    def __str__(self) -> str:
+        return self.args[0]  # A KeyError would quote it.
+
+
+class Fields(dict[str, Any]):
+    """A record from a file, which names that file if it lacks a key."""
+
+    file = Path()
+
+    def __missing__(self, key: str) -> Any:
+        raise Missing(self.file.parent, self.file.name, f"has no key {key!r}")
+
+
+def read_json(data: bytes, file: Path) -> Any:
+    return json.loads(data, object_hook=lambda found: fields_of(found, file))
+
+
+def fields_of(found: dict[str, Any], file: Path) -> Fields:
+    fields = Fields(found)
+    fields.file = file
+    return fields
+
+
 class Archive:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._stamps: dict[str, tuple[int, int]] = {}
         try:
-            self.manifest: dict[str, Any] = json.loads(self._locate(MANIFEST).read_bytes())
+            self.manifest: dict[str, Any] = read_json(self._locate(MANIFEST).read_bytes(), path / MANIFEST)
             version = self.manifest["format"]
             if version > FORMAT:
                 raise UsageError(

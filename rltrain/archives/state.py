@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from rltrain.archives.archive import Archive, ArchiveWriter
+from rltrain.archives.archive import Archive, ArchiveWriter, fields_of
 from rltrain.types import Array, State
 
 LARGE_BYTES = 1 << 16
@@ -58,8 +58,8 @@ def write_state(writer: ArchiveWriter, name: str, state: State) -> None:
     writer.add(f"{name}.json", json.dumps({"state": tree, "blocks": blocks}).encode())
 
 
-def read_state(archive: Archive, name: str, lazy: bool = False) -> State:
-    """With `lazy`, each large array comes as `StoredRows`."""
+def read_state(archive: Archive, name: str, lazy: bool = False, strict: bool = False) -> State:
+    """With `lazy`, each large array comes as `StoredRows`. With `strict`, each dict comes as `Fields`."""
     document = json.loads(archive.read(f"{name}.json"))
     arrays: dict[str, Any] = safetensors.numpy.load(archive.read(f"{name}.safetensors"))
     for path, names in document["blocks"].items():
@@ -82,7 +82,8 @@ def read_state(archive: Archive, name: str, lazy: bool = False) -> State:
             case {"$items": items}:
                 return dict(decode(items))
             case dict():
-                return {key: decode(child) for key, child in node.items()}
+                found = {key: decode(child) for key, child in node.items()}
+                return fields_of(found, archive.path / f"{name}.json") if strict else found
             case list():
                 return [decode(child) for child in node]
         return node

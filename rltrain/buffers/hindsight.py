@@ -12,12 +12,12 @@ import numpy as np
 
 from rltrain.buffers.replay import Capacity, Reader, UniformReplay
 from rltrain.buffers.samplers import PrioritizedSampler
-from rltrain.figures import figure
-from rltrain.jit import jit
+from rltrain.buffers.windows import NO_STEP, STEP, TERMINAL, n_step_windows
 from rltrain.marks import Fixed
-from rltrain.ranges import Fraction, NonNegative
-from rltrain.returns import NO_STEP, STEP, TERMINAL, n_step_windows
+from rltrain.marks.ranges import Fraction, NonNegative
 from rltrain.schedules import Schedule, as_schedule
+from rltrain.system.jit import jit
+from rltrain.text.figures import figure
 from rltrain.types import Array, Clock, Goals, Observation, Sampling, State, same_rewards
 
 logger = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from rltrain.archives import Archive, ArchiveWriter, read_state, write_state
-from rltrain.buffers import nests
+from rltrain.buffers.forms import Form
 from rltrain.buffers.ring import Ring, row_bytes
 from rltrain.buffers.samplers import PrioritizedSampler, UniformSampler
 from rltrain.system.ram import require_ram
@@ -61,7 +61,8 @@ class ReplayBuffer:
         self.spec = spec
         self.lanes = lanes
         self.capacity = int(capacity) // lanes * lanes
-        self._fields = nests.flatten(spec, spec)
+        self._form = Form(spec)
+        self._fields = self._form.leaves
         for name, field in self._fields.items():
             if not isinstance(field, Spec) or np.dtype(field.dtype).kind not in "biuf":
                 raise TypeError(f"{name} must be a Spec with a boolean, integer or float dtype, not {field!r}.")
@@ -92,7 +93,7 @@ class ReplayBuffer:
 
         `ends` marks the last item of an episode. Without a `priority`, an item gets the highest so far.
         """
-        values = [self._checked(name, value) for name, value in nests.flatten(self.spec, items).items()]
+        values = [self._checked(name, value) for name, value in self._form.take_apart(items).items()]
         ended = np.broadcast_to(np.asarray(ends, bool), self.lanes)
         priorities = None if priority is None else self._priorities(priority, (self.lanes,))
         ring = self._ring
@@ -159,7 +160,7 @@ class ReplayBuffer:
         settings = {"capacity": self.capacity, "lanes": self.lanes}
         options = {name: getattr(sampler, name) for name in ("alpha", "epsilon", "normalize") if hasattr(sampler, name)}
         fields = [[list(field.shape), np.dtype(field.dtype).name] for field in self._fields.values()]
-        form = {"nest": nests.rebuild(self.spec, iter(range(len(fields)))), "fields": fields}
+        form = {"nest": self._form.put_together(range(len(fields))), "fields": fields}
         with ArchiveWriter(path) as writer:
             write_state(writer, "settings", {"form": form, "arguments": settings | options})
             write_state(writer, "buffer", self.state_dict())
@@ -171,7 +172,7 @@ class ReplayBuffer:
         archive = Archive(Path(path))
         settings = read_state(archive, "settings")
         fields = (Spec(tuple(shape), np.dtype(dtype)) for shape, dtype in settings["form"]["fields"])
-        buffer = cls(nests.rebuild(settings["form"]["nest"], fields), **settings["arguments"])
+        buffer = cls(Form(settings["form"]["nest"]).put_together(fields), **settings["arguments"])
         buffer.load_state_dict(read_state(archive, "buffer", lazy=True))
         return buffer
 
@@ -225,7 +226,7 @@ class ReplayBuffer:
     def _read(self, slots: Array, steps: int | None) -> Any:
         if steps is not None:
             slots = (slots[:, None] + np.arange(steps) * self.lanes) % self._ring.size
-        return nests.rebuild(self.spec, (column[slots] for column in self._columns))
+        return self._form.put_together(column[slots] for column in self._columns)
 
     def _checked(self, name: str, value: npt.ArrayLike) -> Array:
         field = self._fields[name]
@@ -253,7 +254,7 @@ class ReplayBuffer:
 
 def _is_saved_buffer(path: Path) -> bool:
     try:
-        return Archive(path).manifest.get("kind") == KIND
+        return Archive(path).manifest["kind"] == KIND
     except ValueError:
         return False
 

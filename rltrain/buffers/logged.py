@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import optree
 
 from rltrain.buffers.base import Buffer
 from rltrain.buffers.replay import UniformReplay
-from rltrain.returns import NO_STEP, TERMINAL
+from rltrain.buffers.windows import NO_STEP, TERMINAL
 from rltrain.types import Array, Batch, Clock, Episode, Observation, Sample, Sequences, State, Step
 
 MOST_SCORED = 10_000  # Of the held-out steps.
@@ -117,12 +118,14 @@ class Mixed(Buffer):
         return self.own.ready
 
     def sample(self, clock: Clock) -> Sample[Array]:
-        logged = self._logged.draw(self._logged_count)
+        logged: Any = self._logged.draw(self._logged_count)
         if not self._own_count:
             return logged
-        own = self.own.draw(self._own_count, self.own.beta(clock))
-        joined = _join(own[:-1], logged[:-1], axis=0 if isinstance(own, Batch) else 1)
-        return type(own)(*joined, np.concatenate([own.weight, logged.weight]))  # type: ignore[call-arg]
+        own: Any = self.own.draw(self._own_count, self.own.beta(clock))
+        axis = 0 if isinstance(own, Batch) else 1
+        # Sequences have time first, except in their weights.
+        joined: Any = optree.tree_map(lambda *pair: np.concatenate(pair, min(axis, pair[0].ndim - 1)), own, logged)
+        return joined
 
     def report(self, errors: Array, samples_ago: int = 0) -> None:
         if self._own_count:
@@ -142,14 +145,6 @@ class Mixed(Buffer):
 
     def load_state_dict(self, state: State) -> None:
         self.own.load_state_dict(state)
-
-
-def _join(first: Any, second: Any, axis: int) -> Any:
-    if isinstance(first, Observation):
-        return first.with_parts(_join(first.parts(), second.parts(), axis))
-    if isinstance(first, tuple):
-        return [_join(*pair, axis) for pair in zip(first, second, strict=True)]
-    return np.concatenate([first, second], axis)
 
 
 def _slots_to_hold(ends: Array, share: float) -> Array:

@@ -13,12 +13,12 @@ import numpy as np
 from rltrain.buffers.base import LONGEST_ROUND, Buffer
 from rltrain.buffers.ring import Ring, row_bytes
 from rltrain.buffers.samplers import PrioritizedSampler, UniformSampler
+from rltrain.buffers.windows import NO_STEP, STEP, TERMINAL, n_step_windows
 from rltrain.errors import UsageError
-from rltrain.jit import jit
 from rltrain.marks import Fixed
-from rltrain.ranges import Fraction, NonNegative, PositiveInt
-from rltrain.returns import NO_STEP, STEP, TERMINAL, n_step_windows
+from rltrain.marks.ranges import Fraction, NonNegative, PositiveInt
 from rltrain.schedules import Schedule, as_schedule
+from rltrain.system.jit import jit
 from rltrain.system.ram import require_ram
 from rltrain.types import Array, Batch, Clock, Episode, Observation, Sampling, Sequences, State, Step, fill
 
@@ -205,7 +205,14 @@ class UniformReplay(Buffer):
             return self._sequences(slots, weight, read, self.sampling.sequence_length)
         self._sampled.append((slots, None))
         reward, discount, following = read.windows(slots)
-        return Batch(read.obs(slots), self._action.take(slots, 0), reward, discount, read.obs(following), weight)
+        return Batch(
+            obs=read.obs(slots),
+            action=self._action.take(slots, 0),
+            reward=reward,
+            discount=discount,
+            next_obs=read.obs(following),
+            weight=weight,
+        )
 
     def _sequences(self, anchors: Array, weight: Array, read: Reader, length: int) -> Sequences[Array]:
         """Episodes are tiled with sequences, and each anchor picks its tile. A long tile is picked more often and
@@ -218,7 +225,16 @@ class UniformReplay(Buffer):
         reward, discount, following = (part.reshape(steps.shape) for part in read.windows(steps.ravel()))
         lengths = (following - steps) % ring.size // ring.lanes
         next_row = burn_in + np.arange(length)[:, None] + lengths
-        return Sequences(read.obs(rows), restart, self._action[steps], reward, discount, next_row, valid, weight)
+        return Sequences(
+            obs=read.obs(rows),
+            restart=restart,
+            action=self._action[steps],
+            reward=reward,
+            discount=discount,
+            next_row=next_row,
+            valid=valid,
+            weight=weight,
+        )
 
     def _windows(self, slots: Array) -> tuple[Array, Array, Array]:
         """Numba takes far longer to hand a new array back than to fill one."""

@@ -1,13 +1,14 @@
 """The buffer of on-policy agents: it is ready when full, and sampling hands over everything."""
 
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import numpy as np
+import optree
 
 from rltrain.buffers.base import Buffer
 from rltrain.errors import UsageError
 from rltrain.marks import Fixed
-from rltrain.ranges import PositiveInt
+from rltrain.marks.ranges import PositiveInt
 from rltrain.system.ram import require_ram
 from rltrain.types import Array, Clock, Observation, Sampling, State, Step, fill
 
@@ -36,15 +37,14 @@ class Rollout(Buffer):
                 f"({rollout_steps}) times env.num_envs ({self.lanes}). Lower the first or raise another."
             )
         flag = np.zeros(self.lanes, bool)
-        blank = Step(obs, action, np.zeros(self.lanes, np.float32), flag, flag, obs)
+        reward = np.zeros(self.lanes, np.float32)
+        blank: Any = Step(obs=obs, action=action, reward=reward, terminated=flag, ended=flag, next_obs=obs)
         require_ram(sum(x[0].nbytes for x in _columns(blank)), rollout_steps, "buffer.rollout_steps", self.lanes)
-
-        def column(part: Array) -> Array:
-            return np.zeros((rollout_steps, *part.shape), part.dtype)
-
-        self._steps = Step(obs.map(column), *map(column, blank[1:5]), obs.map(column))  # type: ignore[call-arg, arg-type]
+        self._steps = cast(
+            Step, optree.tree_map(lambda part: np.zeros((rollout_steps, *part.shape), part.dtype), blank)
+        )
         self._columns = _columns(self._steps)
-        self._idle = column(flag)
+        self._idle = np.zeros((rollout_steps, self.lanes), bool)
 
     def add(self, step: Step, first_lane: int = 0) -> None:
         for column, part in zip(self._columns, _columns(step), strict=True):
@@ -85,7 +85,7 @@ class Rollout(Buffer):
         self.position = state["position"]
         for column, saved in zip(self._columns, state["columns"], strict=True):
             fill(column, saved)
-        fill(self._idle, state.get("idle", np.zeros_like(self._idle)))
+        fill(self._idle, state["idle"])
 
 
 def _columns(step: Step) -> tuple[Array, ...]:

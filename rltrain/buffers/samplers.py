@@ -6,7 +6,7 @@ import numpy as np
 
 from rltrain.buffers.ring import Ring
 from rltrain.buffers.sum_tree import SumTree
-from rltrain.jit import jit
+from rltrain.system.jit import jit
 from rltrain.types import Array, State, fill
 
 LEAST_PRIORITY = 1e-12  # Keeps a zero error sampleable even with no epsilon.

@@ -8,7 +8,7 @@ level before the next, so that its cache misses overlap.
 import numpy as np
 from numba import njit
 
-from rltrain.jit import jit
+from rltrain.system.jit import jit
 from rltrain.types import Array
 
 GROUP = 8

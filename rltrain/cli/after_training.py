@@ -14,10 +14,10 @@ from typing import Any
 from rltrain.cli.arguments import Parser
 from rltrain.cli.imports import preload
 from rltrain.errors import UsageError, needing_extra
-from rltrain.figures import figure
-from rltrain.ranges import MOST_EPISODES
+from rltrain.marks.ranges import MOST_EPISODES
 from rltrain.system.paths import absolute
-from rltrain.text import printable
+from rltrain.text.escapes import printable
+from rltrain.text.figures import figure
 
 
 def evaluate(arguments: Sequence[str]) -> None:
@@ -36,7 +36,7 @@ def evaluate(arguments: Sequence[str]) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, and nothing else")
     options = parser.parse_intermixed_args(arguments)
     preload("rltrain.policies.evaluation")
-    from rltrain.envs.baselines import find_rule
+    from rltrain.envs.making.baselines import find_rule
     from rltrain.policies.evaluation import Request, evaluate_policy
     from rltrain.policies.loading import Trained
 
@@ -55,7 +55,7 @@ def evaluate(arguments: Sequence[str]) -> None:
     if options.json:
         print(json.dumps(found))
         return
-    which = f"The {'best' if options.best else 'last'} policy{', sampled' * options.sample}"
+    which = f"The {'best' if options.best else 'last'} policy{', sampled' if options.sample else ''}"
     where = " ".join([found["env_id"], *(word for word in options.words if not word.startswith("env="))])
     print(printable(f"{which}, from step {found['step']:,}, on {options.episodes} episodes of {where}:"))
     for line in _score_lines(found):

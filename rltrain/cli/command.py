@@ -20,7 +20,7 @@ from rltrain.config.overrides import unquote
 from rltrain.config.resolving import resolve
 from rltrain.errors import Interrupted, TrainingError, UsageError
 from rltrain.system.paths import absolute
-from rltrain.text import printable, printable_lines
+from rltrain.text.escapes import printable, printable_lines
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

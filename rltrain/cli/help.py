@@ -2,7 +2,7 @@
 
 import textwrap
 
-from rltrain.config.auto import CHOOSERS
+from rltrain.choosing import CHOOSERS
 from rltrain.config.compose import Composer
 
 TEXT = """\

@@ -1,31 +1,31 @@
 """Checking a config against the signatures of the classes that it names, before any is built."""
 
-import copy
 import types
 import typing
+from collections.abc import Collection
 from typing import Any
 
-from rltrain.config import held_out, trees
+from rltrain.config import trees
 from rltrain.config.declarations import Declarations
 from rltrain.config.overrides import suggest_key
 from rltrain.config.signatures import GROUPS, SUPPLIED, TOP_LEVEL, find_target, signature_of
 from rltrain.config.trees import Config
 from rltrain.config.values import is_plain, validate
 from rltrain.config.yaml_files import dump_inline
-from rltrain.data import settings as data
+from rltrain.data.settings import DataSettings
 from rltrain.errors import UsageError, did_you_mean
-from rltrain.ranges import PositiveInt
+from rltrain.marks.ranges import PositiveInt
 from rltrain.system.paths import absolute
 
 
 def check(config: Config) -> Config:
     """The config with each value in its proper type, so that 1e6 steps is a whole number."""
-    config = config | {"eval_env": check_eval_env(config), "data": check_data(config)}
     for key in config.keys() - TOP_LEVEL.keys():
         raise UsageError(f"There is no setting {key}.{suggest_key({k: v for k, v in config.items() if k != key}, key)}")
     for key in TOP_LEVEL:
         if key not in config:
             raise UsageError(f"The setting {key} is missing.")
+    config = config | {"eval_env": _check_eval_env(config["eval_env"]), "data": _check_data(config["data"])}
     return {
         key: check_group(config, key) if key in GROUPS else _value(key, config[key], TOP_LEVEL[key].annotation)
         for key in config
@@ -33,40 +33,42 @@ def check(config: Config) -> Config:
 
 
 def check_group(config: Config, group: str) -> Config:
-    """A setting that has been added since the config was written gets its declared value."""
+    """A setting that the config lacks gets the value that its class declares with `IfMissing`, if it does."""
     if not trees.is_part(config.get(group)):
         raise UsageError(f"{group} has no _target_. Begin your file with a defaults list that names a built-in one.")
     section = {group: config[group]}
     return check_part(group, Declarations(section).complete(section)[group])
 
 
-def check_eval_env(config: Config) -> Config:
-    given = config.get("eval_env", {})
-    if not isinstance(given, dict):
-        raise UsageError(f"eval_env={dump_inline(given)} must be a set of keys. To name an env, write eval_env.id=ID.")
-    for name in given.keys() - held_out.UNSET.keys():
-        raise UsageError(f"There is no setting eval_env.{name}. Its keys are {', '.join(held_out.UNSET)}.")
+def _check_eval_env(given: Any) -> Config:
     kinds = {"id": str, "kwargs": dict[str, Any], "wrappers": list[Any], "max_episode_steps": PositiveInt}
-    checked = {name: _value(f"eval_env.{name}", given[name], kinds[name]) for name in given if given[name] is not None}
-    return copy.deepcopy(held_out.UNSET) | checked
+    _require_keys("eval_env", given, kinds, "To name an env, write eval_env.id=ID.")
+    checked = {name: x if x is None else _value(f"eval_env.{name}", x, kinds[name]) for name, x in given.items()}
+    return checked | {"kwargs": checked["kwargs"] or {}}
 
 
-def check_data(config: Config) -> Config:
+def _check_data(given: Any) -> Config:
     """Its path becomes absolute, so that a resume finds it from any directory."""
-    given = config.get("data", {})
-    if not isinstance(given, dict):
-        raise UsageError(f"data={dump_inline(given)} must be a set of keys. To name a data set, write data.path=DIR.")
-    for name in given.keys() - data.UNSET.keys():
-        raise UsageError(f"There is no setting data.{name}. Its keys are {', '.join(data.UNSET)}.")
-    settings = signature_of(data.DataSettings).settings
-    checked = {name: _value(f"data.{name}", x, settings[name].annotation) for name, x in (data.UNSET | given).items()}
+    settings = signature_of(DataSettings).settings
+    _require_keys("data", given, settings, "To name a data set, write data.path=DIR.")
+    checked = {name: _value(f"data.{name}", value, settings[name].annotation) for name, value in given.items()}
     if checked["path"] == "":
         raise UsageError("data.path= needs a path.")
     return checked | {"path": checked["path"] and str(absolute(checked["path"]))}
 
 
+def _require_keys(section: str, given: Any, names: Collection[str], advice: str) -> None:
+    if not isinstance(given, dict):
+        raise UsageError(f"{section}={dump_inline(given)} must be a set of keys. {advice}")
+    for name in given.keys() - names:
+        raise UsageError(f"There is no setting {section}.{name}. Its keys are {', '.join(names)}.")
+    for name in names - given.keys():
+        raise UsageError(f"The setting {section}.{name} is missing.")
+
+
 def check_part(key: str, node: Config) -> Config:
-    settings, open_ended, newer = signature_of(find_target(key, node["_target_"]))
+    signature = signature_of(find_target(key, node["_target_"]))
+    settings = signature.settings
     if key in GROUPS:
         settings = {name: setting for name, setting in settings.items() if name not in SUPPLIED}
     checked = {}
@@ -75,9 +77,9 @@ def check_part(key: str, node: Config) -> Config:
         if name in settings:  # Users write `size: int = None`, so a default of None always goes.
             is_default = value is None and settings[name].default is None
             checked[name] = None if is_default else _value(child, value, settings[name].annotation)
-        elif open_ended or name in ("_target_", "_partial_", "_args_"):
+        elif signature.open_ended or name in ("_target_", "_partial_", "_args_"):
             checked[name] = _value(child, value, Any)
-        elif name not in newer or value != newer[name]:  # Otherwise it is off, and the class need not know of it.
+        else:
             hint = did_you_mean(child, [trees.join(key, known) for known in settings], cutoff=0.8)
             raise UsageError(f"{node['_target_']} has no setting {child}.{hint or f' Remove it, or add ~{child}.'}")
     for name, setting in settings.items():

@@ -3,33 +3,48 @@
 import copy
 import logging
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-from rltrain.config import atari, auto, overrides, presets, trees
+from rltrain.choosing import CHOOSERS
+from rltrain.config import derived, overrides, presets, trees
 from rltrain.config.check import check_group
-from rltrain.config.declarations import Declarations
 from rltrain.config.files import ConfigFiles
+from rltrain.config.instantiate import build_group
+from rltrain.config.layers import Layers
 from rltrain.config.overrides import Overrides
-from rltrain.config.resolving import readable_errors, resolve
+from rltrain.config.resolving import readable_errors, resolve_group
 from rltrain.config.sources import RENAMED
 from rltrain.config.trees import ABSENT, Config
 from rltrain.errors import UsageError, did_you_mean
-from rltrain.measures import HELD_OUT, RETURN
+from rltrain.measures import HELD_OUT, RETURN, Objective
+from rltrain.runs import upgrade
 from rltrain.types import NO_ENV
+
+if TYPE_CHECKING:  # These bring in Gymnasium, which not every command needs.
+    from rltrain.choosing.task import Task
+    from rltrain.config.surveys import Surveys
 
 logger = logging.getLogger(__name__)
 
 NAME_FLAG = "--config-name="
 
-Explained = tuple[Config, dict[str, str]]
-"""A config, and the reasons for what rltrain chose in it by itself."""
+
+class Files(NamedTuple):
+    config: Config  # Without the command line's values.
+    reasons: dict[str, str]  # For what rltrain chose in it by itself.
 
 
 class Composer(ConfigFiles):
     def __init__(self, config_dir: Path | None = None, config_name: str = "config") -> None:
         super().__init__(config_dir, config_name)
-        self._tasks: dict[str, auto.Task] = {}  # By the env's settings, so that a sweep probes each env once.
+
+    @cached_property
+    def surveys(self) -> "Surveys":
+        from rltrain.config.surveys import Surveys
+
+        return Surveys()
 
     def flags(self) -> list[str]:
         """What gives another process the same files."""
@@ -52,23 +67,26 @@ class Composer(ConfigFiles):
 
     def compose(self, given: Overrides) -> Config:
         """Plain data, with its interpolations still in it."""
-        return self.with_values(self.read_files(given)[0], given)
+        return self.with_values(self.read_files(given).config, given)
 
-    def read_files(self, given: Overrides) -> Explained:
-        """The groups' files and the preset, without the command line's values."""
+    def read_files(self, given: Overrides) -> Files:
+        """The groups' files, the preset, and what follows from them."""
         choices = {group: word for group, word in given.choices.items() if group != "preset"}
         for group in choices:
             self._check_choice(group, given)
         with readable_errors():
-            config = self._load_for(given, choices)
+            layers = Layers(self, choices, given)
             if "choices" in self.read(self.config_name):  # As a run or a study wrote it, with its preset's values.
-                config = self.load(choices)
-                config |= dict.fromkeys(overrides.PATH_KEYS) | {"preset": "none"}
-                config.pop(overrides.COMMAND_KEY, None)
-            elif (agent := config["choices"].get("agent")) == "auto" or self._is_frugal(agent):
-                is_named = "agent" in choices or agent != "auto"
-                return self._auto(config, given, choices) if is_named else self._default(given, choices)
-            return self._with_preset(config, given, choices)
+                layers.config = upgrade.config(layers.config) | dict.fromkeys(overrides.PATH_KEYS) | {"preset": "none"}
+                layers.config.pop(overrides.COMMAND_KEY, None)
+            else:
+                derived.fit_to_game(self, layers)
+                if (agent := layers.config["choices"].get("agent")) in CHOOSERS:
+                    return self._choose(agent, layers, given, choices)
+            name = presets.name_for(self, layers, given, choices)
+            if name != "none":
+                layers = presets.layered(self, name, presets.read(self, name), given, choices)
+            return self._finish(layers, name, {})
 
     def with_values(self, files: Config, given: Overrides) -> Config:
         config = _applied(files, given)
@@ -79,10 +97,6 @@ class Composer(ConfigFiles):
             config["trainer"]["objective"] = f"-{HELD_OUT}"
         return config
 
-    def _is_frugal(self, agent: str | None) -> bool:
-        """A file of the user's may be older than the name."""
-        return agent == "frugal" and not self.is_users("agent/frugal")
-
     def _check_choice(self, group: str, given: Overrides) -> None:
         name = given.choice(group)
         options = self.options(group)
@@ -92,80 +106,45 @@ class Composer(ConfigFiles):
             hint = did_you_mean(str(name), options)
             raise UsageError(f"There is no {group}={name}.{hint} The choices are {', '.join(options)}.")
 
-    def _load_for(self, given: Overrides, choices: dict[str, str]) -> Config:
-        config = self.load(choices)
-        if isinstance(env := given.drafted({"env": config.get("env")}).get("env"), dict):
-            atari.fit_to_game(self, config, env, presets.set_by_user(self, given, choices))
-        return config
+    def _finish(self, layers: Layers, preset: str, reasons: dict[str, str]) -> Files:
+        derived.space_out_chores(layers)
+        reasons = reasons | derived.choose_units(self, layers)
+        return Files(layers.config | {"preset": preset}, reasons)
 
-    def _with_preset(self, config: Config, given: Overrides, choices: dict[str, str]) -> Explained:
-        name = presets.name_for(self, config, given, choices)
-        if name != "none":
-            config = presets.apply(self, name, presets.read(self, name), partial(self._load_for, given), choices)
-        presets.space_out_chores(self, config, given, choices)
-        reasons = presets.choose_units(self, config, given, choices)
-        return config | {"preset": name}, reasons
+    def _choose(self, name: str, layers: Layers, given: Overrides, choices: dict[str, str]) -> Files:
+        """`name` is auto or frugal."""
+        from rltrain.choosing.rules import choose
 
-    def _default(self, given: Overrides, choices: dict[str, str]) -> Explained:
-        """`agent=auto`, unless only `dqn` can take the command. That was the first release's default."""
-        dqn_choices = choices | {"agent": "agent=dqn"}
-        dqn = self._with_preset(self._load_for(given, dqn_choices), given, dqn_choices)
-        config = self._load_for(given, choices)
-        keys = presets.set_by_user(self, given, choices)
-        if _names_a_preset(config, given) or "agent._target_" in keys or self.is_users(f"preset/{dqn[0]['preset']}"):
-            return dqn
-        chosen = self._auto(config, given, choices)
-        if any(trees.within(key, "agent", "buffer") for key in keys) and not _takes(chosen[0], given):
-            return dqn if _takes(dqn[0], given) and self._task(config, given).fits_dqn else chosen
-        return chosen
+        if (given.choice("preset") or layers.config["preset"]) != "auto":
+            raise UsageError(f"agent={name} chooses its own preset. Name an agent such as agent=dqn, or no preset.")
+        draft = layers.draft
+        values = {key: trees.get(draft, key) for key in layers.set_by_user}
+        choice = choose(self._task(layers, given), values, bool(derived.keys_in_reward_units(layers)), name)
+        preset = presets.read(self, choice.preset)
+        for key, value in (dict.fromkeys(choice.dropped, ABSENT) | choice.values).items():
+            trees.put(preset, key, value)
+        layers = presets.layered(self, choice.preset, preset, given, choices | {"agent": f"agent={choice.agent}"})
+        layers.config["choices"]["agent"] = name
+        return self._finish(layers, choice.preset, choice.reasons)
 
-    def _auto(self, config: Config, given: Overrides, choices: dict[str, str]) -> Explained:
-        name = config["choices"]["agent"]
-        if _names_a_preset(config, given):
-            raise UsageError(f"agent={name} chooses its own preset. Name an agent such as agent=rainbow, or no preset.")
-        draft = given.drafted(config)
-        keys = presets.set_by_user(self, given, choices)
-        raw_rewards = bool(presets.keys_in_reward_units(draft, keys))
-        values = {key: trees.get(draft, key) for key in keys}
-        choice = auto.choose(self._task(config, given), values, raw_rewards, name)
-        settings = presets.read(self, choice.preset)
-        for key, value in choice.values.items():
-            trees.put(settings, key, value)
-        choices = choices | {"agent": f"agent={choice.agent}"}
-        config = presets.apply(self, choice.preset, settings, partial(self._load_for, given), choices)
-        config["choices"]["agent"] = name
-        presets.space_out_chores(self, config, given, choices)
-        reasons = choice.reasons | presets.choose_units(self, config, given, choices)
-        return config | {"preset": choice.preset}, reasons
+    def _task(self, layers: Layers, given: Overrides) -> "Task":
+        from rltrain.choosing.task import Task
+        from rltrain.envs import EnvFailure
+        from rltrain.envs.survey import Ask
 
-    def _task(self, config: Config, given: Overrides) -> auto.Task:
-        config = given.drafted(config) | {"env": _applied(config, given.only("env")).get("env")}
-        if (env := repr(config["env"])) not in self._tasks:
-            self._tasks[env] = auto.probe(config)
-        return self._tasks[env]
+        config = layers.draft | {"env": _applied(layers.config, given.only("env")).get("env")}
+        env = check_group(resolve_group(config, "env"), "env")
+        metric = Objective(str(trees.get(config, "trainer.objective"))).name  # So that the run needs no second survey.
+        try:
+            survey = self.surveys.of(env, Ask(endings=True, goals=True, metric=metric))
+        except EnvFailure as error:
+            raise UsageError(f"agent=auto tried the env, and {error}.") from error
+        return Task.of(survey, build_group({"env": env}, "env"))
 
 
 def _applied(files: Config, given: Overrides) -> Config:
     config = copy.deepcopy(files)
-    keys = [override.key_or_group for override in given.values if not override.is_add()]
-    if any(trees.get(config, key) is ABSENT and not trees.within(key, *overrides.OPEN_KEYS) for key in keys):
-        config = Declarations(given.drafted(config)).complete(config)  # The files may be older than the key.
     given.apply(config)
     if (env_id := trees.get(config, "env.id")) in list(RENAMED):
         config["env"]["id"] = RENAMED[env_id]
     return config
-
-
-def _names_a_preset(config: Config, given: Overrides) -> bool:
-    return (given.choice("preset") or config["preset"]) != "auto"
-
-
-def _takes(files: Config, given: Overrides) -> bool:
-    """Whether the agent and the buffer have all the keys that the user set."""
-    try:
-        config = resolve(_applied(files, given))
-        check_group(config, "agent")
-        check_group(config, "buffer")
-    except UsageError:
-        return False
-    return True

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-from collections.abc import Callable
 
 from rltrain.config import trees
 from rltrain.config.signatures import TOP_LEVEL, find_target, signature_of
@@ -13,16 +12,15 @@ from rltrain.marks import IfMissing, Mark
 
 
 class Declarations:
-    def __init__(self, config: Config, may_import: Callable[[str], bool] = lambda target: True) -> None:
+    def __init__(self, config: Config) -> None:
         """This imports the config's classes. It passes over one that cannot be imported, which `check` reports."""
         self._config = config
         self._marks = {key: setting.marks for key, setting in TOP_LEVEL.items()}
         self._marks |= {f"data.{name}": own.marks for name, own in signature_of(DataSettings).settings.items()}
         for key, part in trees.parts(config):
-            if may_import(str(part["_target_"])):
-                with contextlib.suppress(UsageError):
-                    settings = signature_of(find_target(key, part["_target_"])).settings
-                    self._marks |= {trees.join(key, name): setting.marks for name, setting in settings.items()}
+            with contextlib.suppress(UsageError):
+                settings = signature_of(find_target(key, part["_target_"])).settings
+                self._marks |= {trees.join(key, name): setting.marks for name, setting in settings.items()}
 
     def keys(self, *wanted: Mark, unconditionally: bool = False) -> list[str]:
         """The dotted keys that carry one of these marks. `unconditionally` includes marks whose `when` is off."""
@@ -35,13 +33,13 @@ class Declarations:
         return list(dict.fromkeys(found))
 
     def complete(self, older: Config) -> Config:
-        """A copy of a config, with a value for each setting that has been added since it was written."""
+        """A copy of a config, with a value for each setting that a user's class has added since it was written."""
         config = copy.deepcopy(older)
         for key, marks in self._marks.items():
             above, _, name = key.rpartition(".")
             part = trees.get(config, above)
             for mark in marks:
-                if isinstance(mark, IfMissing) and (trees.is_part(part) or not above):
+                if isinstance(mark, IfMissing) and trees.is_part(part):
                     part.setdefault(name, copy.deepcopy(mark.value))
         return config
 

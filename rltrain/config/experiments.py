@@ -101,10 +101,10 @@ def _read(path: Path, files: ConfigFiles, sweeping: bool) -> list[Line]:
 
 def _choices_in(defaults: Any) -> Iterator[tuple[str, Any]]:
     """Those of Hydra's defaults list."""
-    for entry in defaults if isinstance(defaults, list) else [defaults] * (defaults is not None):
+    for entry in defaults if isinstance(defaults, list) else [defaults]:
         if isinstance(entry, dict):
             yield from ((str(group).removeprefix("override ").lstrip("/"), name) for group, name in entry.items())
-        elif entry not in ("_self_", "config", "/config"):
+        elif entry not in (None, "_self_", "config", "/config"):
             raise UsageError(f"An experiment file cannot build on {entry}. Give both files, one after the other.")
 
 
@@ -140,5 +140,7 @@ def _is_named(line: Line, message: str) -> bool:
         signs = [key, f"'{key.rpartition('.')[2]}'"]
     else:  # A bare word such as "agent" is in many messages.
         value = overrides.unquote(line.word.partition("=")[2])
-        signs = [line.word, f"{key}={value}", f"setting {key}", *[value, value.rpartition(":")[2]] * (key == "env")]
+        signs = [line.word, f"{key}={value}", f"setting {key}"]
+        if key == "env":
+            signs += [value, value.rpartition(":")[2]]
     return any(re.search(rf"(?<![\w.]){re.escape(sign)}{end}", message) for sign in signs if sign)

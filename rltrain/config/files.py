@@ -56,13 +56,12 @@ class ConfigFiles:
         ignored = ("defaults", "preset", overrides.COMMAND_KEY, *overrides.INVOCATION)
         return [key for key in keys if not trees.within(key, *ignored)]
 
-    def keys_in_user_files(self, choices: dict[str, str], but: str | None = None) -> list[str]:
-        """The keys that files in the config directory set, apart from presets and from paths that begin with `but`."""
+    def keys_in_user_files(self, choices: dict[str, str]) -> list[str]:
+        """The keys that files in the config directory set, apart from presets."""
         if self.config_dir is None:
             return []
         packages = self.packages(choices)
-        own = [path for path in packages if self.is_users(path) and not (but and path.startswith(but))]
-        return [key for path in own for key in self.keys_in(path, packages[path])]
+        return [key for path in filter(self.is_users, packages) for key in self.keys_in(path, packages[path])]
 
     def presets(self) -> list[str]:
         agents = self._files.get_group_options("preset", ObjectType.GROUP)

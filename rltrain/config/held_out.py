@@ -4,12 +4,14 @@ import copy
 
 from rltrain.config.trees import Config
 
-UNSET: Config = {"id": None, "kwargs": {}, "wrappers": None, "max_episode_steps": None}
-
 
 def for_evaluation(config: Config) -> Config:
     """The same config, with evaluation's env as its `env`."""
-    return config | {"env": changed_env(config["env"], config.get("eval_env") or {})}
+    return config | {"env": changed_env(config["env"], config["eval_env"])}
+
+
+def differs(config: Config) -> bool:
+    return for_evaluation(config)["env"] != config["env"]
 
 
 def changed_env(env: Config, changes: Config) -> Config:

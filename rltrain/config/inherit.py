@@ -20,13 +20,14 @@ def inheriting(composer: Composer, given: Overrides, source: Config, path: Path)
     The source's values replace those of the presets and defaults, but never one that the user gave.
     """
     given = _with_agent_of(source, composer, given)
-    files, reasons = composer.read_files(given)
+    composed = composer.read_files(given)
+    files = composed.config
     draft = given.drafted(files)
     declared = Declarations(draft)
     as_stored = source
     source = declared.complete(source)
     chosen = _chosen_keys(composer, given, source)
-    if "rewards" in reasons:  # The command has a value in the env's units, which a scale would change.
+    if "rewards" in composed.reasons:  # The command has a value in the env's units, which a scale would change.
         chosen.append("agent.scale_rewards")
     for key in declared.keys(Shapes, Inherited, unconditionally=True):
         if not any(trees.within(other, key) for other in chosen) and _has_same_setting(source, draft, key):

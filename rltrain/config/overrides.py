@@ -11,6 +11,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
+from rltrain.choosing import CHOOSERS
 from rltrain.config import trees
 from rltrain.config.sources import RENAMED
 from rltrain.config.trees import ABSENT, Config
@@ -135,7 +136,11 @@ def _check_new_key(config: Config, key: str, override: Override) -> None:
     if isinstance(parent, list):
         raise UsageError(f"{above} has {len(parent)} entries, so there is no {key}. Set the whole list: {above}=[...].")
     if not adding:
-        raise UsageError(f"There is no setting {key}.{suggest_key(config, key)}")
+        is_chosen = trees.get(config, "choices.agent") in CHOOSERS and trees.within(key, "agent", "buffer")
+        advice = (
+            " If it is a key of another agent than the one chosen, name that, as in agent=dqn." if is_chosen else ""
+        )
+        raise UsageError(f"There is no setting {key}.{suggest_key(config, key)}{advice}")
 
 
 def suggest_key(config: Config, key: str) -> str:

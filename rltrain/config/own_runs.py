@@ -9,11 +9,12 @@ import hashlib
 import importlib.machinery
 import importlib.util
 import json
-import os
 import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
+
+import platformdirs
 
 from rltrain.archives import write_atomically
 from rltrain.config.overrides import INVOCATION
@@ -39,10 +40,9 @@ def knows(path: Path, content: dict[str, Any], names: Collection[str]) -> bool:
 
 
 def _entry(directory: Path, content: dict[str, Any]) -> Path:
-    home = Path(os.environ.get("XDG_STATE_HOME", ""))
-    home = home if home.is_absolute() else Path.home() / ".local/state"
     settings = {key: value for key, value in content.items() if key not in INVOCATION}
-    return home / "rltrain/own-runs" / hashlib.sha256(ascii((str(directory), settings)).encode()).hexdigest()
+    name = hashlib.sha256(ascii((str(directory), settings)).encode()).hexdigest()
+    return platformdirs.user_state_path("rltrain") / "own-runs" / name
 
 
 def _origin(name: str) -> list[str]:

@@ -9,15 +9,13 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from hydra._internal.utils import _locate
 
-from rltrain.config import held_out
-from rltrain.data import settings as data
 from rltrain.errors import UsageError, describe_with_place
 from rltrain.marks import Fixed, IfMissing, Incidental, Mark, Scores, Shapes, split_marks
-from rltrain.ranges import Count
+from rltrain.marks.ranges import Count
 from rltrain.system.imports import look_here_for
 
 GROUPS = ("agent", "buffer", "network", "env", "trainer")
-SUPPLIED = ("self", "spaces", "network", "seed", "device", "learner", "obs", "action", "frames", "sampling", "goals")
+SUPPLIED = ("spaces", "network", "seed", "device", "role", "learner", "obs", "action", "frames", "sampling", "goals")
 """The arguments that the builder gives to a group's class."""
 
 
@@ -31,7 +29,6 @@ class Setting(NamedTuple):
 class Signature(NamedTuple):
     settings: dict[str, Setting]
     open_ended: bool  # It takes any other keyword too.
-    newer: dict[str, Any]  # The `IfMissing` value of each setting of a base that this class cannot take.
 
 
 TOP_LEVEL = {
@@ -50,8 +47,8 @@ TOP_LEVEL = {
         "buffer": Annotated[Any, Fixed.of_class],
         "network": Annotated[Any, Fixed, Shapes.of_class],
         "env": Annotated[Any, Fixed.of_class],
-        "eval_env": Annotated[Any, Scores, IfMissing(held_out.UNSET)],
-        "data": Annotated[Any, IfMissing(data.UNSET)],
+        "eval_env": Annotated[Any, Scores],
+        "data": Any,
         "trainer": Any,
     }.items()
 }
@@ -75,7 +72,6 @@ def signature_of(target: Callable[..., Any]) -> Signature:
     if isinstance(target, type):
         functions = [vars(kind)["__init__"] for kind in target.__mro__[:-1] if "__init__" in vars(kind)]
     settings: dict[str, Setting] = {}
-    newer: dict[str, Any] = {}
     open_ended = True
     for own in map(_own_signature, functions):
         for name, setting in own.settings.items():
@@ -83,17 +79,15 @@ def signature_of(target: Callable[..., Any]) -> Signature:
                 settings[name] = settings[name]._replace(marks=settings[name].marks + setting.marks)
             elif open_ended:
                 settings[name] = setting
-            else:
-                newer.update((name, mark.value) for mark in setting.marks if isinstance(mark, IfMissing))
         open_ended = open_ended and own.open_ended
-    return Signature(settings, open_ended, newer)
+    return Signature(settings, open_ended)
 
 
 def _own_signature(function: Callable[..., Any]) -> Signature:
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
-        return Signature({}, open_ended=True, newer={})
+        return Signature({}, open_ended=True)
     settings: dict[str, Setting] = {}
     open_ended = False
     for parameter in parameters:
@@ -102,10 +96,10 @@ def _own_signature(function: Callable[..., Any]) -> Signature:
             settings.update(_typed_keywords(*typing.get_args(annotation)))
         elif parameter.kind is parameter.VAR_KEYWORD:
             open_ended = True
-        elif parameter.kind is not parameter.VAR_POSITIONAL:
+        elif parameter.kind is not parameter.VAR_POSITIONAL and parameter.name != "self":
             required = parameter.kind is parameter.KEYWORD_ONLY and parameter.default is parameter.empty
             settings[parameter.name] = Setting(*split_marks(annotation), parameter.default, required)
-    return Signature(settings, open_ended, newer={})
+    return Signature(settings, open_ended)
 
 
 def _typed_keywords(keywords: Any) -> Iterator[tuple[str, Setting]]:

@@ -27,7 +27,7 @@ def family(env_id: str) -> str | None:
     if re.match(ATARI_ID, name):
         return "atari"
     if re.search(r"-v[04]$", name):  # Only the registry can tell Breakout-v4 from Hopper-v4.
-        from rltrain.envs.registry import is_atari
+        from rltrain.envs.making.registry import is_atari
 
         return "atari" if is_atari(env_id) else None
     return "minatar" if name.startswith("MinAtar/") else None

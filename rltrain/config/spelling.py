@@ -26,7 +26,7 @@ def flatten(settings: Mapping[Any, Any], is_group: IsGroup, above: str = "") -> 
 
 def spell_key(key: str, is_group: IsGroup) -> str:
     """A group's `name` chooses its file, so that the group can hold values too. A plus sign goes to the front."""
-    sign = "+" * ("+" in key)
+    sign = "+" if "+" in key else ""
     key = key.replace("+", "")
     group = key.removesuffix(".name").replace(".", "/")
     return sign + (group if re.fullmatch(r"[\w/]+", group) and is_group(group) else key)

@@ -9,6 +9,7 @@ from rltrain.config.overrides import COMMAND_KEY, INVOCATION
 from rltrain.config.signatures import GROUPS
 from rltrain.config.trees import ABSENT, Config
 from rltrain.errors import UsageError
+from rltrain.runs import upgrade
 
 Changes = dict[str, tuple[Any, Any]]
 """The old and the new value of each dotted key that differs."""
@@ -18,7 +19,7 @@ MOST_SHOWN = 12
 
 class Stored(NamedTuple):
     config: Config
-    command: list[str] | None  # None for a fork, and for a run of the first release.
+    command: list[str] | None  # None if it has no record, as a fork has none.
 
     def text(self) -> str:
         return yaml_files.dump(self.config if self.command is None else self.config | {COMMAND_KEY: self.command})
@@ -34,14 +35,14 @@ def read(path: Path) -> Stored:
 
 def read_one_of_many(path: Path) -> Config:
     """Quickly, and only to look at."""
-    return _split(yaml_files.parse_one_of_many(yaml_files.read_text(path), path), path).config
+    return _split(yaml_files.parse(yaml_files.read_text(path), path, quickly=True), path).config
 
 
 def _split(config: Config, path: Path) -> Stored:
     command = config.pop(COMMAND_KEY, None)
     if not all(isinstance(config.get(key), dict) for key in (*GROUPS, "choices")):
         raise UsageError(f"{path} is not the whole config of a run.")
-    return Stored(config, [str(word) for word in command] if isinstance(command, list) else None)
+    return Stored(upgrade.config(config), [str(word) for word in command] if isinstance(command, list) else None)
 
 
 def changes(old: Config, new: Config, within: Iterable[str] | None = None) -> Changes:

@@ -1,6 +1,5 @@
 """Reading and writing YAML as people save it, within limits."""
 
-import functools
 import re
 from pathlib import Path
 from typing import Any
@@ -38,11 +37,11 @@ def decode(data: bytes, path: Path) -> str:
     return str(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def parse(text: str, path: Path) -> dict[str, Any]:
-    """Plain data: no interpolation is resolved."""
+def parse(text: str, path: Path, quickly: bool = False) -> dict[str, Any]:
+    """Plain data: no interpolation is resolved. Only what `dump` wrote reads the same `quickly`."""
     try:
         _check_size(text, path)
-        content = yaml.load(text, get_yaml_loader())
+        content = yaml.load(text, FAST_LOADER if quickly else get_yaml_loader())
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = f"not valid YAML ({error.problem})"
@@ -57,21 +56,6 @@ def parse(text: str, path: Path) -> dict[str, Any]:
     if not isinstance(content, dict | None):
         raise UsageError(f"{path}, line 1: a config file must hold `key: value` lines.")
     return content or {}
-
-
-def parse_one_of_many(text: str, path: Path) -> dict[str, Any]:
-    """`parse` for what `dump` wrote. Runs share most sections, so each is read once, and must not be changed."""
-    sections = [text] if "*" in text else re.split(r"(?m)^(?=\w)", text)  # An alias may reach into another.
-    try:
-        return {key: value for section in sections for key, value in _parse_section(section).items()}
-    except (yaml.YAMLError, UsageError, AttributeError):
-        return parse(text, path)  # It names the line.
-
-
-@functools.lru_cache(maxsize=256)
-def _parse_section(text: str) -> dict[str, Any]:
-    _check_size(text, Path())
-    return yaml.load(text, FAST_LOADER) or {}
 
 
 def refuse_no_break_spaces(text: str, path: Path) -> None:

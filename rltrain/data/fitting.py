@@ -1,16 +1,15 @@
 """Checking logged episodes against a run's spaces, and putting them into the agent's units."""
 
-import dataclasses
 import logging
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from rltrain.actions import Actions, Path, actions_of
 from rltrain.errors import UsageError
-from rltrain.figures import figure
-from rltrain.spaces import FLOAT32_MAX, MASK_KEY, Leaf, Spaces, leaves_of
+from rltrain.spaces import FLOAT32_MAX, Leaf, Spaces, leaves_of, masks, nests
+from rltrain.spaces.actions import Actions, Path, actions_of
+from rltrain.text.figures import figure
 from rltrain.types import Array, Episode, Observation
 
 logger = logging.getLogger(__name__)
@@ -23,16 +22,13 @@ OTHER_ENV = (
 NO_MASKS = "Or set env.action_mask=false."
 
 
-def spaces_of(observations: gym.Space[Any], actions: gym.Space[Any], frames: int = 1, masks: str = "") -> Spaces:
-    """Those of a run with no env. `masks` is "" to use none, "observation" for any there, or "info" for either."""
+def spaces_of(
+    observations: gym.Space[Any], actions: gym.Space[Any], frames: int = 1, masked: bool = False, in_infos: bool = False
+) -> Spaces:
+    """Those of a run with no env. If it is `masked`, it uses any masks in the observations or else `in_infos`."""
     stacked = observations if frames == 1 else gym.vector.utils.batch_space(observations, frames)
     found = Spaces(tuple(leaves_of(stacked)), actions_of(actions), frames=frames)
-    if not (masks and found.actions.sizes):
-        return found
-    others = tuple(leaf for leaf in found.leaves if leaf.path[:1] != (MASK_KEY,))
-    if others != found.leaves:
-        return dataclasses.replace(found, leaves=others, mask_source="observation")
-    return dataclasses.replace(found, mask_source="info") if masks == "info" else found
+    return masks.with_source(found, lambda: "info" if in_infos else None) if masked else found
 
 
 class Fitter:
@@ -44,7 +40,9 @@ class Fitter:
         logged = {leaf.path: leaf for leaf in leaves_of(observations)}
         for leaf in self._leaves:
             self._require_same(_field("observations", leaf.path), _show_leaf(logged.get(leaf.path)), _show_leaf(leaf))
-        there, here = ({path: part for path, part, _ in side.parts} for side in (actions_of(actions), spaces.actions))
+        there, here = (
+            {part.path: part.actions for part in side.parts} for side in (actions_of(actions), spaces.actions)
+        )
         for path in here | there:
             self._require_same(_field("actions", path), _show_part(there.get(path)), _show_part(here.get(path)))
         boxes = {leaf.path: leaf.pick(observations) for leaf in self._leaves}
@@ -67,8 +65,8 @@ class Fitter:
                 raise self._fault(name, f"end it at step {step}, of {steps}. Begin a new episode after that step")
         leaves = tuple(self._leaf(leaf, raw["observations"], steps + 1) for leaf in self._leaves)
         action = self._spaces.actions.blank(steps)
-        for path, part, columns in self._spaces.actions.parts:
-            action[:, columns] = self._action(part, path, raw["actions"], steps)
+        for part in self._spaces.actions.parts:
+            action[:, part.columns] = self._action(part.actions, part.path, raw["actions"], steps)
         mask = self._mask(raw, action) if self._spaces.mask_source else None
         return Episode(Observation(leaves, mask), action, reward.astype(np.float64), bool(np.any(raw["terminations"])))
 
@@ -105,17 +103,17 @@ class Fitter:
     def _mask(self, raw: dict[str, Any], action: Array) -> Array:
         actions = self._spaces.actions
         holder = "observations" if self._spaces.mask_source == "observation" else "infos"
-        field = _field(holder, (MASK_KEY,))
-        if not isinstance(raw.get(holder), dict) or MASK_KEY not in raw[holder]:
+        field = _field(holder, (masks.KEY,))
+        if not isinstance(raw.get(holder), dict) or masks.KEY not in raw[holder]:
             raise self._fault(field, f"are missing, but the env has action masks. Record them too. {NO_MASKS[:-1]}")
-        given = raw[holder][MASK_KEY]
+        given = raw[holder][masks.KEY]
         if isinstance(given, dict | tuple):
-            given = [actions.read_mask(_row(given, step)) for step in range(len(action) + 1)]
+            given = [masks.flat(actions, value) for value in nests.rows(given)]
         flat = np.reshape(given, (len(given), -1))
         mask = self._array(flat, field, len(action) + 1, (sum(actions.sizes),)).astype(bool)
         if not (legal := actions.are_legal(action, mask[:-1])).all():
             raise self._fault(field, f"forbid the action at step {np.argmin(legal)}. Correct them. {NO_MASKS[:-1]}")
-        mask[-1] |= not actions.has_legal_action(mask[-1])
+        mask[-1] = masks.read(actions, mask[-1], needed=False)
         return mask
 
     def _array(self, given: Any, field: str, count: int, shape: tuple[int, ...]) -> Array:
@@ -144,7 +142,7 @@ class Fitter:
 
     def _require_same(self, field: str, there: tuple[str, Any], here: tuple[str, Any]) -> None:
         if there != here:
-            detail = " with other values" * (there[0] == here[0])
+            detail = " with other values" if there[0] == here[0] else ""
             raise UsageError(
                 f"In {self._name}, the {field} are {there[0]}, but the env's are {here[0]}{detail}. {OTHER_ENV}"
             )
@@ -152,12 +150,6 @@ class Fitter:
 
 def _field(name: str, path: Path) -> str:
     return name + "".join(f"[{key!r}]" for key in path)
-
-
-def _row(nest: Any, index: int) -> Any:
-    if isinstance(nest, dict):
-        return {key: _row(part, index) for key, part in nest.items()}
-    return tuple(_row(part, index) for part in nest) if isinstance(nest, tuple) else nest[index]
 
 
 def _show_leaf(leaf: Leaf | None) -> tuple[str, Any]:

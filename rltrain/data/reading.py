@@ -14,7 +14,7 @@ from minari.dataset.minari_storage import MinariStorage, is_image_space
 from minari.serialization import deserialize_space
 
 from rltrain.errors import UsageError, describe
-from rltrain.spaces import MASK_KEY
+from rltrain.spaces import masks
 from rltrain.types import Array
 
 METADATA = "metadata.json"
@@ -69,7 +69,7 @@ class DataSet:
     @property
     def has_masks_in_infos(self) -> bool:
         with contextlib.closing(self.episodes()) as episodes:  # type: ignore[type-var]
-            return MASK_KEY in (next(episodes)["infos"] or {})
+            return masks.KEY in (next(episodes)["infos"] or {})
 
     @property
     def _is_plain(self) -> bool:
@@ -93,8 +93,8 @@ class DataSet:
                 episode = {name: _read(group, name) for name in PER_STEP}
                 episode["observations"] = _read(group, "observations", self.observation_space)
                 episode["actions"] = _read(group, "actions", self.action_space)
-                has_mask = group.links.exists(b"infos") and group.links.exists(f"infos/{MASK_KEY}".encode())
-                yield episode | {"infos": {MASK_KEY: _read(group, f"infos/{MASK_KEY}")} if has_mask else {}}
+                has_mask = group.links.exists(b"infos") and group.links.exists(f"infos/{masks.KEY}".encode())
+                yield episode | {"infos": {masks.KEY: _read(group, f"infos/{masks.KEY}")} if has_mask else {}}
 
     @contextlib.contextmanager
     def _blaming(self, place: str) -> Iterator[None]:

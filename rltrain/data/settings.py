@@ -6,10 +6,9 @@ from typing import Annotated, Literal
 from annotated_types import Ge, Lt
 
 from rltrain.marks import Fixed
-from rltrain.ranges import Count, Fraction, NonNegative
+from rltrain.marks.ranges import Count, Fraction, NonNegative
 
 CLONE_UPDATES = 5000
-UNSET = {"path": None, "share": 0.5, "clone_updates": "auto", "imitation": 0.0, "held_out": 0.05}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,9 +1,10 @@
 """Making, stepping and restoring Gymnasium envs. Nothing here imports torch, so workers start quickly."""
 
-from rltrain.envs.batch import EnvBatch, EnvFailure, Episodes, EpisodesLost, Finished
-from rltrain.envs.factory import EnvFactory
-from rltrain.envs.pools import make_batch
-from rltrain.envs.wrappers import Atari, KeepFeatures
+from rltrain.envs.failures import EnvFailure
+from rltrain.envs.making.factory import EnvFactory
+from rltrain.envs.making.wrappers import Atari, KeepFeatures
+from rltrain.envs.stepping.batch import EnvBatch, Episodes, EpisodesLost, Finished
+from rltrain.envs.stepping.pools import make_batch
 
 __all__ = [
     "Atari",

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from rltrain.envs.factory import EnvFactory
+from rltrain.envs.making.factory import EnvFactory
 from rltrain.errors import UsageError, describe, needing_extra
 from rltrain.types import Array
 

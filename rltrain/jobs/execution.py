@@ -8,17 +8,18 @@ import logging
 from contextlib import AbstractContextManager
 from typing import Any
 
-import joblib
+import loky
 
-from rltrain import generators
 from rltrain.agents import Agent
 from rltrain.agents.costs import batch_flops
+from rltrain.agents.rehearsal import is_traceable, side_effect
 from rltrain.config import trees
 from rltrain.config.trees import Config
 from rltrain.errors import UsageError, describe_with_place
 from rltrain.jobs.build import build_agent, find_spaces
 from rltrain.jobs.plan import Plan
 from rltrain.kernels import Backend, devices, fast_backend, start_backend
+from rltrain.randomness import generators
 from rltrain.training import Trainer
 
 logger = logging.getLogger(__name__)
@@ -35,8 +36,7 @@ def placed(plan: Plan) -> AbstractContextManager[devices.Placement]:
     def flops() -> float:
         return batch_flops(build_agent(plan.config, find_spaces(plan.config), devices.CPU, learner=False))
 
-    before = _kept(plan, "device", "device") or ("cuda" if _kept(plan, "device", "backend") == "cuda_graph" else None)
-    return devices.place(plan.config["device"], flops, before)
+    return devices.place(plan.config["device"], flops, _kept(plan, "device", "device"))
 
 
 def given_threads(plan: Plan) -> int | None:
@@ -50,25 +50,24 @@ def choose_threads(plan: Plan, agent: Agent) -> int:
         return threads
     rows = agent.sampling.batch_size * (agent.sampling.sequence_length or 1)
     work = rows * sum(weights.numel() for weights in agent.parameters() if weights.requires_grad)
-    spare_core = joblib.cpu_count() - plan.config["trainer"]["actors"] > 1
+    spare_core = loky.cpu_count() - plan.config["trainer"]["actors"] > 1
     return 2 if agent.device.type == "cpu" and spare_core and work >= LEAST_WORK_FOR_THREADS else 1
 
 
 def start_kernels(trainer: Trainer, plan: Plan) -> Backend:
-    agent = trainer.agent
-    if agent.can_queue and trainer.buffer.keep_on(agent.link, devices.free_bytes(agent.device) // 2):
+    learner = trainer.learner
+    agent = learner.agent
+    if learner.can_queue and learner.buffer.keep_on(agent.link, devices.free_bytes(agent.device) // 2):
         logger.info("The buffer's large observations are kept on %s too.", agent.device)
     try:
         with generators.seeded(0):
-            obs = agent.spaces.blank(trainer.collector.count, agent.policy.memory_size)
-            more = [] if trainer.lessons is None else [trainer.lessons.call_kernels]
-            kernels = agent.rehearse(obs, trainer.buffer.example(), *more)
+            kernels = learner.rehearse(trainer.collector.count)
     except Exception as error:
         raise UsageError(
             f"The agent failed on example data ({describe_with_place(error)}). Check its settings."
         ) from error
     backend = choose_backend(plan.config, trainer)
-    kept = _kept(plan, "compile", "backend") if agent.traceable else None
+    kept = _kept(plan, "compile", "backend") if is_traceable(agent) else None
     backend = start_backend(kernels, kept if kept in ("eager", fast_backend(agent.device)) else backend)
     if plan.snapshot and backend != (before := plan.snapshot.state["recorder"]["summary"]["backend"]):
         logger.warning(
@@ -79,19 +78,19 @@ def start_kernels(trainer: Trainer, plan: Plan) -> Backend:
 
 def choose_backend(config: Config, trainer: Trainer) -> Backend:
     settings = trainer.settings
-    agent = trainer.agent
-    fast = fast_backend(trainer.agent.device)
-    if agent.side_effect:
+    agent = trainer.learner.agent
+    fast = fast_backend(agent.device)
+    if effect := side_effect(agent):
         unsaved = " Snapshots do not hold such state, so keep it in a buffer of the module."
-        advice = unsaved if "state" in agent.side_effect else ""
-        logger.warning("The encoder %s, so it cannot be compiled and the run is eager.%s", agent.side_effect, advice)
+        advice = unsaved if "state" in effect else ""
+        logger.warning("The encoder %s, so it cannot be compiled and the run is eager.%s", effect, advice)
         return "eager"
     if config["compile"] is False:
         return "eager"
-    if not agent.traceable or fast == "eager":
+    if not is_traceable(agent) or fast == "eager":
         if config["compile"] is True:
             logger.warning(
-                "This %s cannot be compiled, so the run is eager.", "device" if agent.traceable else "optimizer"
+                "This %s cannot be compiled, so the run is eager.", "device" if is_traceable(agent) else "optimizer"
             )
         return "eager"
     if config["compile"] is True or fast == "cuda_graph":
@@ -110,4 +109,4 @@ def _kept(plan: Plan, key: str, fact: str) -> Any:
     """What the snapshot's summary says of `fact`, unless there is none or the config's `key` has been changed."""
     if plan.snapshot is None or trees.get(plan.snapshot_config, key) != trees.get(plan.config, key):
         return None
-    return plan.snapshot.state["recorder"]["summary"].get(fact)
+    return plan.snapshot.state["recorder"]["summary"][fact]

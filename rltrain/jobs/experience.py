@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from rltrain import seeds
 from rltrain.agents import Agent
 from rltrain.agents.costs import bytes_per_sample
 from rltrain.buffers import Buffer
@@ -14,9 +13,10 @@ from rltrain.config.instantiate import build_group
 from rltrain.config.signatures import find_target, signature_of
 from rltrain.config.trees import Config
 from rltrain.envs import EnvBatch
-from rltrain.envs.goal_calls import REWARD
-from rltrain.envs.goals import GoalRules
+from rltrain.envs.reading.goal_calls import REWARD
+from rltrain.envs.trials.goals import GoalRules
 from rltrain.errors import UsageError
+from rltrain.randomness import seeds
 from rltrain.system.ram import require_bytes
 from rltrain.types import Array, Goals
 
@@ -30,17 +30,17 @@ def relabels(config: Config) -> bool:
 
 
 def goals_for(agent: Agent, rules: GoalRules, judge: EnvBatch) -> Goals:
-    """With rewards as the agent stores them. It also prepares the agent for goals and returns that it never plays."""
+    """With rewards as the agent stores them. It also prepares the agent for returns that it never plays."""
     if not rules.batched[REWARD]:
         logger.info("%s takes no batches, so it is called once for each goal, which is slower.", REWARD)
     goals = rules.goals(judge)
-    agent.stand_ins = dict(zip(goals.desired, goals.achieved, strict=True))
-    if agent.return_scale is not None:
+    units = agent.units
+    if units.return_scale is not None:
         stay = 1 if rules.ends_at_goal else 1 / max(1 - agent.gamma, 1 / LONGEST_STAY)
-        agent.return_scale.expect(stay * agent.shaped(np.array(rules.reward_at_goal)).item())
+        units.return_scale.expect(stay * units.shaped(np.array(rules.reward_at_goal)).item())
 
     def reward(achieved: Sequence[Array], desired: Sequence[Array]) -> Array:
-        return agent.shaped(goals.reward(achieved, desired))
+        return units.shaped(goals.reward(achieved, desired))
 
     return goals._replace(reward=reward)
 

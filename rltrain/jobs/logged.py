@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rltrain import seeds
 from rltrain.agents import Agent
 from rltrain.agents.parts.return_scale import ReturnScale
 from rltrain.buffers import Buffer, UniformReplay
@@ -19,6 +18,7 @@ from rltrain.config.trees import Config
 from rltrain.data import fitting
 from rltrain.data.settings import CLONE_UPDATES, DataSettings
 from rltrain.errors import UsageError, needing_extra
+from rltrain.randomness import seeds
 from rltrain.spaces import Spaces
 from rltrain.system.ram import require_bytes
 from rltrain.training.lessons import Lessons
@@ -52,8 +52,10 @@ def require_data(config: Config) -> "DataSet":
 def spaces_of(source: "DataSet", config: Config) -> Spaces:
     """For a run with no env."""
     env = config["env"]
-    masks = "" if not env["action_mask"] else "info" if source.has_masks_in_infos else "observation"
-    return fitting.spaces_of(source.observation_space, source.action_space, env["frame_stack"], masks)
+    in_infos = env["action_mask"] and source.has_masks_in_infos
+    return fitting.spaces_of(
+        source.observation_space, source.action_space, env["frame_stack"], env["action_mask"], in_infos
+    )
 
 
 def load(source: "DataSet", config: Config, agent: Agent, make_buffer: Callable[..., Buffer] | None) -> Lessons:
@@ -61,22 +63,23 @@ def load(source: "DataSet", config: Config, agent: Agent, make_buffer: Callable[
     settings = _settled(DataSettings(**config["data"]), agent)
     fitter = fitting.Fitter(f"the data set {source.path}", source.observation_space, source.action_space, agent.spaces)
     limit = 1.0 if trees.get(config, "env.atari.clip_rewards") is True else np.inf
+    units = agent.units
     returns = []
 
     def episodes() -> Iterator[Episode]:
         for number, raw in enumerate(source.episodes()):
             episode = fitter.episode(number, raw)
             returns.append(float(episode.reward.sum()))
-            yield episode._replace(reward=agent.shaped(np.minimum(np.maximum(episode.reward, -limit), limit)))
+            yield episode._replace(reward=units.shaped(np.minimum(np.maximum(episode.reward, -limit), limit)))
 
     replay = _empty_replay(source, config, agent, make_buffer)
     data = Logged(replay, episodes(), agent.policy.memory_size, settings.held_out)
-    for obs in data.observations() if agent.moments is not None else ():
-        agent.measure(obs.leaves, at_once=True)
-    scale = agent.return_scale or ReturnScale(agent.gamma)
+    for obs in data.observations() if units.moments is not None else ():
+        units.measure(obs.leaves, at_once=True)
+    scale = units.return_scale or ReturnScale(agent.gamma)
     scale.expect_episodes(*data.outcomes())
-    agent.data_unit = 1.0 if scale is agent.return_scale else 1 / scale.factor
-    return Lessons(agent, data, returns, int(settings.clone_updates), settings.imitation)
+    unit = 1.0 if scale is units.return_scale else 1 / scale.factor
+    return Lessons(agent, data, returns, int(settings.clone_updates), settings.imitation, unit)
 
 
 def mixed(buffer: Buffer, lessons: Lessons, share: float) -> Buffer:
@@ -93,7 +96,7 @@ def _settled(settings: DataSettings, agent: Agent) -> DataSettings:
     """As they apply to this agent."""
     if settings.clone_updates == "auto":
         settings = dataclasses.replace(settings, clone_updates=CLONE_UPDATES if agent.on_policy else 0)
-    if (settings.clone_updates or settings.imitation) and agent.policy_optimizer is None:
+    if (settings.clone_updates or settings.imitation) and agent.pupil.optimizer is None:
         raise UsageError(f"{type(agent).__name__} cannot be cloned. Set data.clone_updates=0 and data.imitation=0.")
     if settings.imitation and agent.on_policy:
         raise UsageError("data.imitation is for off-policy agents. Set it to 0; this agent starts from a clone.")
@@ -112,6 +115,6 @@ def _empty_replay(
     require_bytes(rows * row_bytes, subject, "Write a data set with fewer episodes.")
     make = UniformReplay if make_buffer is None else partial(make_buffer, alpha=0.0)
     seed = seeds.sequence(config["seed"], seeds.Stream.DATA)
-    replay = make(obs=obs, action=action, frames=spaces.frames, sampling=agent.data_sampling, seed=seed, capacity=rows)
+    replay = make(obs=obs, action=action, frames=spaces.frames, sampling=agent.pupil.sampling, seed=seed, capacity=rows)
     assert isinstance(replay, UniformReplay)
     return replay

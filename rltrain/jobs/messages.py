@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from rltrain import measures
+from rltrain.buffers import Buffer
 from rltrain.buffers.logged import Mixed
 from rltrain.config import held_out, stored, trees, trust
 from rltrain.config.trees import Config
 from rltrain.envs import EnvFailure
 from rltrain.errors import UsageError, describe_with_place
-from rltrain.figures import figure
 from rltrain.jobs.plan import Plan
 from rltrain.marks import Budget, StepSize
 from rltrain.measures import RETURN, Objective
 from rltrain.runs.scoreboard import MOST_TOLD
+from rltrain.text.figures import figure
 from rltrain.training import Trainer
 from rltrain.training.collector import CollectorLost
 from rltrain.training.lessons import Lessons
@@ -42,16 +43,26 @@ def what_is_kept(plan: Plan, error: Exception) -> str:
     newest = next(iter(plan.directory.snapshot_paths()), plan.snapshot and plan.snapshot.path)
     kept = f"The last good snapshot is {newest}" if newest else "There is no snapshot yet"
     text = f"{kept}, and the traceback is in {plan.directory.path / 'train.log'}."
-    if isinstance(error, EnvFailure) and error.skippable and plan.config["env"].get("on_error") != "skip":
+    if isinstance(error, EnvFailure) and error.skippable and plan.config["env"]["on_error"] != "skip":
         text += f" To cut such episodes and go on:\n  {resume_command(plan, 'env.on_error=skip')}"
     return text
 
 
+def present_step(trainer: Trainer) -> int:
+    """The number of the step being taken, or else of the latest."""
+    return trainer.clock.steps + (trainer.collector.count if trainer.phase == "collecting" else 0)
+
+
 def waiting(signal_name: str, trainer: Trainer) -> None:
+    awaited = {
+        "collecting": f"the env to finish step {present_step(trainer):,}",
+        "evaluating": "the evaluation's envs to finish a step",
+        "saving": "the snapshot to be written",
+    }
     logger.warning(
         "Got %s, and will stop with a snapshot. Waiting for %s. Ctrl-C now stops at once, and loses the steps since "
         "the last snapshot.",
-        *(signal_name, trainer.doing),
+        *(signal_name, awaited.get(trainer.phase, "the update or a callback to finish")),
     )
 
 
@@ -64,13 +75,14 @@ def facts(plan: Plan, trainer: Trainer, backend: str, threads: int) -> dict[str,
     differences = stored.changes(config, held_out.for_evaluation(config)).items()
     held = [f"{key}={stored.show_value(new)}" for key, (_, new) in differences if new is not trees.ABSENT]
     reasons = dict(plan.reasons)
-    copies = f" x {trainer.collector.count}" * trainer.collector.plays
-    if "chose" in reasons and not trainer.agent.on_policy:
+    copies = f" x {trainer.collector.count}" if trainer.collector.plays else ""
+    learner = trainer.learner
+    if "chose" in reasons and not learner.agent.on_policy:
         reasons["pace"] = f"update_every {pace.update_every}, updates_per_round {pace.updates_per_round}"
-    if trainer.agent.return_scale is not None:
+    if learner.agent.units.return_scale is not None:
         reasons["rewards"] = "scaled automatically for learning; all that you see is in the env's units"
-    if trainer.lessons is not None:
-        reasons["data"] = _use_of_data(config, trainer, trainer.lessons)
+    if learner.lessons is not None:
+        reasons["data"] = _use_of_data(config, learner.buffer, learner.lessons)
     return {
         "agent": f"{choices['agent']}, {choices['buffer']} buffer, hidden {config['network']['hidden']}",
         **reasons,
@@ -79,16 +91,20 @@ def facts(plan: Plan, trainer: Trainer, backend: str, threads: int) -> dict[str,
         **({"objective": pace.objective} if pace.objective != RETURN else {}),
         "preset": config["preset"],
         "budget": ", ".join(budgets),
-        "backend": f"{backend} on {trainer.agent.device}" + (f", {threads} threads" if threads > 1 else ""),
+        "backend": f"{backend} on {learner.agent.device}" + (f", {threads} threads" if threads > 1 else ""),
         "run": str(plan.directory.path),
     }
 
 
-def _use_of_data(config: Config, trainer: Trainer, lessons: Lessons) -> str:
+def _use_of_data(config: Config, buffer: Buffer, lessons: Lessons) -> str:
     words = [f"{lessons.episode_count:,} episodes with a mean return of {figure(lessons.return_mean)}"]
-    words += ["it starts from a clone of their policy"] * bool(lessons.clone_updates)
-    words += [f"they fill {config['data']['share']:.0%} of each batch"] * isinstance(trainer.buffer, Mixed)
-    return "; ".join(words + ["it imitates them while it plays worse"] * bool(lessons.imitation))
+    if lessons.clone_updates:
+        words.append("it starts from a clone of their policy")
+    if isinstance(buffer, Mixed):
+        words.append(f"they fill {config['data']['share']:.0%} of each batch")
+    if lessons.imitation:
+        words.append("it imitates them while it plays worse")
+    return "; ".join(words)
 
 
 def tell_scores(summary: dict[str, Any]) -> None:
@@ -114,10 +130,11 @@ def suggest_next_steps(plan: Plan, summary: dict[str, Any]) -> None:
     else:
         names = trust.foreign_code(plan.config, ("agent", "network", "env", "eval_env"))
         command = f"{program('rltrain', 'rltrain')} evaluate {shlex.quote(str(path))}"
-        command += " --trust-code" * trust.is_needed(names, path, plan.config)
+        if trust.is_needed(names, path, plan.config):
+            command += " --trust-code"
         if plan.config["env"]["id"] == NO_ENV:
             logger.info("Score it on an env:\n  %s env=ID", command)
-        elif summary.get("renders"):
+        elif summary["renders"]:
             logger.info("Score and watch it:\n  %s --video agent.gif", command)
         else:
             logger.info("Score it:\n  %s", command)
@@ -129,7 +146,7 @@ def suggest_next_steps(plan: Plan, summary: dict[str, Any]) -> None:
 
 def _mention_the_best(summary: dict[str, Any], option: str) -> None:
     objective = Objective.of_run(summary)
-    last, best = objective.score(summary), summary.get("best_score")
+    last, best = objective.score(summary), summary["best_score"]
     if last is None or best is None:
         return
     now, earlier = measures.show(objective.name, last), measures.show(objective.name, best)
@@ -143,7 +160,7 @@ def _mention_the_best(summary: dict[str, Any], option: str) -> None:
 def _floors(plan: Plan) -> Iterator[str]:
     """Overrides for the schedules that end at 0, where further steps would teach nothing."""
     agent = plan.config["agent"]
-    if agent.get("lr_schedule") in ("linear", "cosine") and not agent.get("lr_end_fraction"):
+    if agent["lr_schedule"] in ("linear", "cosine") and not agent["lr_end_fraction"]:
         yield f"agent.lr_end_fraction={FLOOR}"
     for key in plan.declared.keys(StepSize):
         schedule = trees.get(plan.config, key)
@@ -153,7 +170,8 @@ def _floors(plan: Plan) -> Iterator[str]:
 
 def resume_command(plan: Plan, *words: str) -> str:
     path = plan.directory.path
-    words = ("trust_code=true",) * trust.is_needed(trust.foreign_code(plan.config), path, plan.config) + words
+    if trust.is_needed(trust.foreign_code(plan.config), path, plan.config):
+        words = ("trust_code=true", *words)
     if _has_given_env(plan):
         return f"rltrain.train({', '.join(map(repr, (f'resume={path}', *words)))}, env=...)"
     return " ".join([program("rltrain", "rltrain"), f"resume={shlex.quote(str(path))}", *words])

@@ -18,7 +18,9 @@ from rltrain.config.resolving import resolve
 from rltrain.config.stored import Stored
 from rltrain.config.trees import Config
 from rltrain.errors import UsageError
-from rltrain.runs import RunDirectory, Snapshot, snapshots
+from rltrain.runs import snapshots
+from rltrain.runs.directory import RunDirectory
+from rltrain.runs.snapshots import Snapshot
 from rltrain.system.paths import absolute
 
 logger = logging.getLogger(__name__)
@@ -82,7 +84,9 @@ def _commanded(composer: Composer, given: Overrides, locks: contextlib.ExitStack
 
 def _compose(composer: Composer, given: Overrides) -> tuple[Config, list[str], dict[str, str]]:
     """The checked config that the command would give a new run, what it takes from `init_from`, and the reasons."""
-    files, reasons = composer.read_files(given)
+    composed = composer.read_files(given)
+    files = composed.config
+    reasons = composed.reasons
     source = given.paths.get("init_from", files.get("init_from"))
     if source is None:
         return check(resolve(composer.with_values(files, given))), [], reasons

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import torch
 
-from rltrain import generators, seeds
 from rltrain.config import own_runs, stored, trees, trust
 from rltrain.config.compose import Composer
 from rltrain.config.instantiate import build_group
 from rltrain.config.overrides import INVOCATION, Overrides
 from rltrain.config.trees import Config
-from rltrain.envs import EnvFailure, fingerprint
+from rltrain.envs import EnvFailure
+from rltrain.envs.making import fingerprint
 from rltrain.errors import Interrupted, TrainingError, UsageError
 from rltrain.jobs import execution, messages, startup
 from rltrain.jobs.build import build_trainer
@@ -24,8 +24,9 @@ from rltrain.jobs.plan import Plan, make_plan
 from rltrain.kernels import choose_device
 from rltrain.marks import Budget, Scores
 from rltrain.measures import Objective
-from rltrain.runs import Display, Recorder
-from rltrain.runs.recorder import Description
+from rltrain.randomness import generators, seeds
+from rltrain.runs.console import Display
+from rltrain.runs.recorder import Description, Recorder
 from rltrain.system.ram import TooLarge
 from rltrain.system.signals import Signals
 from rltrain.trackers.relay import find_trackers
@@ -50,7 +51,7 @@ def run_job(composer: Composer, given: Overrides, callbacks: Sequence[Any] = ())
         if _is_finished(plan):
             logger.info("The run in %s has already finished.", plan.directory.path)
             summary = plan.directory.read_summary()
-            if summary.get("env_code"):
+            if summary["env_code"]:
                 with contextlib.suppress(UsageError):  # The run stays readable without its env.
                     _notice_new_code(summary, _env_code(plan.config), "Its scores are those of the old code.")
             messages.suggest_next_steps(plan, summary)
@@ -63,7 +64,9 @@ def run_job(composer: Composer, given: Overrides, callbacks: Sequence[Any] = ())
                 with (
                     _torch_settings(plan.config),
                     execution.placed(plan) as placement,
-                    build_trainer(plan.config, placement.device, bool(plan.snapshot), callbacks) as trainer,
+                    build_trainer(
+                        plan.config, placement.device, composer.surveys, bool(plan.snapshot), callbacks
+                    ) as trainer,
                 ):
                     _train(trainer, plan, signals, display, env_code, placement.reason)
             except EnvFailure as error:
@@ -98,10 +101,10 @@ def check_job(composer: Composer, given: Overrides, build: bool, here: bool) -> 
         threads = execution.given_threads(plan) or 1
         if build and plan.snapshot is None:
             try:
-                with build_trainer(plan.config, torch.device("cpu")) as trainer:
+                with build_trainer(plan.config, torch.device("cpu"), composer.surveys) as trainer:
                     find_trackers(trainer.settings.trackers)
                     startup.restore(trainer, plan)
-                    threads = execution.choose_threads(plan, trainer.agent)
+                    threads = execution.choose_threads(plan, trainer.learner.agent)
             except TooLarge:
                 if here:
                     raise
@@ -118,7 +121,7 @@ def _train(
     trackers = find_trackers(trainer.settings.trackers)
     trainer.view.config = copy.deepcopy(config)
     startup.restore(trainer, plan)
-    torch.set_num_threads(threads := execution.choose_threads(plan, trainer.agent))
+    torch.set_num_threads(threads := execution.choose_threads(plan, trainer.learner.agent))
     backend = execution.start_kernels(trainer, plan)
     trainer.collector.use_backend(backend)
     hparams = {key: value for key, value in trees.leaves(config) if not trees.within(key, *INVOCATION)}
@@ -127,24 +130,24 @@ def _train(
     about = Description(
         config_text=stored.Stored(config, plan.command).text(),
         hparams=hparams,
-        spaces=trainer.agent.spaces,
+        spaces=trainer.learner.agent.spaces,
         keep_snapshots=trainer.settings.keep_snapshots,
         objective=Objective(trainer.settings.objective),
         named_metrics=evaluator.factory.metrics if evaluator else (),
         trackers=trackers,
-        facts=facts | {"backend": backend, "threads": threads, "device": trainer.agent.device.type},
+        facts=facts | {"backend": backend, "threads": threads, "device": trainer.learner.agent.device.type},
     )
-    recorder = Recorder(directory, about, display)
+    new_task = plan.snapshot and stored.changes(plan.snapshot_config, config, within=plan.declared.keys(Scores))
+    recorder = Recorder(directory, about, display, plan.snapshot)
+    if new_task:
+        trainer.view.evaluated([], {})
     signals.defer()
     try:
         own_runs.remember(directory.path, config, trust.foreign_code(config))
-        new_task = plan.snapshot and stored.changes(plan.snapshot_config, config, within=plan.declared.keys(Scores))
-        recorder.open(plan.snapshot, stored.show(new_task or {}))
-        if new_task:
-            trainer.forget_evaluations()
+        recorder.open(stored.show(new_task or {}))
         display.log_to(directory.path / "train.log")
         panel = messages.facts(plan, trainer, backend, threads)
-        display.panel(panel | ({"device": f"{trainer.agent.device}, because {why_there}"} if why_there else {}))
+        display.panel(panel | ({"device": f"{trainer.learner.agent.device}, because {why_there}"} if why_there else {}))
         if trainer.settings.warmup_steps >= (trainer.settings.total_steps or float("inf")):
             logger.warning("trainer.total_steps ends the run within trainer.warmup_steps, before any update.")
         with signals.when_slow(lambda name: messages.waiting(name, trainer)):
@@ -152,7 +155,7 @@ def _train(
         stopped_by = None if trainer.reason else Interrupted(signals.received or 0)
         trainer.end(recorder, "interrupted" if stopped_by else "finished", trainer.reason or str(stopped_by))
     except (Exception, SystemExit) as error:
-        message = f"Training stopped at step {trainer.present_step}: {messages.cause(error)}."
+        message = f"Training stopped at step {messages.present_step(trainer)}: {messages.cause(error)}."
         logger.debug("%s", message, exc_info=True)
         with contextlib.suppress(Exception):  # The first failure is the one to report.
             trainer.end(recorder, "failed", message)
@@ -165,7 +168,7 @@ def _train(
         logger.info("  %s", messages.resume_command(plan))
         raise stopped_by
     steps = f"{trainer.clock.steps:,}"
-    seconds = trainer.train_seconds
+    seconds = trainer.watch.train_seconds
     logger.info(
         "Finished by %s, after %s steps in %.0f s. The run is in %s", trainer.reason, steps, seconds, directory.path
     )
@@ -180,7 +183,7 @@ def _env_code(config: Config) -> str | None:
 
 
 def _notice_new_code(summary: State, env_code: str | None, effect: str) -> None:
-    if fingerprint.differ(summary.get("env_code"), env_code):
+    if fingerprint.differ(summary["env_code"], env_code):
         logger.warning(
             "The env's code has changed since this run trained. %s To start anew, use another run_dir.", effect
         )

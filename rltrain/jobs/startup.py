@@ -5,12 +5,14 @@ import logging
 
 from torch import Tensor
 
+from rltrain.agents.weights import load_weights, weights_of
 from rltrain.archives import encode_state
 from rltrain.config import stored
 from rltrain.envs import EnvFailure
 from rltrain.errors import UsageError, describe_with_place
 from rltrain.jobs.plan import Plan
-from rltrain.runs import Snapshot, snapshots
+from rltrain.runs import snapshots
+from rltrain.runs.snapshots import Snapshot
 from rltrain.spaces import Spaces
 from rltrain.system.paths import absolute
 from rltrain.training import Trainer
@@ -20,20 +22,23 @@ logger = logging.getLogger(__name__)
 
 def restore(trainer: Trainer, plan: Plan) -> None:
     snapshot = plan.snapshot
-    agent = trainer.agent
+    agent = trainer.learner.agent
     if snapshot is None:
         if plan.config["init_from"] is not None:
             source = snapshots.find_weights(absolute(plan.config["init_from"]))
             weights = agent.inherit(source.tensors())
-            _require_fit(source, agent.spaces, weights, agent.weights(), "init_from")
-            agent.load_weights(weights)
+            _require_fit(source, agent.spaces, weights, weights_of(agent), "init_from")
+            load_weights(agent, weights)
             if plan.inherited:
                 logger.info("The weights need these settings of %s: %s", source.path, " ".join(plan.inherited))
         trainer.collector.start()
     else:
         tensors = snapshot.tensors()
-        _require_fit(snapshot, agent.spaces, tensors, agent.weights(), "resume")
-        agent.load_state_dict(tensors)
+        _require_fit(snapshot, agent.spaces, tensors, weights_of(agent), "resume")
+        try:
+            agent.load_state_dict(tensors)
+        except RuntimeError as error:
+            raise UsageError(f"The tensors in {snapshot.path} do not fit: {' '.join(str(error).split())}") from error
         trainer.load_state_dict(snapshot.state["trainer"], snapshot.buffer())
         logger.info("Resuming from step %s.", f"{trainer.clock.steps:,}")
         for line in stored.show(stored.changes(plan.snapshot_config, plan.config)):

@@ -9,7 +9,7 @@ import cloudpickle
 import torch
 from torch import Tensor, nn
 
-from rltrain import generators
+from rltrain.randomness import generators
 
 TORCHS_OWN = frozenset(vars(nn.Module()))
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from rltrain.errors import UsageError
-from rltrain.losses import ILLEGAL, amount_error
+from rltrain.networks.losses import ILLEGAL, amount_error
 from rltrain.types import Array
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)

@@ -6,7 +6,7 @@ from annotated_types import Le
 from torch import Tensor, nn
 
 from rltrain.errors import UsageError
-from rltrain.ranges import NonNegative, PositiveInt
+from rltrain.marks.ranges import NonNegative, PositiveInt
 
 NATURE_SMALLEST_SIDE = 36
 Width = Annotated[PositiveInt, Le(4096)]

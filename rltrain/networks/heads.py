@@ -6,10 +6,10 @@ import torch
 from annotated_types import Ge, Le
 from torch import Tensor, nn
 
-from rltrain import losses
 from rltrain.errors import UsageError
 from rltrain.marks import RewardUnits, Shapes
-from rltrain.ranges import Finite, Positive, PositiveInt
+from rltrain.marks.ranges import Finite, Positive, PositiveInt
+from rltrain.networks import losses
 
 MOST_OUTPUTS = 100_000
 

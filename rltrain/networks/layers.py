@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from rltrain.losses import even_levels
+from rltrain.networks.losses import even_levels
 from rltrain.types import Array
 
 

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from rltrain.errors import UsageError
-from rltrain.marks import IfMissing, Shapes
+from rltrain.marks import Shapes
+from rltrain.marks.ranges import PositiveInt
 from rltrain.networks import custom, encoders
 from rltrain.networks.features import Features, Featurizer, Normalize
 from rltrain.networks.layers import BatchNorm, LevelEmbedding, Memory, NoisyLinear, ResidualBlock, apply
-from rltrain.ranges import PositiveInt
 from rltrain.spaces import Channels, Spaces
 from rltrain.system.ram import require_bytes
 
@@ -35,8 +35,8 @@ class NetworkSettings:
     channels: Annotated[Channels, Shapes]
     memory: Annotated[Literal["lstm", "gru"] | None, Shapes]
     memory_size: Annotated[PositiveInt, Shapes.when("memory")]
-    residual: Annotated[bool, Shapes, IfMissing(False)] = False
-    expansion: Annotated[PositiveInt, Shapes.when("residual"), IfMissing(4)] = 4
+    residual: Annotated[bool, Shapes]
+    expansion: Annotated[PositiveInt, Shapes.when("residual")]
 
     @property
     def has_custom_encoder(self) -> bool:
@@ -57,8 +57,32 @@ class NetworkSettings:
             nn.init.zeros_(layer.bias)
 
 
+class Encoders(nn.ModuleList):
+    """One for each part of the features. The settings' encoder reads the images, or with none of those the vector."""
+
+    def __init__(self, settings: NetworkSettings, shapes: Sequence[tuple[int, ...]]) -> None:
+        super().__init__(
+            settings.encoder(shape) if settings.encoder and (len(shape) > 1 or len(shapes) == 1) else nn.Identity()
+            for shape in shapes
+        )
+        self._custom = settings.has_custom_encoder
+        with torch.no_grad():
+            self.width: int = self(tuple(torch.zeros(2, *shape) for shape in shapes)).shape[1]
+        self.side_effect: str | None = None  # What keeps them from being compiled.
+        for encoder, shape in zip(self, shapes, strict=True) if self._custom else ():
+            custom.hold_frozen_parts(encoder)
+            self.side_effect = self.side_effect or custom.python_side_effect(encoder, shape)
+
+    def forward(self, features: Features, extra: Tensor | None = None) -> Tensor:
+        """A user's encoder is in training mode only while it is being trained, not for acting or for targets."""
+        with custom.evaluating(self) if self._custom and not torch.is_grad_enabled() else NO_CHANGE:
+            parts = [encoder(part).flatten(1) for encoder, part in zip(self, features, strict=True)]
+        parts += [] if extra is None else [extra]
+        return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
+
+
 class Net(nn.Module):
-    """Encoders, hidden layers, the memory if there is one, and a linear output.
+    """Encoders, a torso of hidden layers and perhaps a memory, and a linear output for the heads to read.
 
     `outputs` lists (size, scale) for consecutive parts of the output; `scale` multiplies that part's first weights.
     `extra_inputs` join the encoded observation, as a critic's action does. With `noise_sigma`, every linear layer
@@ -81,18 +105,8 @@ class Net(nn.Module):
     ) -> None:
         super().__init__()
         self.noise_size = 0
-        # The encoder reads the images; it gets the vector only when there are none.
-        self.encoders = nn.ModuleList(
-            settings.encoder(shape) if settings.encoder and (len(shape) > 1 or len(shapes) == 1) else nn.Identity()
-            for shape in shapes
-        )
-        self._custom = settings.has_custom_encoder
-        with torch.no_grad():
-            width = self._encode(tuple(torch.zeros(2, *shape) for shape in shapes)).shape[1] + extra_inputs
-        self.side_effect: str | None = None  # What keeps the encoder from being compiled.
-        for encoder, shape in zip(self.encoders, shapes, strict=True) if self._custom else ():
-            custom.hold_frozen_parts(encoder)
-            self.side_effect = self.side_effect or custom.python_side_effect(encoder, shape)
+        self.encoders = Encoders(settings, shapes)
+        width = self.encoders.width + extra_inputs
         hidden = settings.hidden if hidden is None else hidden
         _require_room(settings, width, hidden, sum(size for size, _ in outputs))
         encoded = any(True for _ in self.encoders.parameters())
@@ -113,7 +127,7 @@ class Net(nn.Module):
             narrow = self._linear(settings.expansion * width, width, noise_sigma)
             self.blocks.append(ResidualBlock(norm(width), widen, self.activation, narrow))
         # A user's encoder may be pretrained.
-        for layer in [*self.layers, *self.blocks.modules()] if self._custom else self.modules():
+        for layer in [*self.layers, *self.blocks.modules()] if settings.has_custom_encoder else self.modules():
             if isinstance(layer, nn.Linear | nn.Conv2d):
                 settings.initialize(layer, gain=2**0.5)
 
@@ -157,15 +171,8 @@ class Net(nn.Module):
         x, stored = (rows.unflatten(0, restart.shape) for rows in (self._torso(features, noise), stored))
         return self._finish(self.memory.unroll(x, stored, restart, burn_in).flatten(0, 1), noise, levels)
 
-    def _encode(self, features: Features, extra: Tensor | None = None) -> Tensor:
-        """A user's encoder is in training mode only while it is being trained, not for acting or for targets."""
-        with custom.evaluating(self.encoders) if self._custom and not torch.is_grad_enabled() else NO_CHANGE:
-            parts = [encoder(part).flatten(1) for encoder, part in zip(self.encoders, features, strict=True)]
-        parts += [] if extra is None else [extra]
-        return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
-
     def _torso(self, features: Features, noise: Tensor | None, extra: Tensor | None = None) -> Tensor:
-        x = self.input_norm(self._encode(features, extra))
+        x = self.input_norm(self.encoders(features, extra))
         if self.blocks:
             x = apply(self.layers[0], x, noise)
             for block in self.blocks:

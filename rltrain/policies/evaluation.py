@@ -6,28 +6,27 @@ import statistics
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import torch
 from annotated_types import Le
 
-from rltrain import seeds
 from rltrain.config import trees
 from rltrain.config.compose import Composer
 from rltrain.config.overrides import Overrides
 from rltrain.config.values import validate
 from rltrain.envs import EnvFailure, video
-from rltrain.envs.baselines import Rule
-from rltrain.envs.probe import probe
+from rltrain.envs.making.baselines import Rule
+from rltrain.envs.survey import Ask, survey
 from rltrain.errors import TrainingError, UsageError
-from rltrain.jobs.evaluators import look_at, try_baseline
+from rltrain.jobs import findings
+from rltrain.jobs.evaluators import require_same_spaces, try_baseline
 from rltrain.jobs.running import one_at_a_time
+from rltrain.marks.ranges import MOST_EPISODES, Count, PositiveInt
 from rltrain.measures import RETURN, Measures, Names, Objective
 from rltrain.policies.loading import Trained
-from rltrain.ranges import MOST_EPISODES, Count, PositiveInt
+from rltrain.randomness import seeds
 from rltrain.system.paths import check_output
 from rltrain.training.evaluation import Evaluator, Played
 
@@ -49,11 +48,10 @@ def evaluate_policy(trained: Trained, request: Request) -> dict[str, Any]:
     given = env_settings(request.words)
     if request.video is not None:
         check_output(request.video, (".mp4", ".gif"))
-    actor = trained.actor()
+    actor = trained.actor(seed=seed)
     factory, is_changed = trained.evaluation_factory(given)
-    choose = partial(actor.sample, clock=trained.clock) if request.sample else actor.policy.greedy
     trainer = trained.config["trainer"]
-    names = Names([Objective(str(trainer.get("objective", RETURN))).name, *factory.metrics])
+    names = Names([Objective(str(trainer["objective"])).name, *factory.metrics])
 
     def measures_of(played: Played | None) -> Measures:
         assert played is not None
@@ -61,12 +59,14 @@ def evaluate_policy(trained: Trained, request: Request) -> dict[str, Any]:
 
     with one_at_a_time(), on_one_thread():
         try:
-            findings = probe(factory)
-            for fault in findings.faults(several=False):
+            found = survey(factory, Ask())
+            for fault in findings.faults(found, several=False):
                 print(f"Warning: {fault}", file=sys.stderr)
+            if is_changed:
+                require_same_spaces(factory.id, found.spaces, trained.spaces)
             evaluator = Evaluator(
                 factory,
-                look_at(factory, trained.spaces)[0] if is_changed else trained.spaces,
+                found.spaces if is_changed else trained.spaces,
                 seed=seed,
                 episodes=episodes,
                 envs=trainer["eval_envs"],
@@ -74,16 +74,15 @@ def evaluate_policy(trained: Trained, request: Request) -> dict[str, Any]:
                 epsilon=0.0,
                 memory_size=actor.policy.memory_size,
                 stream=seeds.Stream.FRESH_EPISODES,
-                alone=findings.alone is not None,
+                alone=found.company.alone,
             )
             for name, rule in request.baselines.items() if factory.restore != "reset" else ():
                 try_baseline(evaluator, name, rule)
             if request.video is not None:
-                actor.rng = np.random.default_rng(seed)
+                twin = trained.chooser(trained.actor(seed=seed), request.sample)  # It draws the same numbers.
                 with video.writer(request.video, video.frame_rate(factory)) as add_frame:
-                    evaluator.film(choose, add_frame, request.video_episodes)
-            actor.rng = np.random.default_rng(seed)
-            own = measures_of(evaluator(choose))
+                    evaluator.film(twin, add_frame, request.video_episodes)
+            own = measures_of(evaluator(trained.chooser(actor, request.sample)))
             baselines = {name: measures_of(evaluator.baseline(rule)) for name, rule in request.baselines.items()}
         except EnvFailure as error:
             raise TrainingError(f"The evaluation stopped: {error}.") from error

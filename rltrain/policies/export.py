@@ -15,15 +15,15 @@ import onnxscript  # noqa: F401 (torch's exporter needs it, and would miss it on
 import torch
 from torch import Tensor, nn
 
-from rltrain.actions import Part
 from rltrain.agents import Policy
 from rltrain.archives import write_atomically
 from rltrain.config.trees import Config
 from rltrain.errors import TrainingError, describe
 from rltrain.policies.loading import Trained
 from rltrain.spaces import Spaces
+from rltrain.spaces.actions import Part
 from rltrain.system.paths import check_output
-from rltrain.text import printable
+from rltrain.text.escapes import printable
 from rltrain.types import Array, Observation
 
 CHECKED_BATCHES = (1, 7, 248)
@@ -61,7 +61,8 @@ class Deployed(nn.Module):
         self.form = spaces.blank(1, policy.memory_size)
         self.units = nn.ModuleList(EnvUnits(part) for part in spaces.actions.parts)
         self.output_names = [".".join(map(str, ("action", *part.path))) for part in spaces.actions.parts]
-        self.output_names += ["next_memory"] * bool(policy.memory_size)
+        if policy.memory_size:
+            self.output_names.append("next_memory")
 
     def forward(self, *parts: Tensor) -> tuple[Tensor, ...]:
         rows, memory = self.policy(self.form.with_parts(parts), None)
@@ -76,7 +77,7 @@ def export_policy(path: Path, output: Path, *, best: bool, trust_code: bool) -> 
     policy = trained.policy()
     spaces = trained.spaces
     names = [".".join(map(str, ("observation", *leaf.path))) for leaf in spaces.leaves]
-    names += ["action_mask"] * bool(spaces.mask_source) + ["memory"] * bool(policy.memory_size)
+    names += [name for name, size in (("action_mask", spaces.mask_source), ("memory", policy.memory_size)) if size]
     outside = _outside_the_graph(trained.config["env"])
     try:
         model = _to_onnx(Deployed(policy, spaces).eval(), names, spaces.blank(2, policy.memory_size))

@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from rltrain.agents import Agent, Policy
+from rltrain.agents.weights import load_weights
 from rltrain.config import held_out, trust
 from rltrain.config.check import check_group
-from rltrain.config.declarations import Declarations
 from rltrain.config.instantiate import build_group
 from rltrain.config.overrides import Overrides
 from rltrain.config.resolving import resolve
@@ -17,7 +19,8 @@ from rltrain.jobs.build import build_agent
 from rltrain.jobs.plan import read_config
 from rltrain.kernels import choose_device
 from rltrain.runs import snapshots
-from rltrain.types import Clock
+from rltrain.training.evaluation import Choose
+from rltrain.types import Array, Clock, Observation
 
 
 class Trained:
@@ -29,22 +32,18 @@ class Trained:
         self._best = best
         self._trust_code = trust_code
         self._permission = permission
-        # What is known of the weights: their counters and, for the best ones, how they scored.
-        self._facts = self.snapshot.manifest
-        if best and self._facts["kind"] == "snapshot":
-            saved = self.snapshot.state["recorder"]
-            self._facts = {"counters": saved["best"], **(saved.get("best_facts") or {})}
+        self._facts = self.snapshot.facts(best)
 
     @property
     def step(self) -> int:
-        return self._facts["counters"]["steps"]
+        return self._facts.counters["steps"]
 
     @property
     def clock(self) -> Clock:
         """As it stood when these weights trained, for their schedules."""
         trainer = self.config["trainer"]
-        data = self.config.get("data") or {}
-        is_clone = data.get("path") and data.get("clone_updates") not in (0, "auto")  # It has no random warm-up.
+        data = self.config["data"]
+        is_clone = data["path"] and data["clone_updates"] not in (0, "auto")  # It has no random warm-up.
         return Clock(
             self.step,
             warmup_steps=0 if is_clone else trainer["warmup_steps"],
@@ -54,25 +53,37 @@ class Trained:
     def policy(self, device: str = "cpu") -> Policy:
         return self.actor(device).policy
 
-    def actor(self, device: str = "cpu") -> Agent:
-        """An agent that can only act."""
-        agent = build_agent(self._agent_config(), self.spaces, choose_device(device), learner=False)
+    def actor(self, device: str = "cpu", seed: int | None = None) -> Agent:
+        """An agent that can only act. `seed` is for its samples."""
+        own = np.random.SeedSequence(seed)
+        agent = build_agent(self._agent_config(), self.spaces, choose_device(device), learner=False, seed=own)
         tensors = self.snapshot.tensors(self._best).items()
         weights = {name.removeprefix("policy."): x for name, x in tensors if name.startswith("policy.")}
         agent.policy.load_state_dict(agent.policy.own_part(weights))
         return agent.eval()
 
+    def chooser(self, actor: Agent, sample: bool) -> Choose:
+        """Greedy, or else as in training after the warm-up, but holding nothing from one step to the next."""
+
+        def sampled(obs: Observation[Array]) -> tuple[Array, Array | None]:
+            clock = self.clock
+            action, memory = actor.policy.on_arrays(obs, actor.policy_noise(len(obs.leaves[0]), clock))
+            epsilon = actor.scheduled(clock).get("epsilon", 0.0)
+            return self.spaces.actions.mix(action, epsilon, actor.rng, obs.mask), memory
+
+        return sampled if sample else actor.policy.greedy
+
     def learner(self, device: str = "cpu") -> tuple[Agent, float]:
         """The whole agent, and what its value of 1 is worth in the env's units."""
         agent = build_agent(self._agent_config(), self.spaces, choose_device(device))
         tensors = self.snapshot.tensors(self._best)
-        if self._facts.get("kind") == "snapshot":
+        if self._facts.is_whole:
             agent.load_state_dict(tensors)
-        elif "value_unit" not in self._facts and self.config["agent"].get("normalize_rewards"):
+        elif self._facts.value_unit is None and agent.units.return_scale is not None:
             raise UsageError(f"{self.snapshot.path} does not hold its rewards' scale. Load the run's last policy.")
         else:
-            agent.load_weights(tensors)
-        return agent.eval(), self._facts.get("value_unit", agent.value_unit)
+            load_weights(agent, tensors)
+        return agent.eval(), self._facts.value_unit or agent.units.value_unit
 
     def env_factory(self) -> EnvFactory:
         """Training's."""
@@ -89,9 +100,8 @@ class Trained:
         new_id = given.choice("env") or given.named().get("env.id")
         section = {"env": held_out.changed_env(env, {"id": new_id})}
         self._require_trust(needing_trust({"env": env}, given.drafted(section), given))
-        section = Declarations(given.drafted(section)).complete(section)
         given.only("env").apply(section)
-        return _factory(section), section["env"] != Declarations(section).complete(config)["env"]
+        return _factory(section), section["env"] != config["env"]
 
     def _agent_config(self) -> Config:
         self._require_trust(trust.foreign_code(self.config, ["agent", "network"]))

@@ -12,6 +12,7 @@ from rltrain.agents import Agent
 from rltrain.errors import UsageError
 from rltrain.kernels import to_array
 from rltrain.policies.loading import Trained
+from rltrain.spaces import masks, nests
 from rltrain.types import Array, Observation
 
 
@@ -22,8 +23,7 @@ class TrainedPolicy:
         self._trained = trained
         self._device = device
         self._spaces = trained.spaces
-        self._actor = trained.actor(device)
-        self._actor.rng = np.random.default_rng(seed)
+        self._actor = trained.actor(device, seed)
         self._memory: Array | None = None
 
     def reset(self, rows: Any = None) -> None:
@@ -74,8 +74,7 @@ class TrainedPolicy:
             return self._trained.learner(self._device)
 
     def _act(self, obs: Observation[Array], sample: bool) -> list[Any]:
-        actor = self._actor
-        action, memory = actor.sample(obs, self._trained.clock) if sample else actor.policy.greedy(obs)
+        action, memory = self._trained.chooser(self._actor, sample)(obs)
         self._memory = None if memory is None else memory.copy()
         return self._spaces.actions.to_env(action)
 
@@ -84,7 +83,7 @@ class TrainedPolicy:
         first_key = self._spaces.leaves[0].path[:1]
         is_nest = isinstance(observations, Mapping) or (isinstance(observations, tuple) and first_key == (0,))
         try:
-            rows = _unstack(observations) if is_nest else list(observations)
+            rows = nests.rows(observations) if is_nest else list(observations)
         except (TypeError, ValueError) as error:
             raise UsageError(f"act_batch needs a row for each observation, but got {observations!r:.80}.") from error
         if not rows:
@@ -94,19 +93,19 @@ class TrainedPolicy:
     def _read_one(self, observation: Any, mask: Any, warn: bool = True) -> Observation[Array]:
         return self._read([observation], None if mask is None else [mask], warn)
 
-    def _read(self, observations: Sequence[Any], masks: Any, warn: bool = True) -> Observation[Array]:
+    def _read(self, observations: Sequence[Any], given: Any, warn: bool = True) -> Observation[Array]:
         spaces = self._spaces
         count = len(observations)
         memory = spaces.blank(count, self._actor.policy.memory_size).memory if self._memory is None else self._memory
         if memory is not None and len(memory) != count:
             raise UsageError(f"This policy remembers {len(memory)} episodes, not {count}. Call reset() first.")
-        if masks is None and spaces.mask_source not in (None, "observation") and warn:
+        if given is None and spaces.mask_source not in (None, "observation") and warn:
             warnings.warn("This policy was trained with action masks. Pass action_mask= to act().", stacklevel=4)
         try:
             leaves = tuple(np.array(column) for column in zip(*map(spaces.read, observations), strict=True))
-            if masks is None and spaces.mask_source == "observation":
-                masks = [spaces.mask_in(observation) for observation in observations]
-            return Observation(leaves, None if masks is None else self._masks(masks, count), memory)
+            if given is None and spaces.mask_source == "observation":
+                given = [masks.given(spaces, observation, {}) for observation in observations]
+            return Observation(leaves, None if given is None else self._masks(given, count), memory)
         except (ValueError, KeyError) as error:
             raise UsageError(f"The policy cannot act on this: {error}.") from error
 
@@ -114,15 +113,5 @@ class TrainedPolicy:
         actions = self._spaces.actions
         if not actions.sizes:
             raise ValueError("continuous actions take no action mask")
-        masks = [actions.read_mask(mask) for mask in (_unstack(given) if isinstance(given, Mapping) else given)]
-        if len(masks) != count:
-            raise ValueError(f"there are {len(masks)} action masks for {count} observations")
-        if not all(map(actions.has_legal_action, masks)):
-            raise ValueError("the action mask leaves no legal action")
-        return np.array(masks)
-
-
-def _unstack(nest: Any) -> list[Any]:
-    if isinstance(nest, Mapping):
-        return [dict(zip(nest, row, strict=True)) for row in zip(*map(_unstack, nest.values()), strict=True)]
-    return list(zip(*map(_unstack, nest), strict=True)) if isinstance(nest, tuple) else list(nest)
+        rows = nests.rows(given) if isinstance(given, Mapping) else list(given)
+        return masks.read_rows(actions, rows, needed=np.ones(count, bool))

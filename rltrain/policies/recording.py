@@ -13,21 +13,23 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from rltrain import seeds
 from rltrain.config.check import check_group
 from rltrain.config.compose import Composer
 from rltrain.config.instantiate import build_group
 from rltrain.config.resolving import resolve_group
 from rltrain.data.writing import Writer, require_room, writing
-from rltrain.envs import EnvFactory, EnvFailure, contract, probe
-from rltrain.envs.baselines import Rule, find_rule
-from rltrain.envs.wrappers import Env
+from rltrain.envs import EnvFactory, EnvFailure
+from rltrain.envs.making.baselines import Rule, find_rule
+from rltrain.envs.making.wrappers import Env
+from rltrain.envs.reading import contract
+from rltrain.envs.trials.copies import spaces_of, trying
 from rltrain.errors import Interrupted, TrainingError, UsageError
-from rltrain.jobs.evaluators import look_at, try_baseline
+from rltrain.jobs.evaluators import require_same_spaces, try_baseline
 from rltrain.jobs.running import one_at_a_time
 from rltrain.policies.evaluation import env_settings, on_one_thread
 from rltrain.policies.loading import Trained
-from rltrain.spaces import MASK_KEY, Spaces
+from rltrain.randomness import seeds
+from rltrain.spaces import Spaces, masks
 from rltrain.system.signals import Signals
 from rltrain.training.evaluation import Choose, Evaluator
 
@@ -44,10 +46,9 @@ class Order:
 
 def record_policy(trained: Trained, sample: bool, order: Order) -> Writer:
     require_room(order.output)
-    actor = trained.actor()
-    actor.rng = np.random.default_rng(order.seed)
+    actor = trained.actor(seed=order.seed)
     factory, _ = trained.evaluation_factory(env_settings(order.words))
-    choose = partial(actor.sample, clock=trained.clock) if sample else actor.policy.greedy
+    choose = trained.chooser(actor, sample)
     return _record(factory, order, trained.spaces, choose, None, actor.policy.memory_size)
 
 
@@ -76,7 +77,9 @@ def _record(
     failure: EnvFailure | None = None
     with one_at_a_time(), on_one_thread(), Signals() as signals:
         try:
-            spaces = _spaces(factory) if trained is None else look_at(factory, trained)[0]
+            spaces = spaces_of(factory)
+            if trained is not None:
+                require_same_spaces(factory.id, spaces, trained)
         except EnvFailure as error:
             raise TrainingError(f"Recording could not start: {error}.") from error
         if spaces.time_limit is None:
@@ -95,7 +98,7 @@ def _record(
         )
         if rule is not None and factory.restore != "reset":
             try_baseline(player, name, rule)
-        with probe.trying(), closing(factory.changed(frame_stack=1).make()) as env:
+        with trying(), closing(factory.changed(frame_stack=1).make()) as env:
             layout = env.observation_space, env.action_space
         signals.defer()
         with writing(order.output, *layout) as writer:
@@ -118,11 +121,6 @@ def _record(
         print(f"Stopped by {Interrupted(signals.received)}. {kept}.", file=sys.stderr)
         raise Interrupted(signals.received)
     return writer
-
-
-def _spaces(factory: EnvFactory) -> Spaces:
-    with probe.trying(), probe.one_copy(factory) as envs:
-        return envs.spaces
 
 
 class _Tape(gym.Wrapper[Any, Any, Any, Any]):
@@ -151,12 +149,10 @@ class _Tape(gym.Wrapper[Any, Any, Any, Any]):
 
     def _see(self, observation: Any, info: dict[str, Any]) -> None:
         self._episode["observations"].append(copy.deepcopy(observation))
-        source = self._spaces.mask_source
-        if source in ("info", "method"):
-            mask = info.get(MASK_KEY) if source == "info" else self.env.get_wrapper_attr("action_masks")()
-            actions = self._spaces.actions
-            flat = np.ones(sum(actions.sizes)) if mask is None else actions.read_mask(mask)
-            self._episode["infos"].setdefault(MASK_KEY, []).append(flat.astype(np.int8))
+        if self._spaces.mask_source in ("info", "method"):
+            given = masks.given(self._spaces, observation, info, lambda: self.env.get_wrapper_attr(masks.METHOD)())
+            mask = masks.read(self._spaces.actions, given, needed=False)
+            self._episode["infos"].setdefault(masks.KEY, []).append(mask.astype(np.int8))
 
 
 def _inside(space: gym.Space[Any], action: Any) -> Any:

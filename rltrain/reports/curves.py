@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rltrain.errors import UsageError, describe
-from rltrain.text import from_cell
+from rltrain.text.escapes import from_cell
 from rltrain.types import Array
 
 # Each file, and what comes before its names in TensorBoard.

@@ -14,12 +14,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-from rltrain.figures import figure as figure_of
-from rltrain.measures import RETURN, Objective, mean_interval
+from rltrain.measures import RETURN, Objective
+from rltrain.measures.intervals import mean_interval
 from rltrain.reports.comparison import Entry, Section
 from rltrain.reports.curves import Curve, thinned
 from rltrain.reports.reading import RunCurve
 from rltrain.reports.statistics import SEEDS_FOR_INTERVAL
+from rltrain.text.figures import figure as figure_of
 from rltrain.types import Array
 
 MOST_PLOTTED = 10
@@ -69,7 +70,7 @@ def draw_run(curves: dict[str, Curve], summary: dict[str, Any], names: list[str]
                     axes.plot(*thinned(curves[training], MOST_POINTS), color="C0", alpha=0.35, label="training")
                 if evaluation in curves:
                     axes.plot(*curves[evaluation], color="C0", marker="o", markersize=3, label="evaluation")
-                levels = {key: Objective(name).score(own) for key, own in summary.get("baselines", {}).items()}
+                levels = {key: Objective(name).score(own) for key, own in summary["baselines"].items()}
                 _draw_baselines(axes, levels)
                 axes.legend(frameon=False)
             _finish(axes, "steps", name, [change["step"] for change in summary.get("changes", [])])

@@ -1,22 +1,20 @@
 """Reading runs for a report. They may still be training."""
 
-import json
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rltrain.config import stored, trees, trust
-from rltrain.config.declarations import Declarations
+from rltrain.config import stored
 from rltrain.config.trees import Config
 from rltrain.errors import UsageError, describe
 from rltrain.measures import RETURN, Objective
 from rltrain.reports import finding
 from rltrain.reports.curves import Curve, read_table
+from rltrain.runs.directory import RunDirectory
 from rltrain.types import Array
 
 
@@ -60,18 +58,7 @@ def read_runs(directories: Sequence[Path]) -> tuple[list[RunCurve], list[str]]:
             runs.append(_read(path))
         except UsageError as error:
             skipped.append(f"Skipped {path}: {error}")
-    return _up_to_date(runs), skipped
-
-
-def _up_to_date(runs: list[RunCurve]) -> list[RunCurve]:
-    """Runs from before a setting existed get its declared value, so that they still group with later runs.
-
-    That takes importing their classes, and so torch. It is done only for built-in classes whose keys differ.
-    """
-    forms = {(str(part["_target_"]), frozenset(part)) for run in runs for _, part in trees.parts(run.config)}
-    counts = Counter(target for target, _ in forms)
-    changed = {target for target in trust.built_in() if counts[target] > 1}
-    return [replace(run, config=Declarations(run.config, changed.__contains__).complete(run.config)) for run in runs]
+    return runs, skipped
 
 
 def _read(path: Path) -> RunCurve:
@@ -90,16 +77,16 @@ def _read(path: Path) -> RunCurve:
             if not (np.isfinite(values).all() and (np.diff(steps) > 0).all()):
                 raise ValueError("its numbers are not finite and in order")
         name = "summary.json"
-        summary = json.loads((path / name).read_bytes())
+        summary = RunDirectory(path).require_summary()
         return RunCurve(
             path=path,
             seed=seed,
             config=config,
             status=str(summary["status"]),
             objective=Objective.of_run(summary),
-            baselines={name: _means(own) for name, own in summary.get("baselines", {}).items()},
+            baselines={name: _means(own) for name, own in summary["baselines"].items()},
             changes=[int(change["step"]) for change in summary.get("changes", [])],
-            diagnosis=list(map(str, summary.get("diagnosis", []))),
+            diagnosis=list(map(str, summary["diagnosis"])),
             seconds=table["train_seconds"].values,
             evaluations=evaluations,
         )

@@ -18,7 +18,7 @@ from rltrain.reports.grouping import group_runs
 from rltrain.reports.reading import read_runs
 from rltrain.reports.tables import Rows, cell_text, filled, print_table, title_of, write_csv
 from rltrain.system.paths import check_output
-from rltrain.text import printable
+from rltrain.text.escapes import printable
 
 ALTERNATIVES = {
     "steps": "The score against steps",
@@ -38,7 +38,10 @@ class Outputs(NamedTuple):
 
 
 def write_report(directories: Sequence[Path], outputs: Outputs, objective: str | None, compared: Sequence[str]) -> None:
-    output, csv, plot_dir, plot_format = outputs
+    output = outputs.page
+    csv = outputs.csv
+    plot_dir = outputs.plots
+    plot_format = outputs.plot_format
     check_output(output, (".html", ".htm"))
     if csv is not None:
         check_output(csv, (".csv",))
@@ -79,7 +82,7 @@ def write_report(directories: Sequence[Path], outputs: Outputs, objective: str |
     for part in parts:
         section = part["section"]
         hidden = {f"metrics.{name}" for name in section.metrics[MOST_PRINTED_METRICS:]}
-        print(printable(section.title + f", by {section.objective.text}" * section.is_one_env))
+        print(printable(f"{section.title}, by {section.objective.text}" if section.is_one_env else section.title))
         for rows in filter(None, (part["rows"], part["baselines"], part["comparisons"])):
             print_table([{k: v for k, v in row.items() if k not in hidden} for row in _shown(rows)], key="rank")
             print()
@@ -88,5 +91,7 @@ def write_report(directories: Sequence[Path], outputs: Outputs, objective: str |
 
 def _shown(rows: Rows) -> Rows:
     """Without what a section's title says, and without columns that say nothing."""
-    silent = ["env", "objective"] + ["unfinished"] * (not any(row.get("unfinished") for row in rows))
+    silent = ["env", "objective"]
+    if not any(row.get("unfinished") for row in rows):
+        silent.append("unfinished")
     return filled([{name: value for name, value in row.items() if name not in silent} for row in rows])

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import trim_mean
+from scipy import stats
 
-from rltrain.measures import CONFIDENCE
+from rltrain.measures.intervals import CONFIDENCE
 from rltrain.types import Array
 
 RESAMPLES = 2000
@@ -22,7 +22,7 @@ class Estimate(NamedTuple):
 
 def interquartile_mean(strata: Sequence[Array]) -> Estimate:
     """The mean of all scores, less the lowest and the highest quarter, each rounded down to whole runs."""
-    return _bootstrap(lambda *samples: trim_mean(np.concatenate(samples, -1), 0.25, axis=-1), strata)
+    return _bootstrap(lambda *samples: stats.trim_mean(np.concatenate(samples, -1), 0.25, axis=-1), strata)
 
 
 def probability_of_improvement(first: Sequence[Array], second: Sequence[Array]) -> Estimate:
@@ -46,7 +46,12 @@ def _bootstrap(statistic: Callable[..., Array], strata: Sequence[Array]) -> Esti
     value = float(statistic(*strata))
     if min(map(len, strata)) < SEEDS_FOR_INTERVAL:
         return Estimate(value, None, None)
-    rng = np.random.default_rng(0)
-    values = statistic(*(rng.choice(scores, (RESAMPLES, len(scores))) for scores in strata))
-    low, high = np.quantile(values, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
-    return Estimate(value, float(low), float(high))
+    interval = stats.bootstrap(
+        strata,
+        lambda *samples, axis: statistic(*samples),  # SciPy always resamples along the last axis.
+        n_resamples=RESAMPLES,
+        confidence_level=CONFIDENCE,
+        method="percentile",
+        rng=0,
+    ).confidence_interval
+    return Estimate(value, float(interval.low), float(interval.high))

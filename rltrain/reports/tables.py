@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from rich.cells import cell_len
 
 from rltrain.archives import write_atomically
-from rltrain.text import as_cell, printable
+from rltrain.text.escapes import as_cell, printable
 
 Rows = Sequence[Mapping[str, Any]]
 

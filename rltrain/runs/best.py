@@ -11,27 +11,33 @@ from rltrain.archives import ArchiveWriter
 from rltrain.runs import snapshots
 from rltrain.runs.snapshots import Snapshot
 from rltrain.spaces import Spaces
-from rltrain.types import State
+from rltrain.types import Clock, State
 
 
 @dataclass(frozen=True)
 class Best:
     counters: State
     weights: bytes
-    facts: State  # Their `return_mean`, their `score` by the objective, and the agent's `value_unit`.
+    return_mean: float | None
+    score: float | None  # By the objective.
+    value_unit: float | None  # What the agent's value of 1 was worth.
 
     @staticmethod
     def of(snapshot: Snapshot) -> "Best | None":
-        saved = snapshot.state["recorder"]
-        if saved["best"] is None:
+        saved = snapshot.state["recorder"]["best"]
+        if saved is None:
             return None
-        by_return = dict.fromkeys(("return_mean", "score"), saved["summary"]["best_return_mean"])
-        return Best(saved["best"], snapshot.read(snapshots.BEST), saved.get("best_facts", by_return))
+        counters = {name: saved["counters"][name] for name in Clock().counters()}
+        return Best(counters, snapshot.read(snapshots.BEST), saved["return_mean"], saved["score"], saved["value_unit"])
+
+    @property
+    def facts(self) -> State:
+        return {name: value for name, value in vars(self).items() if name != "weights"}
 
     def write(self, path: Path, config: bytes, spaces: Spaces) -> None:
         with ArchiveWriter(path) as writer:
             add_policy(writer, self.weights, config, spaces)
-            writer.commit({"kind": "policy", "counters": self.counters, **self.facts})
+            writer.commit({"kind": "policy", **self.facts})
 
 
 def add_policy(writer: ArchiveWriter, weights: bytes, config: bytes, spaces: Spaces) -> None:

@@ -16,10 +16,10 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from rltrain.figures import figure
 from rltrain.runs import live
 from rltrain.system.links import detach
-from rltrain.text import printable, printable_lines
+from rltrain.text.escapes import printable, printable_lines
+from rltrain.text.figures import counted, figure
 
 logger = logging.getLogger("rltrain")
 
@@ -141,7 +141,7 @@ class Display(logging.Handler):
     def _line(self, fraction: float | None) -> str:
         then, steps_then, fraction_then = self._marks[0]
         now, steps, _ = self._marks[-1]
-        words = [f"{steps:,} step{'s' * (steps != 1)}" + ("" if fraction is None else f" ({fraction:.0%})")]
+        words = [counted(steps, "step") + ("" if fraction is None else f" ({fraction:.0%})")]
         if now > then:
             words.append(f"{(steps - steps_then) / (now - then):,.0f}/s")
         if fraction is not None and fraction > fraction_then:

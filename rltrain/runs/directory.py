@@ -13,6 +13,7 @@ from filelock import Timeout
 
 from rltrain.archives import recover, write_atomically
 from rltrain.errors import UsageError
+from rltrain.runs import upgrade
 from rltrain.runs.tables import LONG, WIDE
 from rltrain.system.links import refuse_links
 from rltrain.system.locks import locked
@@ -60,9 +61,12 @@ class RunDirectory:
     def read_summary(self) -> State:
         """Empty if it is missing or unreadable: snapshots hold all that it is made from."""
         try:
-            return dict(json.loads((self.path / "summary.json").read_bytes()))
+            return self.require_summary()
         except (OSError, ValueError, TypeError):
             return {}
+
+    def require_summary(self) -> State:
+        return upgrade.summary(dict(json.loads((self.path / "summary.json").read_bytes())))
 
     def write_summary(self, summary: State) -> None:
         write_atomically(self.path / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")

@@ -35,7 +35,7 @@ class InTerminal:
         rows = Table.grid(padding=(0, 1))
         rows.add_column(width=WIDTH, style="cyan")
         rows.add_row(ProgressBar(1.0, fraction or 0.0, width=WIDTH, pulse=fraction is None), Text(pace))
-        rows.add_row(Text(curve * self._has_blocks), Text(gauges))
+        rows.add_row(Text(curve if self._has_blocks else ""), Text(gauges))
         with contextlib.suppress(OSError):  # The terminal has hung up.
             self._live.update(rows, refresh=True)
 

@@ -4,10 +4,10 @@ import contextlib
 import logging
 import platform
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from importlib import metadata
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -41,8 +41,18 @@ class Description:
     facts: State  # For the summary.
 
 
+class EpisodeRow(NamedTuple):
+    step: int  # Its last.
+    total_reward: float
+    length: float
+    metrics: dict[str, float]
+
+
 class Recorder:
-    def __init__(self, directory: RunDirectory, about: Description, display: Display) -> None:
+    def __init__(
+        self, directory: RunDirectory, about: Description, display: Display, snapshot: Snapshot | None
+    ) -> None:
+        """It goes on from `snapshot`, which may come from another directory. Nothing is written until `open`."""
         self.directory = directory
         self._about = about
         self._config = about.config_text.encode()
@@ -54,16 +64,21 @@ class Recorder:
         self.summary |= scoreboard.BLANK | {"env_errors": 0} | self._facts
         self.latest: Archive | None = None  # The newest snapshot in this directory.
         self._best: Best | None = None
-        self._scores = scoreboard.Scoreboard(about.objective, about.named_metrics, {})
+        self._scores = scoreboard.Scoreboard(about.objective, about.named_metrics)
         self._relays: list[Relay] = []
         self._files = contextlib.ExitStack()
+        self._from = snapshot
+        self._event_lengths: dict[str, int] = {}
+        if snapshot is not None:
+            self._load(snapshot)
 
-    def open(self, snapshot: Snapshot | None, new_task: Sequence[str] = ()) -> None:
-        """Begin the logs, or cut them back to `snapshot`, which may come from another directory.
+    def open(self, new_task: Sequence[str]) -> None:
+        """Begin the logs, or cut them back to the snapshot.
 
         `new_task` lists the changes since the snapshot that make its scores incomparable with those to come.
         """
         directory = self.directory
+        snapshot = self._from
         directory.snapshots.mkdir(exist_ok=True)
         write_atomically(directory.config, self._config)
         self._tables = self._files.enter_context(contextlib.closing(tables.Tables(directory.path, snapshot)))
@@ -78,24 +93,19 @@ class Recorder:
         for name, tracker in self._about.trackers.items():
             self._relays.append(Relay(name, tracker, directory.path, self._about.hparams))
 
-    def episodes(self, rows: Sequence[tuple[int, float, int, dict[str, float]]], pooled: bool) -> None:
-        """Each has its last step, return, length and metrics. If `pooled`, TensorBoard gets only their means."""
-        steps, returns, lengths, found = zip(*rows, strict=True)
-        metrics = self._scores.episodes(found)
-        self._tables.add_row(
-            tables.EPISODES, "\n".join([f"{step},{total!r},{length}" for step, total, length, _ in rows])
-        )
-        self._tables.add_values(tables.EPISODE_METRICS, *zip(steps, metrics, strict=True))
+    def episodes(self, rows: Sequence[EpisodeRow], pooled: bool) -> None:
+        """If `pooled`, TensorBoard gets only their means."""
+        metrics = self._scores.episodes(row.metrics for row in rows)
+        returns = [row.total_reward for row in rows]
+        self._tables.add_row(tables.EPISODES, "\n".join([f"{x.step},{x.total_reward!r},{x.length}" for x in rows]))
+        self._tables.add_values(tables.EPISODE_METRICS, *zip([row.step for row in rows], metrics, strict=True))
         self._display.episodes(returns)
-        points: Iterable[tuple[int, float, float, dict[str, float]]] = zip(
-            steps, returns, lengths, metrics, strict=True
-        )
         if pooled:
-            means = Measures([], metrics).means() if any(metrics) else {}
-            points = [(steps[-1], sum(returns) / len(rows), sum(lengths) / len(rows), means)]
-        for step, total, length, own in points:
-            scalars = {"episode/return": total, "episode/length": length} | _tagged("episode/metrics", own)
-            self._events.scalars(scalars, step)
+            metrics = [Measures([], metrics).means() if any(metrics) else {}]
+            rows = [EpisodeRow(rows[-1].step, sum(returns) / len(rows), sum(x.length for x in rows) / len(rows), {})]
+        for row, own in zip(rows, metrics, strict=True):
+            scalars = {"episode/return": row.total_reward, "episode/length": row.length}
+            self._events.scalars(scalars | _tagged("episode/metrics", own), row.step)
 
     def updates(self, values: dict[str, float], step: int) -> None:
         self._tables.add_values(tables.UPDATES, (step, values))
@@ -144,22 +154,20 @@ class Recorder:
     def keep_if_best(self, clock: Clock, weights: Callable[[], dict[str, Tensor]], value_unit: float) -> None:
         """After `evaluation`. Of equal scores the higher return wins, and then the later."""
         objective = self._about.objective
-        facts = {"return_mean": self.summary["return_mean"], "score": objective.score(self.summary)}
-
-        def rank(facts: State) -> tuple[float, float]:
-            return objective.merit(facts["score"]), facts["return_mean"] or 0.0
-
-        if self._best is None or rank(facts) >= rank(self._best.facts):
-            self._best = Best(clock.counters(), serialize(weights()), facts | {"value_unit": value_unit})
-            self._best.write(self.directory.best, self._config, self._about.spaces)
-        self.summary["best_score"] = self._best.facts["score"]
+        mean = self.summary["return_mean"]
+        score = objective.score(self.summary)
+        best = self._best
+        if best is None or (objective.merit(score), mean or 0) >= (objective.merit(best.score), best.return_mean or 0):
+            self._best = best = Best(clock.counters(), serialize(weights()), mean, score, value_unit)
+            best.write(self.directory.best, self._config, self._about.spaces)
+        self.summary["best_score"] = best.score
         self._flush()
         self.directory.write_summary(self.summary)
 
     def table(self, name: str) -> Array:
         """The rows of one of the wide CSV files so far, since the task last changed."""
         table = self._tables.read(name)
-        return table[table[:, 0] > max((change["step"] for change in self.summary.get("changes", [])), default=0)]
+        return table[table["step"] > max((change["step"] for change in self.summary.get("changes", [])), default=0)]
 
     def findings(self, findings: dict[str, str], to_tell: Collection[str]) -> None:
         """What is wrong with the learning at present, by name."""
@@ -177,8 +185,8 @@ class Recorder:
             "summary": self.summary,
             "events": self._events.lengths(),
             "scores": self._scores.state_dict(),
+            "best": self._best and self._best.facts,
         }
-        recorder |= {"best": self._best and self._best.counters, "best_facts": self._best and self._best.facts}
         with ArchiveWriter(self.directory.snapshots / f"step-{int(clock.steps):09d}", self.latest) as writer:
             add_policy(writer, serialize(agent), self._config, self._about.spaces)
             for name, content in self._tables.contents().items():
@@ -211,7 +219,7 @@ class Recorder:
     def _open_events(self, snapshot: Snapshot | None, new_task: Sequence[str]) -> None:
         folder = self.directory.path / "tensorboard"
         step = self.summary["steps"]
-        kept = snapshot.state["recorder"]["events"] if snapshot else {}
+        kept = self._event_lengths
         source = snapshot.path.parent.parent / "tensorboard" if snapshot else None
         self._events = EventLog(folder, step if snapshot else None, dict(kept), source)
         self._files.callback(self._events.close)
@@ -230,16 +238,18 @@ class Recorder:
         if self._about.hparams.get("trainer.baselines"):
             self._events.draw_with_baselines(self._about.objective.name)
 
-    def _resume(self, snapshot: Snapshot, new_task: Sequence[str]) -> None:
+    def _load(self, snapshot: Snapshot) -> None:
         saved = snapshot.state["recorder"]
-        about = self._about
-        self.summary |= saved["summary"] | self._facts
+        self.summary |= {key: saved["summary"][key] for key in self.summary} | self._facts
+        if "changes" in saved["summary"]:  # It is there only if the task has changed.
+            self.summary["changes"] = saved["summary"]["changes"]
         self._best = Best.of(snapshot)
-        scores = saved.get("scores", {})
+        self._scores.load_state_dict(saved["scores"])
+        self._event_lengths = dict(saved["events"])
+
+    def _resume(self, snapshot: Snapshot, new_task: Sequence[str]) -> None:
         if new_task:
             self._begin_task(snapshot, new_task)
-            scores = {"names": scores.get("names", [])}
-        self._scores = scoreboard.Scoreboard(about.objective, about.named_metrics, scores)
         if snapshot.path.parent == self.directory.snapshots:
             self.latest = snapshot
             paths = self.directory.snapshot_paths()
@@ -254,6 +264,7 @@ class Recorder:
             self._best.write(kept, snapshot.read(snapshots.CONFIG), self._about.spaces)
             logger.info("Earlier scores cannot be compared with new ones, so best/ starts anew. The old is %s", kept)
         self._best = None
+        self._scores.forget_scores()
         self.summary |= scoreboard.BLANK
         self.summary["changes"] = [*self.summary.get("changes", []), {"step": step, "settings": list(changes)}]
 

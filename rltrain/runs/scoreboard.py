@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Collection, Iterable
 
 from rltrain import measures
-from rltrain.figures import figure
 from rltrain.measures import RETURN, SUCCESS, Measures, Names, Objective
 from rltrain.runs.console import ONCE
+from rltrain.text.figures import figure
 from rltrain.types import State
 
 logger = logging.getLogger(__name__)
@@ -20,13 +20,13 @@ BLANK |= {"metrics": {}, "success_interval": None, "training_metrics": {}, "base
 
 
 class Scoreboard:
-    def __init__(self, objective: Objective, wanted: Collection[str], state: State) -> None:
+    def __init__(self, objective: Objective, wanted: Collection[str]) -> None:
         """`wanted` are the metrics that the user has named."""
         self.objective = objective
-        self.curve: list[float] = list(state.get("curve", []))  # The objective at each evaluation.
+        self.curve: list[float] = []  # The objective at each evaluation.
         self._wanted = {*wanted, objective.name} - {RETURN}
-        self._names = Names(self._wanted, state.get("names", []))
-        self._recent = deque(state.get("recent", []), RECENT_EPISODES)
+        self._names = Names(self._wanted)
+        self._recent: deque[dict[str, float]] = deque(maxlen=RECENT_EPISODES)
 
     def episodes(self, metrics: Iterable[dict[str, float]]) -> list[dict[str, float]]:
         """Gives the metrics to record for each."""
@@ -80,3 +80,12 @@ class Scoreboard:
 
     def state_dict(self) -> State:
         return {"curve": self.curve, "names": list(self._names.seen), "recent": list(self._recent)}
+
+    def load_state_dict(self, state: State) -> None:
+        self.curve = list(state["curve"])
+        self._names = Names(self._wanted, state["names"])
+        self._recent.extend(state["recent"])
+
+    def forget_scores(self) -> None:
+        self.curve = []
+        self._recent.clear()

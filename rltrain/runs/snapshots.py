@@ -1,16 +1,17 @@
 """Finding and reading snapshots. `best/` has the same form, with the weights alone."""
 
-import json
 import logging
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import safetensors.torch
 from torch import Tensor
 
-from rltrain.archives import Archive, Damaged, read_state
+from rltrain.archives import Archive, Damaged, read_json, read_state
 from rltrain.errors import UsageError
+from rltrain.runs import upgrade
 from rltrain.runs.directory import RunDirectory
 from rltrain.runs.tables import WIDE
 from rltrain.spaces import Spaces
@@ -25,36 +26,63 @@ BEST = "best.safetensors"
 POLICY_FILES = (CONFIG, SPACES, AGENT)
 
 
+class Facts(NamedTuple):
+    """What is known of some weights."""
+
+    counters: State
+    is_whole: bool = False  # They come with all of the agent's state.
+    value_unit: float | None = None
+
+
 class Snapshot(Archive):
+    """All that it gives is in today's form."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.manifest = upgrade.manifest(self.manifest)
+        self._version = self.manifest["format"]
+        self._is_policy = self.manifest["kind"] == "policy"
+
     @property
     def spaces(self) -> Spaces:
-        return Spaces.from_json(json.loads(self.read(SPACES)))
+        return Spaces.from_json(upgrade.spaces(read_json(self.read(SPACES), self.path / SPACES), self._version))
 
     def tensors(self, best: bool = False) -> dict[str, Tensor]:
         """The agent's; or with `best`, the weights that had evaluated best by this snapshot."""
-        if not best or self.manifest.get("kind") == "policy":
-            return safetensors.torch.load(self.read(AGENT))
-        if BEST not in self.files:
+        name = BEST if best and not self._is_policy else AGENT
+        return upgrade.tensors(safetensors.torch.load(self.read(name)), self._version)
+
+    def facts(self, best: bool) -> Facts:
+        if not (best or self._is_policy):
+            return Facts(self.manifest["counters"], is_whole=True)
+        known = self.manifest if self._is_policy else self.state["recorder"]["best"]
+        if known is None:
             raise UsageError(f"{self.path} is from before any evaluation, so it has no best policy.")
-        return safetensors.torch.load(self.read(BEST))
+        return Facts(known["counters"], value_unit=known["value_unit"])
 
     @cached_property
     def state(self) -> State:
-        return read_state(self, "state")
+        return upgrade.state(read_state(self, "state", strict=True), self._version)
 
     def buffer(self) -> State | None:
-        return read_state(self, "buffer", lazy=True) if self.has_buffer else None
+        if not self.has_buffer:
+            return None
+        return upgrade.buffer(
+            read_state(self, "buffer", lazy=True, strict=True),
+            self._version,
+            lambda: safetensors.torch.load(self.read(AGENT)),
+        )
 
     def check_policy(self) -> None:
         self.verify(POLICY_FILES)
 
     def check_resumable(self, spare_buffer: bool = False) -> None:
         """With `spare_buffer`, the buffer is neither checked nor loaded."""
-        if self.manifest.get("kind") == "policy":
+        if self._is_policy:
             raise UsageError(f"{self.path} holds weights only, and cannot be resumed. Use init_from= instead.")
         self.verify(name for name in self.files if not (spare_buffer and name.startswith("buffer")))
         self.require([*POLICY_FILES, *WIDE, *([BEST] if self.state["recorder"]["best"] else [])])
-        if self.manifest.get("counters") != self.state["trainer"]["counters"]:
+        if self.manifest["counters"] != self.state["trainer"]["learner"]["counters"]:
             raise Damaged(self.path, "manifest.json", "has counters that are not the snapshot's")
         self.has_buffer = self.state["has_buffer"] and not spare_buffer
         self.buffer()

@@ -8,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 
 from rltrain.archives import Archive, write_atomically
-from rltrain.text import as_cell
+from rltrain.text.escapes import as_cell
 from rltrain.types import Array
 
 EPISODES = "episodes.csv"
@@ -47,10 +47,11 @@ class Tables:
             self._files[name].write(rows.getvalue().encode())
 
     def read(self, name: str) -> Array:
-        """The rows of a wide one."""
+        """The rows of a wide one, as records."""
         self.flush()
+        fields = np.dtype([(column, np.float64) for column in WIDE[name].decode().strip().split(",")])
         rows = (self._folder / name).read_text().splitlines()[1:]
-        return np.loadtxt(rows, delimiter=",", ndmin=2) if rows else np.zeros((0, WIDE[name].count(b",") + 1))
+        return np.loadtxt(rows, fields, delimiter=",", ndmin=1) if rows else np.zeros(0, fields)
 
     def contents(self) -> dict[str, bytes]:
         self.flush()

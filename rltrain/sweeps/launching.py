@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import loky
 from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn, JobStatus, setup_globals
@@ -69,16 +70,16 @@ class Launcher:
             try:
                 with experiments.expanded(self._composer, job.command) as words:
                     given = self._composer.parse(words)
-                    cores, warning = check_job(self._composer, given, build=job.setting not in built, here=self._local)
+                    checked = check_job(self._composer, given, build=job.setting not in built, here=self._local)
             except UsageError as error:
                 raise UsageError(f"In the job {' '.join(job.setting) or job.run_dir.name}: {error}") from error
-            if warning and not self._warned:
+            if checked.warning and not self._warned:
                 self._warned = True
-                logger.warning("%s\nThe same holds for every job of this sweep that has begun.", warning)
-            if cores is not None:
+                logger.warning("%s\nThe same holds for every job of this sweep that has begun.", checked.warning)
+            if checked.cores is not None:
                 found.append(job)
                 built.add(job.setting)
-                self._cores = max(self._cores, cores)
+                self._cores = max(self._cores, checked.cores)
         return found
 
     def run(self, jobs: Sequence[Job]) -> list[Exit]:
@@ -88,9 +89,7 @@ class Launcher:
         config = self._config.copy()
         stop_file = self._directory / f".stop-{uuid.uuid4().hex}"
         if self.name == "joblib" and config.hydra.launcher.n_jobs == -1:  # Share out the cores.
-            import joblib
-
-            config.hydra.launcher.n_jobs = max(joblib.cpu_count() // self._cores, 1)
+            config.hydra.launcher.n_jobs = max(loky.cpu_count() // self._cores, 1)
         if self.name == "ray" and config.hydra.launcher.ray.init.get("address"):
             # The plugin would fill this in, and Ray refuses it when joining a cluster.
             OmegaConf.update(config, "hydra.launcher.ray.init.object_store_memory", None, force_add=True)

@@ -8,7 +8,7 @@ from typing import Any
 from rltrain.jobs.job import Job
 from rltrain.measures import RETURN, Measures, Objective, foremost
 from rltrain.reports.tables import print_table, write_csv
-from rltrain.runs import RunDirectory
+from rltrain.runs.directory import RunDirectory
 from rltrain.types import State
 
 COLUMNS = ("env", "rank", "setting", "seeds", "finished", "return_mean", "return_std", "return_min", "train_seconds")
@@ -41,7 +41,7 @@ def report(jobs: Sequence[Job], directory: Path) -> None:
 def _row(setting: tuple[str, ...], jobs: list[Job]) -> dict[str, Any]:
     summaries = _summaries(jobs)
     evaluated = _evaluated(summaries)
-    objective = Objective.of_run(summaries[0] if summaries else {})
+    objective = Objective.of_run(summaries[0]) if summaries else Objective()
     row: dict[str, Any] = dict.fromkeys(COLUMNS) | {"setting": " ".join(setting) or "(all)", "seeds": len(jobs)}
     row["env"] = summaries[0]["env_id"] if summaries else ""
     row["finished"] = sum(summary["status"] == "finished" for summary in summaries)
@@ -50,7 +50,7 @@ def _row(setting: tuple[str, ...], jobs: list[Job]) -> dict[str, Any]:
         row["return_std"] = statistics.stdev(returns) if len(returns) > 1 else None
     if evaluated:
         row["train_seconds"] = statistics.fmean(summary["train_seconds"] for summary in summaries)
-    metrics = Measures(returns, [summary.get("metrics", {}) for summary in evaluated]).means()
+    metrics = Measures(returns, [summary["metrics"] for summary in evaluated]).means()
     row |= {"objective": objective.text, "score": objective.score(row | {"metrics": metrics})}
     return row | {f"metrics.{name}": metrics[name] for name in foremost(metrics, objective)}
 
@@ -65,6 +65,4 @@ def _summaries(jobs: Sequence[Job]) -> list[State]:
 
 
 def _evaluated(summaries: list[State]) -> list[State]:
-    return [
-        s for s in summaries if s.get("status") == "finished" and (s["return_mean"] is not None or s.get("metrics"))
-    ]
+    return [s for s in summaries if s["status"] == "finished" and (s["return_mean"] is not None or s["metrics"])]

@@ -4,16 +4,18 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from rltrain.archives import write_atomically
 from rltrain.config import overrides, own_runs, trees, trust
 from rltrain.config.compose import Composer
 from rltrain.config.trees import Config
 from rltrain.errors import UsageError
+from rltrain.runs import upgrade
 from rltrain.sweeps.grid import DIRECTORY_KEYS, SweepLine
 
 NAME = "sweep.json"
-FORMAT = 1
+FORMAT = 2
 # The other launchers read pickles from the sweep's directory, or start servers.
 HARMLESS_HYDRA_WORD = re.compile(
     r"hydra/launcher=(basic|joblib)|(hydra/sweeper|hydra\.launcher\.n_jobs|hydra\.sweeper\.[a-z]\w*)=\w+"
@@ -29,33 +31,37 @@ def exists(directory: Path) -> bool:
     return (directory / NAME).exists()
 
 
+class StoredSweep(NamedTuple):
+    composer: Composer
+    words: list[str]
+    identity: Config  # What the user's memory of their own sweeps knows it by.
+
+
 def write(directory: Path, composer: Composer, words: Sequence[str]) -> None:
     words = [word for word in words if word.partition("=")[0] not in DIRECTORY_KEYS and not grants_trust(word)]
-    write_atomically(directory / NAME, json.dumps(_content(composer, words), indent=1).encode())
-    if not any(place.is_relative_to(directory) for place in (Path.cwd(), composer.config_dir or Path.cwd())):
-        own_runs.remember(directory, trusted_form(composer, words), foreign_code(composer, SweepLine.parse(words)))
-
-
-def trusted_form(composer: Composer, words: Sequence[str]) -> Config:
-    """Its config files may name any module of the working directory."""
-    return _content(composer, words) | {"working_directory": str(Path.cwd())}
-
-
-def _content(composer: Composer, words: Sequence[str]) -> Config:
     folder = composer.config_dir and str(composer.config_dir)
-    return {"format": FORMAT, "words": list(words), "config_dir": folder, "config_name": composer.config_name}
+    content = {"format": FORMAT, "words": words, "config_dir": folder, "config_name": composer.config_name}
+    write_atomically(directory / NAME, json.dumps(content, indent=1).encode())
+    if not any(place.is_relative_to(directory) for place in (Path.cwd(), composer.config_dir or Path.cwd())):
+        own_runs.remember(directory, _identity(content), foreign_code(composer, SweepLine.parse(words)))
 
 
-def read(directory: Path) -> tuple[Composer, list[str]]:
+def read(directory: Path) -> StoredSweep:
     try:
-        content = json.loads((directory / NAME).read_bytes())
-        if content["format"] > FORMAT:
+        stored = json.loads((directory / NAME).read_bytes())
+        if stored["format"] > FORMAT:
             raise UsageError(f"{directory} is from a newer rltrain. Upgrade rltrain.")
+        content = upgrade.sweep(stored, directory)
         config_dir = content["config_dir"] and Path(content["config_dir"])
         words = [word for word in map(str, content["words"]) if not grants_trust(word)]
-        return Composer(config_dir, str(content["config_name"])), words
+        return StoredSweep(Composer(config_dir, str(content["config_name"])), words, _identity(stored))
     except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, RecursionError) as error:
         raise UsageError(f"{directory / NAME} is damaged. Run the sweep's first command again.") from error
+
+
+def _identity(content: Config) -> Config:
+    """Its config files may name any module of the working directory."""
+    return content | {"working_directory": str(Path.cwd())}
 
 
 def foreign_code(composer: Composer, line: SweepLine) -> list[str]:

@@ -11,8 +11,8 @@ from rltrain.config.compose import Composer
 from rltrain.errors import Interrupted, TrainingError, UsageError, needing_extra
 from rltrain.jobs.job import Job
 from rltrain.jobs.messages import program
-from rltrain.runs import Display, RunDirectory
-from rltrain.runs.directory import locked_directory
+from rltrain.runs.console import Display
+from rltrain.runs.directory import RunDirectory, locked_directory
 from rltrain.sweeps import results, stored
 from rltrain.sweeps.grid import SweepLine
 from rltrain.sweeps.launching import Launcher
@@ -34,8 +34,8 @@ def run_sweep(composer: Composer, words: Sequence[str]) -> None:
         try:
             run()
         except Interrupted as stop:
-            known = stored.trusted_form(*stored.read(directory))
-            permission = " trust_code=true" * trust.is_needed(stored.foreign_code(composer, line), directory, known)
+            is_needed = trust.is_needed(stored.foreign_code(composer, line), directory, stored.read(directory).identity)
+            permission = " trust_code=true" if is_needed else ""
             logger.info("Stopped by %s; the jobs that were running have snapshots. To go on:", stop)
             logger.info("  %s resume=%s%s", program("rltrain", "rltrain"), shlex.quote(str(directory)), permission)
             raise
@@ -43,13 +43,12 @@ def run_sweep(composer: Composer, words: Sequence[str]) -> None:
 
 def resume_sweep(directory: Path, words: Sequence[str]) -> None:
     """Repeat its command. Any other `words` replace those with the same key."""
-    composer, earlier = stored.read(directory)
+    sweep = stored.read(directory)
     new = {word.partition("=")[0]: word for word in words if not word.startswith("resume=")}
-    known = stored.trusted_form(composer, earlier)
-    earlier = [word for word in earlier if word.partition("=")[0] not in new]
+    earlier = [word for word in sweep.words if word.partition("=")[0] not in new]
     if new.get("trust_code", "").lower() != "trust_code=true":
-        trust.require(stored.foreign_code(composer, SweepLine.parse(earlier)), directory, known)
-    run_sweep(composer, [*earlier, *new.values(), f"hydra.sweep.dir={directory}"])
+        trust.require(stored.foreign_code(sweep.composer, SweepLine.parse(earlier)), directory, sweep.identity)
+    run_sweep(sweep.composer, [*earlier, *new.values(), f"hydra.sweep.dir={directory}"])
 
 
 def _study(composer: Composer, line: SweepLine, launcher: Launcher, directory: Path) -> Callable[[], None]:

@@ -24,18 +24,19 @@ from rltrain.config.overrides import PATH_KEYS
 from rltrain.config.resolving import resolve
 from rltrain.config.trees import Config
 from rltrain.errors import TrainingError, UsageError
-from rltrain.figures import figure
 from rltrain.jobs.job import Job
 from rltrain.jobs.messages import program
+from rltrain.marks.ranges import Count, PositiveInt
 from rltrain.measures import Objective
-from rltrain.ranges import Count, PositiveInt
 from rltrain.reports.tables import print_table, write_csv
-from rltrain.runs import RunDirectory
+from rltrain.runs import upgrade
+from rltrain.runs.directory import RunDirectory
 from rltrain.sweeps.grid import MOST_JOBS, SweepLine, directory_name
 from rltrain.sweeps.launching import Launcher
 from rltrain.sweeps.results import final_scores
 from rltrain.sweeps.stored import grants_trust
 from rltrain.system.links import detach, refuse_links
+from rltrain.text.figures import figure
 
 logger = logging.getLogger(__name__)
 
@@ -119,7 +120,7 @@ class Search:
         fixed, *rest = json.loads(study.user_attrs.get("definition") or json.dumps(definition))
         # A trial's values become the words of a command, so they must be ones that this search could have drawn.
         drawn = all(self._space.get(key) == d for trial in study.trials for key, d in trial.distributions.items())
-        if [[word for word in fixed if not grants_trust(word)], *rest] != definition or not drawn:
+        if [upgrade.study_words(fixed, self._fixed, self._directory), *rest] != definition or not drawn:
             raise UsageError(
                 f"{self._directory} holds a study of other settings or ranges. Choose another hydra.sweep.dir."
             )

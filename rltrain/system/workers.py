@@ -17,6 +17,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import cloudpickle
+from loky.backend.context import LokyContext
 
 from rltrain.system.imports import release_own_children, safe_children
 from rltrain.system.signals import SIGNALS
@@ -36,9 +37,7 @@ class Worker:
     """
 
     def __init__(self, make: Callable[..., Any], *arguments: Any) -> None:
-        from joblib.externals.loky.backend import get_context
-
-        context = get_context("loky")
+        context = LokyContext()  # Not by its name, which joblib's copy of loky takes too.
         recipe = cloudpickle.dumps((make, arguments))
         self.pipe, their_pipe = context.Pipe()
         their_lifeline, self._lifeline = context.Pipe(duplex=False)
@@ -97,7 +96,7 @@ def _signals_held() -> Iterator[None]:
         return
     from multiprocessing import resource_tracker
 
-    from joblib.externals.loky.backend import resource_tracker as loky_resource_tracker
+    from loky.backend import resource_tracker as loky_resource_tracker
 
     before = signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
     try:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rltrain.agents import Agent
 from rltrain.errors import UsageError, describe_with_place
 from rltrain.types import Clock, State, Stateful, Step
@@ -27,6 +29,7 @@ class Run:
     metrics: dict[str, float] = field(default_factory=dict)  # The latest value of each training metric.
     returns: list[float] = field(default_factory=list)  # Those of the latest evaluation.
     evaluation_metrics: dict[str, float] = field(default_factory=dict)  # Its mean of each metric in `info`.
+    return_mean: float | None = None
     stopping: bool = False
 
     @property
@@ -40,6 +43,11 @@ class Run:
     @property
     def episodes(self) -> int:
         return self._clock.episodes
+
+    def evaluated(self, returns: list[float], metrics: dict[str, float]) -> None:
+        self.returns = returns
+        self.evaluation_metrics = metrics
+        self.return_mean = float(np.mean(returns)) if returns else None
 
     def stop(self) -> None:
         """Finish the run after this step, with a final evaluation and snapshot."""
@@ -78,10 +86,8 @@ class Callbacks:
                     f"methods {', '.join(HOOKS)}; {callback!r} has none."
                 )
         self._hooks = {hook: [getattr(c, hook) for c in callbacks if hasattr(c, hook)] for hook in HOOKS}
+        self.follows_updates = bool(self._hooks["on_update"])
         self._stateful = [callback for callback in callbacks if isinstance(callback, Stateful)]
-
-    def has(self, hook: str) -> bool:
-        return bool(self._hooks[hook])
 
     def call(self, hook: str, run: Run) -> None:
         for function in self._hooks[hook]:

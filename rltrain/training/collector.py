@@ -101,17 +101,25 @@ class LocalCollector(Collector):
         self.laps.book("acting")
         while True:
             try:
-                reward, terminated, ended, next_obs, finished, _, infos, idle = self._envs.step(action)
+                stepped = self._envs.step(action)
                 break
             except EpisodesLost as lost:
                 self._choose_again(lost.rows, action, memory, clock)
         self.laps.book("env")
-        step = Step(self._obs, action, reward, terminated, ended, _with_memory(next_obs, memory), idle)
-        if memory is not None and (finished or idle is not None):
-            memory = _forget(memory, ended if idle is None else ended | idle)
+        step = Step(
+            obs=self._obs,
+            action=action,
+            reward=stepped.reward,
+            terminated=stepped.terminated,
+            ended=stepped.ended,
+            next_obs=_with_memory(stepped.next_obs, memory),
+            idle=stepped.idle,
+        )
+        if memory is not None and (stepped.finished or step.idle is not None):
+            memory = _forget(memory, step.ended if step.idle is None else step.ended | step.idle)
         self._obs = _with_memory(self._envs.obs, memory)
         self._chosen = None
-        collected = Collected(step, finished, infos, self._cut)
+        collected = Collected(step, stepped.finished, stepped.infos, self._cut)
         self._cut = []
         return collected
 
@@ -121,7 +129,7 @@ class LocalCollector(Collector):
 
     @property
     def errors(self) -> int:
-        return self._envs.errors
+        return self._envs.failures.skipped
 
     def close(self) -> None:
         self._envs.close()
@@ -133,8 +141,8 @@ class LocalCollector(Collector):
     def load_state_dict(self, state: State) -> list[int]:
         cut = self._envs.load_state_dict(state)
         self._obs = _with_memory(self._envs.obs, _forget(state["memory"], cut))
-        self._chosen = None if cut else state.get("chosen")
-        return [*cut, *state.get("cut", ())]
+        self._chosen = None if cut else state["chosen"]
+        return [*cut, *state["cut"]]
 
     def _act(self, clock: Clock) -> tuple[Array, Array | None]:
         action, memory = self._agent.act(self._obs, clock)

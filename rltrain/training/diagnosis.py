@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from rltrain.actions import Actions
 from rltrain.agents import Agent
-from rltrain.figures import figure
 from rltrain.kernels import to_array
+from rltrain.spaces.actions import Actions
+from rltrain.text.figures import figure
 from rltrain.training.evaluation import Played
+from rltrain.training.learner import Latest
 from rltrain.types import Array, Batch
 
 LEAST_STEPS = 1000  # A shorter run is only a trial of the command.
@@ -29,7 +30,7 @@ class Evidence:
     greedy: Played  # The latest evaluation.
     random: Played  # Random play on the same episodes.
     evaluations: Array  # The mean return of each evaluation so far.
-    episodes: Array  # The step, return and length of each training episode so far.
+    episodes: Array  # A record for each training episode so far, with its step, return and length.
     steps: int
     actions: Actions
     explained_variance: float | None
@@ -64,8 +65,8 @@ class Evidence:
 
     def returns_between(self, start: float, end: float) -> Array:
         """Of the training episodes that ended between these shares of the steps so far."""
-        steps = self.episodes[:, 0]
-        return self.episodes[(steps > start * self.steps) & (steps <= end * self.steps), 1]
+        steps = self.episodes["step"]
+        return self.episodes["return"][(steps > start * self.steps) & (steps <= end * self.steps)]
 
 
 def diagnose(evidence: Evidence) -> dict[str, str]:
@@ -78,7 +79,8 @@ def diagnose(evidence: Evidence) -> dict[str, str]:
 
 def constant_reward(evidence: Evidence) -> str | None:
     """A constant reward is still a signal if it adds up to different returns, as in CartPole."""
-    _, returns, lengths = evidence.episodes.T
+    returns = evidence.episodes["return"]
+    lengths = evidence.episodes["length"]
     rewards = np.concatenate([evidence.greedy.reward_range, evidence.random.reward_range, returns / lengths])
     played = np.concatenate([evidence.greedy.returns, evidence.random.returns, returns])
     if not all(np.allclose(values, values[0], rtol=1e-9, atol=0) for values in (rewards, played)):
@@ -155,13 +157,13 @@ def still_improving(evidence: Evidence) -> str | None:
 
 
 @torch.no_grad()
-def explained_variance(agent: Agent) -> float | None:
+def explained_variance(agent: Agent, latest: Latest | None) -> float | None:
     """The share of the variance of the latest batch's value targets that the critic accounts for, if that is known."""
-    if agent.latest_update is None:
+    if latest is None:
         return None
-    batch, update = agent.latest_update
+    batch = latest.batch
     if not isinstance(batch, Batch):
-        return update.metrics.get("explained_variance")
+        return latest.update.metrics.get("explained_variance")
     values = agent.predicted_returns(batch)
     if values is None:
         return None

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rltrain import generators, seeds
-from rltrain.envs import EnvFactory, Episodes, EpisodesLost, baselines, make_batch, video
+from rltrain.envs import EnvFactory, Episodes, EpisodesLost, make_batch, video
+from rltrain.envs.making import baselines
 from rltrain.measures import Measures
+from rltrain.randomness import generators, seeds
 from rltrain.spaces import Spaces
 from rltrain.types import Array, Observation
 

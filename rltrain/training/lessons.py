@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
 
 from rltrain.agents import Agent
+from rltrain.agents.parts.imitation import Imitation
 from rltrain.buffers.logged import Logged
 from rltrain.errors import UsageError
+from rltrain.kernels import Kernel
 from rltrain.measures import HELD_OUT
 from rltrain.optimizers import Optimizer, Target
 from rltrain.types import Clock, State
@@ -20,9 +21,9 @@ LEAST_FADING_STEPS = 100_000  # A short run ends before its values are good enou
 
 class Lessons:
     def __init__(
-        self, agent: Agent, data: Logged, returns: Sequence[float], clone_updates: int, imitation: float
+        self, agent: Agent, data: Logged, returns: Sequence[float], clone_updates: int, imitation: float, unit: float
     ) -> None:
-        """`returns` are those of the data's episodes, in the env's units."""
+        """`returns` are those of the data's episodes, in the env's units. `unit` is as `Imitation` takes it."""
         self.agent = agent
         self.data = data
         self.episode_count = len(returns)
@@ -30,7 +31,8 @@ class Lessons:
         self._return_std = float(np.std(returns))
         self.clone_updates = clone_updates
         self.imitation = imitation
-        agent.imitates = imitation > 0
+        self._pupil = agent.pupil
+        self.kernel: Kernel = Imitation(agent, agent.policy, self._pupil, unit).kernel
         self._cloned = 0
         self._recent: list[float] = []
 
@@ -41,11 +43,13 @@ class Lessons:
     def clone(self) -> dict[str, float]:
         """One update of the policy toward the logged actions, and one of the values, at a falling learning rate."""
         agent = self.agent
-        (loss,) = agent.imitate(self.data.demonstrations(), agent.lr * (1 - self._cloned / self.clone_updates), 1.0)
+        (loss,) = self.kernel(self.data.demonstrations(), agent.lr * (1 - self._cloned / self.clone_updates), 1.0)
         if not math.isfinite(loss.item()):
             raise FloatingPointError("the cloning loss is NaN or infinite")
         clock = Clock(updates=self._cloned)
-        agent.improve_values(agent.scaled(self.data.sample(clock)), clock)
+        batch = agent.units.scaled(self.data.sample(clock))
+        if self._pupil.improve_values is not None:
+            self._pupil.improve_values(batch, clock)
         self._cloned += 1
         if not self.cloning:  # The gradients to come have another size, which stale moments would turn into leaps.
             for part in agent.children():
@@ -62,7 +66,7 @@ class Lessons:
         if weight <= 0 or self._beats_the_data():
             return {"imitation": 0.0} if self.imitation else {}
         agent = self.agent
-        (loss,) = agent.imitate(self.data.demonstrations(), agent.lr * agent.lr_factor(clock), weight)
+        (loss,) = self.kernel(self.data.demonstrations(), agent.lr * agent.lr_factor(clock), weight)
         return {"imitation": weight, "cloning_loss": loss.item()}
 
     def _beats_the_data(self) -> bool:
@@ -72,17 +76,18 @@ class Lessons:
 
     def call_kernels(self) -> None:
         if self.cloning or self.imitation:
-            self.agent.imitate(self.data.example(), 0.0, 1.0)
-        if self.cloning:
-            self.agent.improve_values(self.data.example(), Clock())
+            self.kernel(self.data.example(), 0.0, 1.0)
+        if self.cloning and self._pupil.improve_values is not None:
+            self._pupil.improve_values(self.data.example(), Clock())
 
     @torch.no_grad()
     def score(self) -> dict[str, float]:
         """Empty if no steps are held out."""
+        if self._pupil.weighted_losses is None:
+            return {}
         total = weights = 0.0
         for batch in self.data.held_out():
-            on_device: Any = type(batch)(*map(self.agent.policy.tensors, batch))
-            losses, weight = self.agent.weighted_losses(on_device)
+            losses, weight = self._pupil.weighted_losses(self.agent.policy.tensors(batch))
             total += (losses * weight).sum().item()
             weights += weight.sum().item()
         return {HELD_OUT: total / weights} if weights else {}

@@ -1,41 +1,47 @@
 """What a run records about itself: metrics, histograms, evaluations and findings. None of it changes training."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from rltrain.agents import Agent
-from rltrain.buffers import Buffer
+import numpy as np
+import torch
+
+from rltrain.agents.weights import weights_of
 from rltrain.envs import EnvFailure, video
-from rltrain.envs.baselines import Rule
+from rltrain.envs.making.baselines import find_rule
+from rltrain.kernels import to_array
 from rltrain.measures import RANDOM, Measures
-from rltrain.runs import Recorder, tables
+from rltrain.networks.custom import evaluating
+from rltrain.runs import tables
+from rltrain.runs.recorder import EpisodeRow, Recorder
 from rltrain.training import diagnosis
-from rltrain.training.collector import Collector
+from rltrain.training.collector import Collected, Collector
 from rltrain.training.evaluation import Evaluator, Played
-from rltrain.training.lessons import Lessons
-from rltrain.types import Clock
+from rltrain.training.learner import Learner
 
 logger = logging.getLogger(__name__)
 
 
+MOST_ENVS_APART = 64  # With more envs, TensorBoard gets one point for all episodes that end together.
+
+
+class Scores(NamedTuple):
+    returns: list[float]
+    metrics: dict[str, float]  # The mean of each.
+
+
 class Monitor:
     def __init__(
-        self,
-        agent: Agent,
-        buffer: Buffer,
-        collector: Collector,
-        evaluator: Evaluator | None,
-        lessons: Lessons | None,
-        baselines: dict[str, Rule | None],
-        clock: Clock,
+        self, learner: Learner, collector: Collector, evaluator: Evaluator | None, baselines: Sequence[str]
     ) -> None:
-        self.agent = agent
-        self.buffer = buffer
+        self.agent = learner.agent
+        self.buffer = learner.buffer
+        self.clock = learner.clock
         self.collector = collector
         self.evaluator = evaluator
-        self.clock = clock
-        self._lessons = lessons
-        self._baselines = baselines
+        self._learner = learner
+        self._baselines = {name: find_rule(name) for name in baselines}
         self._played: dict[str, Played | None] = {}  # Each baseline plays once, since its episodes never change.
         self._greedy: Played | None = None
         self._said: set[str] = set()
@@ -49,9 +55,17 @@ class Monitor:
         self.collector.laps.end_round(self.clock.steps - self._timed_steps)
         self._timed_steps = self.clock.steps
 
-    def log(self, metrics: dict[str, float]) -> None:
+    def episodes(self, collected: Collected) -> None:
+        """Before their step is counted. Envs' steps are numbered in order, so no two episodes share one."""
+        idle = collected.step.idle
+        numbers = range(1, self.collector.count + 1) if idle is None else np.cumsum(~idle).tolist()
+        before = self.clock.steps
+        rows = [EpisodeRow(before + numbers[x.row], x.total_reward, x.length, x.metrics) for x in collected.episodes]
+        self.recorder.episodes(rows, pooled=self.collector.count > MOST_ENVS_APART)
+
+    def log(self) -> None:
         clock = self.clock
-        values = metrics | self.agent.scheduled(clock) | self.buffer.scheduled(clock)
+        values = self._learner.metrics | self.agent.scheduled(clock) | self.buffer.scheduled(clock)
         self.recorder.updates(values, clock.steps)
         values |= {"buffer_size": len(self.buffer), "updates": clock.updates}
         scalars = {f"train/{name}": value for name, value in values.items()} | self.collector.metrics()
@@ -62,26 +76,33 @@ class Monitor:
         self.recorder.scalars(scalars | self.collector.laps.report(), clock.steps)
 
     def histograms(self) -> None:
-        with self.agent.evaluating():
-            self.recorder.histograms(self.agent.histograms(), self.clock.steps)
-
-    def evaluate(
-        self, train_seconds: float, abandon: Callable[[], object]
-    ) -> tuple[list[float], dict[str, float]] | None:
-        """Each episode's return and each metric's mean, or None if it was abandoned."""
+        """Of the weights, and of the errors and predicted returns of the latest batch."""
         agent = self.agent
-        with agent.evaluating():
+        found = {f"weights/{name}": to_array(p) for name, p in agent.named_parameters() if p.requires_grad}
+        if latest := self._learner.latest:
+            with evaluating(agent), torch.no_grad():
+                returns = agent.predicted_returns(latest.batch)
+            if (errors := latest.update.errors) is not None:
+                found["train/td_errors"] = errors / (agent.units.factor if "td_error" in agent.value_metrics else 1)
+            if returns is not None:
+                found["train/value_distribution"] = to_array(returns) / agent.units.factor
+        self.recorder.histograms(found, self.clock.steps)
+
+    def evaluate(self, train_seconds: float, abandon: Callable[[], object]) -> Scores | None:
+        """None if it was abandoned."""
+        agent = self.agent
+        with evaluating(agent):
             measures = Measures([], [{}]) if self.evaluator is None else self._play(self.evaluator, abandon)
             if measures is None:
                 return None
-            held_out = {} if self._lessons is None else self._lessons.score()
+            held_out = {} if self._learner.lessons is None else self._learner.lessons.score()
         if not (measures.returns or held_out):
-            return [], {}
+            return Scores([], {})
         measures = measures._replace(metrics=[own | held_out for own in measures.metrics])
         scored = {name: played.measures for name in self._baselines if (played := self._played[name])}
         metrics = self.recorder.evaluation(self.clock, train_seconds, measures, scored)
-        self.recorder.keep_if_best(self.clock, agent.weights, agent.value_unit)
-        return measures.returns, metrics
+        self.recorder.keep_if_best(self.clock, lambda: weights_of(agent), agent.units.value_unit)
+        return Scores(measures.returns, metrics)
 
     def _play(self, evaluator: Evaluator, abandon: Callable[[], object]) -> Measures | None:
         if evaluator.alone:
@@ -104,12 +125,12 @@ class Monitor:
         if (random := self._baseline(RANDOM, abandon)) is None:
             return
         episodes = self.recorder.table(tables.EPISODES)
-        with self.agent.evaluating():
-            explained = diagnosis.explained_variance(self.agent)
+        with evaluating(self.agent):
+            explained = diagnosis.explained_variance(self.agent, self._learner.latest)
         evidence = diagnosis.Evidence(
             greedy=self._greedy,
             random=random,
-            evaluations=self.recorder.table(tables.EVALUATIONS)[:, 2],
+            evaluations=self.recorder.table(tables.EVALUATIONS)["return_mean"],
             episodes=episodes[:0] if self.evaluator.held_out else episodes,  # Those of another env say nothing here.
             steps=self.clock.steps,
             actions=self.agent.spaces.actions,

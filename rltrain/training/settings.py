@@ -1,14 +1,14 @@
 """What the `trainer` config group builds: budgets, pacing and the periodic work."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal
 
 from annotated_types import Ge, Le
 
 from rltrain.errors import UsageError
-from rltrain.marks import Budget, Fixed, IfMissing, Incidental, Scores, split_marks
+from rltrain.marks import Budget, Fixed, Incidental, Scores, split_marks
+from rltrain.marks.ranges import MOST_EPISODES, Count, Finite, Positive, PositiveInt
 from rltrain.measures import RETURN
-from rltrain.ranges import MOST_EPISODES, Count, Finite, Positive, PositiveInt
 from rltrain.types import Clock
 
 
@@ -27,14 +27,14 @@ class Settings:
     eval_envs: Annotated[PositiveInt, Incidental]
     eval_max_steps: Annotated[PositiveInt, Scores]
     eval_video: Annotated[bool, Incidental]
-    objective: Annotated[str, IfMissing(RETURN), Scores, Incidental] = RETURN
-    baselines: Annotated[list[str], IfMissing([]), Incidental] = field(default_factory=list)
+    objective: Annotated[str, Scores, Incidental]
+    baselines: Annotated[list[str], Incidental]
     snapshot_every: Annotated[Count, Incidental]
     keep_snapshots: Annotated[PositiveInt, Incidental]
     snapshot_buffer: Annotated[bool, Incidental]
     log_every: Annotated[Count, Incidental]
     histogram_every: Annotated[Count, Incidental]
-    trackers: Annotated[list[Any], IfMissing([]), Incidental] = field(default_factory=list)
+    trackers: Annotated[list[Any], Incidental]
     threads: Annotated[Annotated[PositiveInt, Le(1024)] | Literal["auto"], Incidental]
     callbacks: list[Any]
     actors: Annotated[Count, Le(10_000), Fixed]

@@ -118,11 +118,11 @@ def test_crossq_normalizes_both_halves_together_and_bootstraps_from_itself():
 def test_only_the_critics_train_the_memory(agent):
     def moves(frozen):
         with make_trainer(*tiny(agent), "network.memory=gru", f"agent.{frozen}_lr=1e-30") as trainer:
-            before = [weights.clone() for weights in trainer.agent.policy.trunk.parameters()]
-            while len(trainer.buffer) < 20:
-                trainer.buffer.add(trainer.collector.collect(Clock()).step)
-            trainer.agent.update(trainer.buffer.sample(Clock()), Clock())
-            return not all(map(torch.allclose, before, trainer.agent.policy.trunk.parameters()))
+            before = [weights.clone() for weights in trainer.learner.agent.policy.trunk.parameters()]
+            while len(trainer.learner.buffer) < 20:
+                trainer.learner.buffer.add(trainer.collector.collect(Clock()).step)
+            trainer.learner.agent.update(trainer.learner.buffer.sample(Clock()), Clock())
+            return not all(map(torch.allclose, before, trainer.learner.agent.policy.trunk.parameters()))
 
     assert (moves("actor"), moves("critic")) == (True, False)
 
@@ -185,6 +185,8 @@ SUPPORT = ("agent.head.v_min=-10", "agent.head.v_max=1", "agent.head.targets=hl_
     [
         ("agent=sac", "agent.temperature=0.05"),
         ("agent=sac", "agent.temperature=0.05", "agent.state_dependent_std=false", "buffer=prioritized"),
+        ("agent=tqc", "agent.temperature=0.05"),
+        ("agent=crossq", "agent.temperature=0.05"),
         ("agent=ddpg",),
         ("agent=td3",),
         ("agent=d3pg", *SUPPORT),

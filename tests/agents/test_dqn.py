@@ -200,6 +200,7 @@ def learned_values(run_dir, observation):
         ("agent=c51", *SUPPORT),
         ("agent=c51", "buffer=prioritized", "agent.head.targets=hl_gauss", *SUPPORT),
         ("agent=qr_dqn", "buffer=prioritized"),
+        ("agent=iqn",),
         ("agent=rainbow", "agent.n_step=2", "agent.epsilon=0.1", *SUPPORT),
     ],
     ids=" ".join,
@@ -212,7 +213,7 @@ def test_learns_the_values_of_a_chain(words):
 
 def test_a_time_limit_is_not_the_end_of_the_world():
     words = "env=tests.tasks:Treadmill-v0", "env.max_episode_steps=2", "agent.gamma=0.5", "agent.n_step=3"
-    result = rltrain.train(*QUICK, *words, "trainer.total_steps=400")
+    result = rltrain.train("agent=dqn", *QUICK, *words, "trainer.total_steps=400")
     assert learned_values(result.run_dir, [1.0]) == pytest.approx([2, 2], abs=0.02)
 
 

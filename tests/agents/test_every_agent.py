@@ -60,7 +60,7 @@ def test_any_space_trains_resumes_and_plays(agent, observations, actions):
 def test_each_network_trains_on_images(network, frames):
     words = f"network={network}", "env.kwargs.observations=channels_first", f"env.frame_stack={frames}"
     run_dir = rltrain.train(*tiny("dqn", "tests.tasks:Spaced-v0", steps=36), *words).run_dir
-    kernels = [x for name, x in tensors(run_dir).items() if name.startswith("policy") and x.dim() == 4]
+    kernels = [x for name, x in tensors(run_dir).items() if name.startswith("policy.net") and x.dim() == 4]
     assert len(kernels) == {"mlp": 0, "nature_cnn": 3, "impala": 15, "grid_cnn": 1, "small_cnn": 3}[network]
     assert np.isfinite(play(run_dir, episodes=1))
 
@@ -124,8 +124,8 @@ def test_the_normalizer_has_the_statistics_of_training_observations_only(agent):
 
 def test_rewards_are_clipped_then_scaled_for_learning_only():
     with make_trainer(*tiny("sac"), "agent.reward_clip=2", "agent.reward_scale=0.5") as trainer:
-        step = trainer.collector.collect(Clock())[0]._replace(reward=np.array([-9.0, 1.0]))
-        assert trainer.agent.observe(step, Clock()).reward.tolist() == [-1, 0.5]
+        step = trainer.collector.collect(Clock()).step._replace(reward=np.array([-9.0, 1.0]))
+        assert trainer.learner.agent.units.observe(step, Clock()).reward.tolist() == [-1, 0.5]
         assert step.reward.tolist() == [-9, 1]
 
 
@@ -136,12 +136,11 @@ def test_every_tensor_is_on_the_chosen_device(agent, env):
     words += ["env.kwargs.masked=true"] * (env == ORDER)
     words += [HELD_NOISE, AVERAGED] * (agent == "rainbow")
     with make_trainer(*words) as real, make_trainer(*words, device="meta") as meta:
-        example = real.agent.spaces.blank(real.collector.count, real.agent.policy.memory_size)
-        real.agent.rehearse(example, real.buffer.example())
-        assert {x.device.type for x in (*meta.agent.parameters(), *meta.agent.buffers())} == {"meta"}
-        for name, kernel in vars(meta.agent).items():
-            if isinstance(kernel, Kernel) and getattr(real.agent, name).program:
-                outputs = kernel._first_call(getattr(real.agent, name)._example)
+        real.learner.rehearse(real.collector.count)
+        assert {x.device.type for x in (*meta.learner.agent.parameters(), *meta.learner.agent.buffers())} == {"meta"}
+        for name, kernel in vars(meta.learner.agent).items():
+            if isinstance(kernel, Kernel) and getattr(real.learner.agent, name).program:
+                outputs = kernel._first_call(getattr(real.learner.agent, name)._example)
                 assert {output.device.type for output in outputs} == {"meta"}
                 kernel.runner()
 
@@ -152,10 +151,10 @@ OPTIONS = {
         agent.double=true agent.dueling=true agent.noisy=true agent.n_step=2 agent.reduction=sum agent.tau=1
         agent.target_period=3 agent.epsilon.kind=per_episode agent.epsilon.start=0.2 agent.epsilon.steps=10
         agent.head.loss=mse agent.head.huber_delta=0.1 agent.head=quantile agent.optimizer=adamw agent.optimizer=sgd
-        agent.optimizer=rmsprop agent.optimizer.eps=0.1 agent.optimizer.betas=[0.5,0.5] network.layer_norm=true
+        agent.optimizer=rmsprop agent.optimizer.eps=0.1 agent.optimizer.betas=[0.5,0.5] network.layer_norm=false
         network.activation=elu network.init=he network.init=xavier network.init=orthogonal network.memory=gru
         buffer=prioritized buffer.capacity=30 env.frame_stack=2 env.num_envs=2 trainer.updates_per_round=2 seed=1
-        agent.scale_rewards=true agent.normalize_observations=auto agent.random_hold=5 agent.munchausen=true
+        agent.scale_rewards=false agent.normalize_observations=false agent.random_hold=5 agent.munchausen=true
         network=residual""",
     "iqn": "agent.head.quantiles=3 agent.head.cosines=3 agent.munchausen=true agent.dueling=true network.memory=gru",
     "pqn": "agent.epochs=3 agent.q_lambda=0.1 agent.epsilon=0.1 network.memory=gru",
@@ -168,11 +167,11 @@ OPTIONS = {
     "sac": """agent.state_dependent_std=false agent.initial_std=0.1 agent.min_std=0.5 agent.max_std=0.9
         agent.temperature=2 agent.learn_temperature=false agent.target_entropy=5 agent.temperature_lr=0.1
         agent.actor_lr=0.1 agent.critic_lr=0.1 agent.actor_hidden=[4] agent.critic_hidden=[4] agent.twin_critics=false
-        agent.random_hold=5 agent.n_step=3 agent.tau=0.5 agent.lr_schedule=linear buffer=prioritized""",
+        agent.random_hold=5 agent.n_step=3 agent.tau=0.5 agent.lr_schedule=constant buffer=prioritized""",
     "td3": "agent.noise=0 agent.epsilon=0.5 agent.target_noise=0 agent.target_noise_clip=0.01 agent.actor_period=3",
     "ppo": """agent.epochs=3 agent.gae_lambda=0.1 agent.advantages=each_epoch agent.normalize_advantages=false
         agent.clip_range=1e-4 agent.value_clip=1e-4 agent.value_coef=2 agent.entropy_coef=1 agent.shared_torso=true
-        agent.normalize_rewards=true agent.lr_schedule=linear buffer.rollout_steps=10""",
+        agent.normalize_rewards=false agent.lr_schedule=constant buffer.rollout_steps=10""",
 }
 
 

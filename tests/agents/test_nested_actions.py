@@ -8,7 +8,7 @@ import torch
 from gymnasium import spaces
 
 import rltrain
-from rltrain.actions import actions_of
+from rltrain.spaces.actions import actions_of
 from rltrain.types import Clock
 from tests.helpers import CHOICES, batch_of, make_agent, set_linear
 

@@ -5,9 +5,8 @@ import pytest
 
 import rltrain
 from rltrain.agents.on_policy import Minibatch, shuffled_minibatches
-from rltrain.agents.parts.moments import RewardNormalizer
 from rltrain.types import Clock, Observation, Step
-from tests.helpers import events, make_agent, make_trainer, set_linear, tensors, tiny
+from tests.helpers import events, make_agent, make_trainer, same_tensors, set_linear, tensors, tiny
 from tests.tasks import Aim
 
 
@@ -68,7 +67,9 @@ def test_a_minibatch_of_one_stays_finite():
 
 @pytest.mark.parametrize(("target_kl", "steps"), [("null", 8), ("1e-9", 2)])
 def test_target_kl_ends_the_update(target_kl, steps):
-    run_dir = rltrain.train(*tiny("ppo", steps=28), "agent.lr=0.05", f"agent.target_kl={target_kl}").run_dir
+    run_dir = rltrain.train(
+        *tiny("ppo", steps=28), "agent.lr=0.05", "agent.lr_schedule=constant", f"agent.target_kl={target_kl}"
+    ).run_dir
     assert events(run_dir)["train/gradient_steps"] == [(28, steps)]
 
 
@@ -76,20 +77,23 @@ def test_target_kl_ends_the_update(target_kl, steps):
 def test_unrolled_sequences_repeat_the_acting_policy(words):
     """With weights that do not move, the ratio is 1 only if states are stored, restarted and reset correctly."""
     with make_trainer(*tiny("ppo_lstm"), "env.max_episode_steps=5", "agent.lr=1e-30", *words) as trainer:
-        trainer.agent.optimizer.weights.mul_(10)
-        while not trainer.buffer.ready:
-            trainer.buffer.add(trainer.collector.collect(Clock())[0])
-        rollout = trainer.buffer.sample(Clock())
+        trainer.learner.agent.optimizer.weights.mul_(10)
+        while not trainer.learner.buffer.ready:
+            trainer.learner.buffer.add(trainer.collector.collect(Clock()).step)
+        rollout = trainer.learner.buffer.sample(Clock())
         assert not rollout.obs.memory[[0, 5, 10]].any()
         assert rollout.obs.memory[[1, 6, 11]].any(-1).all()
-        assert trainer.agent.update(rollout, Clock()).metrics["kl"] < 1e-9
+        assert trainer.learner.agent.update(rollout, Clock()).metrics["kl"] < 1e-9
 
 
-def test_rewards_are_divided_by_the_spread_of_their_discounted_sums():
-    normalizer = RewardNormalizer(gamma=0.5)
-    for reward, ended in [(2.0, False), (4.0, True), (3.0, False)]:
-        scaled = normalizer(np.array([reward]), np.array([ended]))
-    assert scaled.item() == pytest.approx(3 / np.std([2, 5, 3]))
+def test_normalize_rewards_is_another_name_for_scale_rewards():
+    words = *tiny("ppo"), "agent.scale_rewards=false"
+    plain, scaled, normalized = (
+        rltrain.train(*words, word).run_dir
+        for word in ("seed=0", "agent.scale_rewards=true", "agent.normalize_rewards=true")
+    )
+    assert same_tensors(scaled, normalized)
+    assert not same_tensors(scaled, plain)
 
 
 QUICK = (

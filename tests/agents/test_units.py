@@ -6,7 +6,7 @@ import torch
 
 import rltrain
 from rltrain.types import Clock, Observation, Step
-from tests.helpers import AGENTS, events, general, make_agent, make_trainer, tensors
+from tests.helpers import AGENTS, events, make_agent, make_trainer, tensors, tiny
 from tests.tasks import Witness
 
 WITNESS = "trainer.callbacks=[{_target_:tests.tasks.Witness}]"
@@ -20,7 +20,7 @@ def in_units(reward, observations):
 def test_powers_of_two_change_no_action(agent):
     found = []
     for reward, observations in [(0, [0]), (-20, [20, -20, 3, -7]), (20, [-20, 20, -11, 0])]:
-        result = rltrain.train(*general(agent), "agent.lr=0.02", WITNESS, in_units(reward, observations))
+        result = rltrain.train(*tiny(agent), "agent.lr=0.02", WITNESS, in_units(reward, observations))
         actions = np.array([step.action for step in Witness.seen]).tolist()
         found.append((actions, result.summary["return_mean"] / 2.0**reward))
         assert result.summary["updates"] > 3
@@ -32,7 +32,7 @@ def test_powers_of_two_change_no_action(agent):
     [("dqn", "q_mean td_error"), ("rainbow", "q_mean"), ("sac", "q1_mean q2_std td_error"), ("ppo", "value_mean")],
 )
 def test_logged_values_are_in_the_envs_units(agent, tags):
-    small, large = (events(rltrain.train(*general(agent), in_units(power, [0])).run_dir) for power in (0, 10))
+    small, large = (events(rltrain.train(*tiny(agent), in_units(power, [0])).run_dir) for power in (0, 10))
     for tag in tags.split():
         assert large[f"train/{tag}"][-1][1] == pytest.approx(1024 * small[f"train/{tag}"][-1][1])
         assert small[f"train/{tag}"][-1][1] != 0
@@ -53,10 +53,10 @@ def test_a_value_is_learned_in_the_envs_units(agent):
 
 
 def test_the_buffer_keeps_raw_rewards_and_the_snapshot_the_scale():
-    with make_trainer(*general("sac")) as trainer:
+    with make_trainer(*tiny("sac")) as trainer:
         step = trainer.collector.collect(Clock()).step
-        assert trainer.agent.observe(step, Clock()).reward == step.reward
-    assert "return_scale._extra_state" in tensors(rltrain.train(*general("sac")).run_dir)
+        assert trainer.learner.agent.units.observe(step, Clock()).reward == step.reward
+    assert "return_scale._extra_state" in tensors(rltrain.train(*tiny("sac")).run_dir)
 
 
 def test_an_element_that_is_constant_at_first_reads_as_zero_until_it_varies():
@@ -64,7 +64,7 @@ def test_an_element_that_is_constant_at_first_reads_as_zero_until_it_varies():
 
     def see(*rows):
         obs, flags = Observation((np.float32(rows),)), np.zeros(len(rows), bool)
-        agent.observe(Step(obs, None, np.zeros(len(rows)), flags, flags, obs), Clock())
+        agent.units.observe(Step(obs, None, np.zeros(len(rows)), flags, flags, obs), Clock())
         return agent.policy.featurizer((torch.tensor([[3e-9, 301.0]]),))[0][0].tolist()
 
     assert see([0, 300], [2e-9, 300]) == pytest.approx([2, 0], abs=1e-5)
@@ -77,7 +77,9 @@ def test_forgetting_weighs_each_step_by_a_power_of_its_number():
     rows, ended = np.random.default_rng(0).normal(size=(3000, 1, 2)).cumsum(0), np.ones(1, bool)
     for steps, row in enumerate(rows):
         obs = Observation((row,))
-        agent.observe(Step(obs, None, np.array([100.0 if steps < 2 else 0]), ended, ended, obs), Clock(steps=steps))
+        agent.units.observe(
+            Step(obs, None, np.array([100.0 if steps < 2 else 0]), ended, ended, obs), Clock(steps=steps)
+        )
     weights = (np.arange(3000) + 1001.0) ** 2
     mean = np.average(rows[:, 0], 0, weights)
     assert agent.moments.mean == pytest.approx(mean)
@@ -87,7 +89,7 @@ def test_forgetting_weighs_each_step_by_a_power_of_its_number():
 
 def test_each_channel_of_an_image_in_units_is_normalized():
     words = "env=tests.tasks:Spaced-v0", "env.kwargs.observations=kelvin", WITNESS
-    featurizer = rltrain.load_policy(rltrain.train(*general("dqn"), *words).run_dir)._actor.policy.featurizer
+    featurizer = rltrain.load_policy(rltrain.train(*tiny("dqn"), *words).run_dir)._actor.policy.featurizer
     (images,) = featurizer((torch.tensor(np.concatenate([step.obs.leaves[0] for step in Witness.seen])),))
     assert images.mean((0, 2, 3)).tolist() == pytest.approx([0, 0], abs=0.05)
     assert images.std((0, 2, 3)).tolist() == pytest.approx([1, 1], abs=0.05)

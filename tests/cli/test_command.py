@@ -17,7 +17,7 @@ MISTAKES = {
     "agent=Rainbow": "Did you mean rainbow?",
     "agent.head=quantil": "Did you mean quantile?",
     "agnet=dqn": "Did you mean agent?",
-    "preset=rainbow/LunarLandr-v3": "Did you mean rainbow/LunarLander-v3?",
+    "agent=rainbow preset=rainbow/LunarLandr-v3": "Did you mean rainbow/LunarLander-v3?",
     "env=cartpole-v1": "Did you mean CartPole-v1?",
     "env=CartPole": "Did you mean CartPole-v1?",
     "env=Pendulum-v0": "Use env=Pendulum-v1",

@@ -33,7 +33,7 @@ def test_each_preset_applies_by_itself_and_survives_swaps(preset):
 def test_each_agent_builds_with_its_defaults(agent):
     env = "CartPole-v1" if kind_of(agent) in ("DQN", "PQN") else "Pendulum-v1"
     with make_trainer(f"agent={agent}", f"env={env}", "preset=none") as trainer:
-        assert trainer.agent.on_policy == trainer.buffer.on_policy
+        assert trainer.learner.agent.on_policy == trainer.learner.buffer.on_policy
 
 
 @pytest.mark.parametrize("env", ["LunarLander", "LunarLanderContinuous"])
@@ -133,7 +133,7 @@ def test_the_docs_name_every_setting():
         key.rpartition(".")[2]
         for word in [*choices, "env=ALE/Pong-v5"]
         if word not in ("agent=auto", "agent=frugal")
-        for key, _ in trees.leaves(compose(word, "preset=none"))
+        for key, _ in trees.leaves(compose("agent=dqn", word, "preset=none"))
         if not key.startswith("choices")
     }
     assert {name for name in names if not re.search(rf"[`.]{name}[`=]", docs)} == set()

@@ -15,7 +15,7 @@ from __future__ import annotations
 from typing import Annotated
 
 from rltrain.agents import DQN
-from rltrain.compilation import Kernel
+from rltrain.kernels import Kernel
 from rltrain.marks import Fixed, IfMissing, Shapes
 
 
@@ -66,17 +66,10 @@ def test_a_users_newer_key_gets_its_declared_value_in_an_older_run():
     assert rltrain.train(*WORDS, f"run_dir={whole}", "trainer.total_steps=130").summary["steps"] == 130
 
 
-def test_a_class_that_names_every_released_argument_needs_none_of_the_newer():
-    names = """spaces network seed device lr lr_schedule lr_end_fraction optimizer clip_norm clip_value gamma batch_size
-        reward_clip reward_scale normalize_observations eval_epsilon head double dueling noisy noisy_sigma noise_hold
-        n_step reduction tau target_period average_rate epsilon sequence_length burn_in""".split()  # noqa: SIM905
-    passed = ", ".join(f"{name}={name}" for name in names)
-    body = f"class Named(DQN):\n def __init__(self, *, {', '.join(names)}):\n  super().__init__({passed})"
-    write("named.py", f"from rltrain.agents import DQN\n{body}")
-    words = *tiny(), "agent._target_=named.Named"
-    assert_same_run(rltrain.train(*words).run_dir, rltrain.train(*tiny()).run_dir)
-    with pytest.raises(UsageError, match=r"has no setting agent\.scale_rewards"):
-        rltrain.train(*words, "agent.scale_rewards=true")
+def test_a_class_that_passes_no_settings_on_is_told_which_it_lacks():
+    write("named.py", "from rltrain.agents import DQN\nclass Named(DQN):\n def __init__(self, *, lr): pass")
+    with pytest.raises(UsageError, match=r"named\.Named has no setting agent\."):
+        rltrain.train(*tiny(), "agent._target_=named.Named")
 
 
 def test_init_from_takes_a_users_key_that_the_weights_depend_on():

@@ -10,7 +10,7 @@ import torch
 import rltrain
 from rltrain import UsageError
 from rltrain.config import trees
-from tests.helpers import config_of, general, tensors, tiny, write
+from tests.helpers import config_of, tensors, tiny, write
 
 UNTRAINED = ("trainer.total_steps=8", "trainer.eval_episodes=0")
 
@@ -26,7 +26,7 @@ UNTRAINED = ("trainer.total_steps=8", "trainer.eval_episodes=0")
     ],
 )
 def test_the_new_run_begins_as_the_same_policy(agent, words, capsys):
-    source = rltrain.train(*tiny(agent), *words.split(), "agent.lr=0.05").run_dir
+    source = rltrain.train(*tiny(agent), "agent.normalize_observations=false", *words.split(), "agent.lr=0.05").run_dir
     new = rltrain.train(*tiny(agent), f"init_from={source}", "seed=1", *UNTRAINED).run_dir
     for key in (word.partition("=")[0] for word in words.split()):
         assert trees.get(config_of(new), key) == trees.get(config_of(source), key)
@@ -43,7 +43,7 @@ def test_the_new_run_begins_as_the_same_policy(agent, words, capsys):
     ("words", "message"),
     [
         ("network.activation=tanh", "network.activation is relu there and tanh here"),
-        ("agent.head.v_min=0 agent.head.v_max=1", r"v_min is -200.0 there and 0 here; agent.head.v_max is 200.0"),
+        ("agent.head.v_min=0 agent.head.v_max=1", r"v_min is -5.0 there and 0 here; agent.head.v_max is 5.0"),
         ("agent.head=quantile", "agent.head._target_ is rltrain.networks.CategoricalHead there"),
         ("agent=dqn", "agent.head._target_ is"),
         ("agent=rainbow", "agent.dueling is false there and true here"),
@@ -72,7 +72,8 @@ def test_a_command_that_contradicts_the_weights_is_refused(words, message):
 def test_what_the_weights_do_not_need_may_differ(agent, first, second):
     rltrain.train(*tiny(agent), first, "run_dir=run")
     new = rltrain.train(*tiny(agent), second, "init_from=run", *UNTRAINED).run_dir
-    assert torch.equal(tensors(new)["policy.net.output.weight"], tensors("run")["policy.net.output.weight"])
+    played = rltrain.load_policy("run")._actor.policy.played
+    assert torch.equal(tensors(new)["policy.net.output.weight"], played.output.weight)
     assert config_of(new)["command"][-3] == second
 
 
@@ -86,11 +87,11 @@ def test_the_source_beats_the_preset_and_gives_its_agent():
 
 
 def test_scaled_values_go_on_scaled_and_refuse_a_value_in_the_envs_units():
-    rltrain.train(*general("c51"), "run_dir=run")
-    agent = config_of(rltrain.train(*tiny("c51"), "init_from=run", *UNTRAINED).run_dir)["agent"]
+    rltrain.train(*tiny("c51"), "run_dir=run")
+    agent = config_of(rltrain.train(*tiny("c51"), "preset=none", "init_from=run", *UNTRAINED).run_dir)["agent"]
     assert (agent["scale_rewards"], agent["head"]["v_max"]) == (True, 5)
     with pytest.raises(UsageError, match=r"agent\.scale_rewards is true there and false here"):
-        rltrain.train(*general("c51"), "init_from=run", "agent.reward_scale=2")
+        rltrain.train(*tiny("c51"), "init_from=run", "agent.reward_scale=2")
 
 
 def test_a_users_encoder_is_inherited_with_trust():

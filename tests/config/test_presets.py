@@ -68,3 +68,18 @@ def test_odd_spaces_are_named(text, message, tmp_path):
     write("env/mine.yaml", "defaults: [default, _self_] # A\xa0\xa0comment.\n" + text + "\nid: 'a\xa0'")
     with pytest.raises(ValueError, match=message):
         compose("env=mine", config_dir=tmp_path)
+
+
+def test_a_presets_number_does_not_replace_a_schedule_that_the_users_file_adjusts(tmp_path):
+    write("preset/dqn/Acrobot-v1.yaml", "agent: {epsilon: 0.3, gamma: 0.5}")
+    write("experiment/mine.yaml", GLOBAL + "agent: {epsilon: {start: 0.7}}")
+    agent = compose("agent=dqn", "env=Acrobot-v1", "+experiment=mine", config_dir=tmp_path)["agent"]
+    assert (agent["epsilon"]["start"], agent["gamma"]) == (0.7, 0.5)
+
+
+def test_a_users_preset_refines_their_agents_file_and_yields_to_their_others(tmp_path):
+    write("agent/mine.yaml", GLOBAL + "defaults: [dqn, _self_]\nagent: {lr: 0.5, gamma: 0.5}")
+    write("network/mine.yaml", "defaults: [auto, _self_]\nhidden: [3]")
+    write("preset/mine/CartPole-v1.yaml", "{agent: {lr: 0.25}, network: {hidden: [4]}}")
+    config = compose("agent=mine", "network=mine", config_dir=tmp_path)
+    assert (config["agent"]["lr"], config["agent"]["gamma"], config["network"]["hidden"]) == (0.25, 0.5, [3])

@@ -8,7 +8,7 @@ import pytest
 import rltrain
 from rltrain import UsageError
 from rltrain.cli import main
-from rltrain.config.declarations import Declarations
+from rltrain.runs import upgrade
 from tests.helpers import ROOT, SIGNAL_AT, assert_same_run, compose, config_of, interrupt, summary, tiny, write
 
 OLDER = ROOT / "tests/fixtures/earlier-preset"  # A run of OLDER_WORDS that was killed before its first snapshot.
@@ -90,7 +90,7 @@ def test_commands_that_say_the_same_are_the_same(first, second, capsys):
         (["buffer=prioritized"], [], "choices.buffer: prioritized -> uniform"),
         ([], ["agent=double_dqn"], "choices.agent: dqn -> double_dqn"),
         ([], ["env=Acrobot-v1"], "choices.env: CartPole-v1 -> Acrobot-v1"),
-        ([], ["preset=dqn/CartPole-v1"], "preset: none -> dqn/CartPole-v1"),
+        ([], ["preset=dqn/CartPole-v1"], "preset: dqn/general -> dqn/CartPole-v1"),
         ([], ["agent.gama=0.5"], "Did you mean agent.gamma"),
     ],
 )
@@ -126,9 +126,10 @@ def test_a_run_with_no_record_matches_a_command_whose_values_agree(older, versio
     before = config_of(OLDER)
     assert compose(*OLDER_WORDS)["trainer"]["update_every"] != before["trainer"]["update_every"]
     rltrain.train(*(word.replace("-v3", version) for word in OLDER_WORDS), f"run_dir={older}")
-    before["agent"]["saturation_penalty"] = 0.0
     after = config_of(older) | {"run_dir": None}
-    assert after == Declarations(after).complete(before)
+    assert "saturation_penalty" not in before["agent"]
+    assert after["agent"]["saturation_penalty"] == 0
+    assert after == upgrade.config(before)
     assert summary(older)["updates"] == 3
     assert capsys.readouterr().out.count("Gymnasium has retired") == (version == "-v2")
 

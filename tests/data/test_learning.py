@@ -17,7 +17,7 @@ from tests.helpers import (
     SIGNAL_AT,
     check_exact,
     compose,
-    general,
+    config_of,
     interrupt,
     make_trainer,
     same_tensors,
@@ -122,8 +122,8 @@ def test_q_values_start_from_a_clone(agent):
 def test_each_batch_has_its_share_of_the_data_after_the_ring_has_wrapped(buffer):
     with make_trainer(*tiny("sac"), AIM, write_aims(), "data.share=0.25", f"buffer={buffer}") as trainer:
         for _ in range(200):
-            trainer.buffer.add(trainer.collector.collect(Clock()).step._replace(reward=np.array([-5.0])))
-        assert trainer.buffer.sample(Clock()).reward.tolist() == [-5] * 6 + [1] * 2
+            trainer.learner.buffer.add(trainer.collector.collect(Clock()).step._replace(reward=np.array([-5.0])))
+        assert trainer.learner.buffer.sample(Clock()).reward.tolist() == [-5] * 6 + [1] * 2
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ def test_each_batch_has_its_share_of_the_data_after_the_ring_has_wrapped(buffer)
 )
 def test_a_run_with_data_and_an_env_resumes_exactly(agent, env, monkeypatch):
     where = f"env={env}", "env.max_episode_steps=15"
-    words = offline(agent) if agent in OFFLINE else [*general(agent), "data.clone_updates=5"]
+    words = offline(agent) if agent in OFFLINE else [*tiny(agent), "data.clone_updates=5"]
     check_exact(
         monkeypatch, [*words, *where, record(*where)], [10, 40, 102], AT_UPDATE if agent in OFFLINE else SIGNAL_AT
     )
@@ -148,15 +148,17 @@ def test_a_run_with_data_and_an_env_resumes_exactly(agent, env, monkeypatch):
 @pytest.mark.parametrize(("imitation", "rises"), [(0, True), (1, False)])
 def test_the_temperature_does_not_fight_the_imitation(imitation, rises):
     run = rltrain.train(*tiny("sac"), AIM, write_aims(), "agent.target_entropy=9", f"data.imitation={imitation}")
-    assert (tensors(run.run_dir)["temperature.log"].exp().item() > 0.2001) == rises
+    assert (
+        tensors(run.run_dir)["temperature.log"].exp().item() > 1.0005 * config_of(run.run_dir)["agent"]["temperature"]
+    ) == rises
 
 
 def test_imitation_fades_and_pauses_while_the_agent_beats_the_data():
     with make_trainer(*tiny("sac"), AIM, write_aims(), "data.imitation=2") as trainer:
         weights = []
         for returns, length in [([], 50_000), ([0.5], 200_000), ([1.7], 200_000)]:
-            trainer.lessons.see(returns)
-            weights.append(trainer.lessons.imitate(Clock(steps=50_000, schedule_steps=length))["imitation"])
+            trainer.learner.lessons.see(returns)
+            weights.append(trainer.learner.lessons.imitate(Clock(steps=50_000, schedule_steps=length))["imitation"])
     assert weights == [1, 1.5, 0]
 
 

@@ -53,7 +53,7 @@ def test_a_set_that_minari_wrote_is_read_step_for_step(env_id, monkeypatch, tmp_
         episodes.append(minari.data_collector.EpisodeBuffer(None, seed, None, observations, actions, *columns))
     minari.create_dataset_from_buffers("theirs-v0", episodes, env=env_id)
     with make_trainer(*tiny("dqn", env_id), "data.path=theirs-v0", "agent.gamma=0.5") as trainer:
-        batch = trainer.lessons.data.draw(2000)
+        batch = trainer.learner.lessons.data.draw(2000)
     columns = *batch.obs.leaves, batch.action, batch.reward, batch.discount, *batch.next_obs.leaves
     assert set(map(tuple, np.column_stack(columns))) == steps
 

@@ -1,13 +1,14 @@
 import pytest
 
 from rltrain.cli import main
-from rltrain.jobs import checkup
+from rltrain.envs import survey
 
 
 @pytest.fixture(autouse=True)
 def _briefly(monkeypatch):
-    monkeypatch.setattr(checkup, "MOST_STEPS", 400)
-    monkeypatch.setattr(checkup, "SECONDS", 60)
+    monkeypatch.setattr(survey, "THOROUGH_STEPS", 400)
+    monkeypatch.setattr(survey, "COMPARED_SECONDS", 60)
+    monkeypatch.setattr(survey, "THOROUGH_SECONDS", 60)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,6 @@ from tests.helpers import (
     assert_same_run,
     check_exact,
     compose,
-    general,
     interrupt,
     kind_of,
     quirk,
@@ -91,7 +90,7 @@ def test_other_state(words, monkeypatch):
     ],
 )
 def test_scaled_units_held_actions_and_nested_actions(agent, words, monkeypatch):
-    check_exact(monkeypatch, [*general(agent), *words, "env.num_envs=3"], stops=[9, 39, 48, 102])
+    check_exact(monkeypatch, [*tiny(agent), *words, "env.num_envs=3"], stops=[9, 39, 48, 102])
 
 
 @pytest.mark.parametrize(

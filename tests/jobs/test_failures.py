@@ -91,7 +91,10 @@ def test_a_crash_at_any_rename_is_survived(monkeypatch):
         (["env.kwargs.fault=raise"], "step 60: the env raised RuntimeError: the gearbox broke"),
         (["env.kwargs.fault=reward"], "step 60: in the env, the reward is NaN"),
         (["env.kwargs.fault=observation"], "step 60: in the env, observation contains NaN"),
-        (["env.kwargs.fault=huge", "agent.head.loss=mse"], r"step \d+: the loss is NaN or infinite"),
+        (
+            ["env.kwargs.fault=huge", "agent.head.loss=mse", "agent.scale_rewards=false"],
+            r"step \d+: the loss is NaN or infinite",
+        ),
         (["env.kwargs.fault=raise", "env.subprocess=true"], "step 60: the env raised RuntimeError: the gearbox"),
         (["env.kwargs.fault=die", "env.subprocess=true"], "step 60: the process of env 0 died with status 7"),
     ],

@@ -7,7 +7,7 @@ import pytest
 import rltrain
 from rltrain import UsageError
 from rltrain.types import Clock
-from tests.helpers import assert_same_run, check_exact, compose, general, make_trainer, tiny
+from tests.helpers import assert_same_run, check_exact, compose, make_trainer, tiny
 
 LINE = "tests.goals:Line"
 
@@ -49,8 +49,10 @@ def test_the_way_to_call_compute_reward_changes_nothing(fault, word, capsys):
 def test_relabelled_rewards_are_scaled_like_the_stored_ones():
     with make_trainer(*line(), "agent.reward_scale=0.25", "buffer.share=1", "agent.batch_size=99") as trainer:
         for _ in range(30):
-            trainer.buffer.add(trainer.agent.observe(trainer.collector.collect(Clock()).step, Clock()))
-        assert set(trainer.buffer.sample(Clock()).reward) == {0, -0.25}
+            trainer.learner.buffer.add(
+                trainer.learner.agent.units.observe(trainer.collector.collect(Clock()).step, Clock())
+            )
+        assert set(trainer.learner.buffer.sample(Clock()).reward) == {0, -0.25}
 
 
 @pytest.mark.parametrize(
@@ -68,7 +70,7 @@ def test_an_unfit_env_is_named_at_the_start_and_auto_does_without(fault, cause, 
     with pytest.raises(UsageError, match=f"buffer=hindsight cannot be used, because .*{cause}"):
         rltrain.train(*line(fault=fault), "run_dir=run")
     assert not Path("run").exists()
-    rltrain.train(*general("auto"), f"env={LINE}", f"env.kwargs.fault={fault}", "trainer.total_steps=8")
+    rltrain.train(*tiny("auto"), f"env={LINE}", f"env.kwargs.fault={fault}", "trainer.total_steps=8")
     assert "no hindsight replay, because" in capsys.readouterr().out
 
 

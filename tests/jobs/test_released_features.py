@@ -17,6 +17,8 @@ import rltrain
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/format-1-runs"
 NAMES = sorted(path.stem for path in FIXTURES.glob("*.json"))
+# Its rewards go on under today's scaling, and so otherwise than they would have. runs/test_upgrade.py covers that.
+UNCHANGED = [name for name in NAMES if name != "ppo-normalized"]
 TABLES = ("episodes", "evaluations", "updates", "episode_metrics", "evaluation_metrics")
 SUMMARY = ("status", "steps", "updates", "episodes", "return_mean", "best_score", "metrics", "training_metrics")
 
@@ -83,7 +85,7 @@ def test_a_policy_acts_and_scores_as_it_did(name):
     assert_holds(policy_of(name, record), record["stopped"]["policy"])
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", UNCHANGED)
 def test_a_run_ends_as_the_release_would_have_ended_it(name):
     record, data = released(name)
     rltrain.train(f"resume={name}", *data, trust_code=True)
@@ -92,7 +94,7 @@ def test_a_run_ends_as_the_release_would_have_ended_it(name):
     assert_holds(policy_of(name, record), record["finished"]["policy"])
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if not name.startswith("data-")])  # Their data has moved.
+@pytest.mark.parametrize("name", [name for name in UNCHANGED if not name.startswith("data-")])  # Their data has moved.
 def test_a_repeated_command_goes_on_with_the_stored_run(name):
     record, _ = released(name)
     rltrain.train(*record["command"], f"run_dir={name}", trust_code=True)

@@ -73,7 +73,7 @@ def test_a_finished_run_says_so_and_stays_as_it_is(run, words, capsys):
         (["resume=run/tensorboard"], "neither a run directory nor a snapshot"),
         (["resume=run/snapshots/step-000000048", "run_dir=run"], "newer snapshots"),
         ([*WORDS, "init_from=run", "network.hidden=[8,9]"], r"network.hidden is \[8, 8\] there and \[8, 9\] here"),
-        ([*WORDS, "init_from=run", "env=Acrobot-v1"], r"is \[8, 4\] there and \[8, 6\] here"),
+        ([*WORDS, "init_from=run", "env=Acrobot-v1"], r"is \[4\] there and \[6\] here"),
     ],
 )
 def test_refusals_change_nothing(run, words, message):
@@ -110,7 +110,8 @@ def test_a_larger_budget_extends_and_no_schedule_jumps_back(run, words):
 
 
 def test_harmless_overrides_apply_and_are_recorded(run):
-    rltrain.train("resume=run", "trainer.total_steps=140", "agent.lr=0.25", "trainer.log_every=10", "device=auto")
+    words = "agent.lr=0.25", "agent.lr_schedule=constant", "trainer.log_every=10", "device=auto"
+    rltrain.train("resume=run", "trainer.total_steps=140", *words)
     assert events(run)["train/lr"][-2:] == [(130, 0.25), (140, 0.25)]
     assert yaml.safe_load((run / "config.yaml").read_text())["agent"]["lr"] == 0.25
     assert "agent.lr: 0.001 -> 0.25" in (run / "train.log").read_text()
@@ -119,7 +120,7 @@ def test_harmless_overrides_apply_and_are_recorded(run):
 @pytest.mark.parametrize(("source", "saved"), [("run", "run/snapshots/step-000000120"), ("run/best", "run/best")])
 def test_init_from_takes_the_weights_only(run, source, saved):
     result = rltrain.train(*WORDS, f"init_from={source}", "seed=5", "trainer.total_steps=10")
-    new, old = tensors(result.run_dir), rltrain.load_policy(saved)._actor.policy.net.state_dict()
+    new, old = tensors(result.run_dir), rltrain.load_policy(saved)._actor.policy.played.state_dict()
     for name, tensor in old.items():
         assert torch.equal(new[f"policy.net.{name}"], tensor)
         assert torch.equal(new[f"target.network.{name}"], tensor)
@@ -185,7 +186,7 @@ def test_a_changed_task_starts_best_anew_and_keeps_the_old():
 def test_a_callback_that_cannot_load_its_state(monkeypatch):
     rltrain.train(*tiny(), "trainer.callbacks=[{_target_:tests.tasks.Witness}]", "run_dir=run")
     monkeypatch.setattr("tests.tasks.Witness.load_state_dict", lambda self, state: state["new"])
-    with pytest.raises(rltrain.UsageError, match=r"Witness could not load its saved state \(KeyError"):
+    with pytest.raises(rltrain.UsageError, match=r"Witness could not load its saved state \(.*has no key 'new'"):
         rltrain.train("resume=run", "trainer.total_steps=200", trust_code=True)
 
 

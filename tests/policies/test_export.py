@@ -8,7 +8,7 @@ import pytest
 
 import rltrain
 from rltrain.cli import main
-from tests.helpers import AGENTS, AVERAGED, ROOT, general, kind_of, tiny
+from tests.helpers import AGENTS, AVERAGED, ROOT, kind_of, tiny
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
@@ -65,7 +65,7 @@ def test_nested_inputs_and_images_in_a_batch(agent, actions, capsys):
 
 @pytest.mark.parametrize("agent", ["sac", "ppo"])
 def test_a_nested_action_has_an_output_for_each_part(agent):
-    rltrain.train(*general(agent), "env=tests.tasks:Order", "env.kwargs.masked=true", "agent.lr=0.02", "run_dir=run")
+    rltrain.train(*tiny(agent), "env=tests.tasks:Order", "env.kwargs.masked=true", "agent.lr=0.02", "run_dir=run")
     assert main(["export", "run", "--output", "policy.onnx"]) == 0
     mask = np.array([0, 1, 0, 1, 1, 1, 1], bool)
     feed = {"observation": np.float32([[1]]), "action_mask": mask[None]}

@@ -5,7 +5,7 @@ from gymnasium.utils.env_checker import data_equivalence
 
 import rltrain
 from rltrain import UsageError
-from tests.helpers import AGENTS, general, tiny
+from tests.helpers import AGENTS, tiny
 
 PAID = "env=tests.tasks:Paid-v0", "env.kwargs.pay=0.25", "agent.gamma=0.5", "trainer.eval_every=0"
 
@@ -17,7 +17,7 @@ def observations(run_dir, count):
 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_every_agent_samples_acts_in_batches_and_has_values(agent):
-    run_dir = rltrain.train(*general(agent), "trainer.total_steps=48", "trainer.schedule_steps=9999").run_dir
+    run_dir = rltrain.train(*tiny(agent), "trainer.total_steps=48", "trainer.schedule_steps=9999").run_dir
     env, batch = observations(run_dir, 5)
     policy = rltrain.load_policy(run_dir, seed=0)
     singly = []
@@ -44,8 +44,8 @@ def test_every_agent_samples_acts_in_batches_and_has_values(agent):
     "words",
     [
         [*tiny("dqn"), "agent.reward_scale=4", "agent.tau=0.2"],
-        [*general("dqn"), "agent.tau=0.2"],
-        [*general("ppo"), "agent.epochs=4"],
+        [*tiny("dqn"), "agent.tau=0.2"],
+        [*tiny("ppo"), "agent.epochs=4"],
         [*tiny("ppo"), "agent.normalize_rewards=true", "agent.epochs=4"],
     ],
 )

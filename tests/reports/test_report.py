@@ -19,7 +19,7 @@ def fake_runs(name, scores, *words, status="finished"):
     for seed, score in enumerate(scores):
         folder = Path("runs", f"{name}{seed}")
         (folder / "snapshots").mkdir(parents=True)
-        config = compose("preset=none", *words, f"seed={seed}", f"run_dir={folder}")
+        config = compose("agent=dqn", "preset=none", *words, f"seed={seed}", f"run_dir={folder}")
         (folder / "config.yaml").write_text(yaml_files.dump(config))
         (folder / "summary.json").write_text(json.dumps({"status": status}))
         rows = f"step,train_seconds,return_mean,return_std\n100,1,0,0\n200,2,{score},0\n"

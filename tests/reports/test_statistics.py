@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from rltrain.measures import mean_interval
+from rltrain.measures.intervals import mean_interval
 from rltrain.reports import statistics
 from rltrain.reports.plots import curve
 

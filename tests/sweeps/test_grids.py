@@ -80,7 +80,7 @@ def test_failures_stop_no_other_job_and_are_all_listed(capsys):
 
 @pytest.mark.parametrize(("launcher", "running"), [((), 1), (JOBLIB, 2)])
 def test_ctrl_c_stops_the_whole_sweep_with_snapshots(launcher, running):
-    words = *WORDS, "trainer.total_steps=1e9", "compile=false", "trainer.snapshot_every=0", "trainer.eval_every=0"
+    words = *tiny(), "trainer.total_steps=1e9", "compile=false", "trainer.snapshot_every=0", "trainer.eval_every=0"
     with background("-m", *words, "seed=1,2,3", *launcher, "run_dir=sweep") as process:
         wait_for(lambda: len(list(Path("sweep").glob("*/train.log"))) == running)
         os.killpg(process.pid, signal.SIGINT)

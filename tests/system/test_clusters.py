@@ -107,10 +107,10 @@ def test_the_batch_script_requeues_at_the_time_limit_alone(status, requeued, tmp
 
 
 def test_numba_does_without_a_cache():
-    program = "import rltrain.returns"
+    program = "import rltrain.buffers.windows"
     variables = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}  # It finds no place for a file.
     assert subprocess.run([sys.executable, "-c", program], env=variables).returncode == 0
-    program = "import numba, rltrain.text; numba.njit(cache=True)(rltrain.text.printable)"
+    program = "import numba, rltrain.text.escapes; numba.njit(cache=True)(rltrain.text.escapes.printable)"
     assert subprocess.run([sys.executable, "-c", program], env=variables, capture_output=True).returncode == 1
 
 

@@ -10,7 +10,7 @@ import rltrain
 from rltrain.archives import read_state
 from rltrain.kernels import has_compiler
 from rltrain.optimizers import Optimizer
-from rltrain.runs import Snapshot
+from rltrain.runs.snapshots import Snapshot
 from rltrain.training.actors import transports
 from rltrain.training.actors.actor import Actor
 from rltrain.types import Observation
@@ -87,7 +87,7 @@ def test_pace_weights_and_exploration(agent):
     assert result.summary["updates"] == (240 - 24) // 4
     assert sorted({request.version for request in InTurn.latest.requests}) == [0, 4, 14, 24, 34, 44]
     agents = [actor._parts[0] for actor in InTurn.latest.actors.values()]
-    assert [agent.exploration_scale for agent in agents] == [2, 1, 0.5]
+    assert [agent.exploration.scale for agent in agents] == [2, 1, 0.5]
     newest = next(request.weights for request in reversed(InTurn.latest.requests) if request.weights)
     assert all(np.array_equal(x, newest[name]) for name, x in agents[1].policy.state_dict().items())
     tags = events(result.run_dir)
@@ -122,7 +122,8 @@ def test_actors_run_a_compiled_policy_that_follows_the_learner_and_build_nothing
     noise = None if agent == "dqn" else np.zeros((1, 1), np.float32)
     for row in np.random.default_rng(0).normal(size=(20, 1, *acting.spaces.leaves[0].shape)):
         obs = Observation((row.astype(np.float32),))
-        assert acting.explore(obs, noise)[0] == pytest.approx(acting.policy.greedy(obs)[0], abs=1e-4)
+        eager = acting.policy.explore(acting.policy.tensors(obs), acting.policy.tensors(noise))[0].numpy()
+        assert acting.explore(obs, noise)[0] == pytest.approx(eager, abs=1e-4)
 
 
 def test_an_actors_exception_is_shown_with_its_traceback():

@@ -58,7 +58,7 @@ def test_each_agents_metrics(agent, names):
 @pytest.mark.parametrize(
     ("slow", "activity"),
     [
-        ("rltrain.envs.simulator.Simulator.step", "env"),
+        ("rltrain.envs.stepping.simulator.Simulator.step", "env"),
         ("rltrain.agents.DQN.act", "acting"),
         ("rltrain.buffers.UniformReplay.sample", "sampling"),
         ("rltrain.agents.DQN.improve", "updating"),

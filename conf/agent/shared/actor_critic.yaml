@@ -8,9 +8,9 @@ agent:
   batch_size: 128
   clip_norm: null
   twin_critics: true # Train two critics, and use the lower value in the target.
-  critics: null # The number of critics. null leaves it to twin_critics.
-  dropped_quantiles: null # Pool the critics' quantiles for the target, less this many of the highest for each critic.
-  batch_norm: false # Batch normalization in the critics, over the steps and their next steps together.
+  critics: null # The number of critics. null is 2 with twin_critics, and otherwise 1.
+  dropped_quantiles: null # The target pools all critics' quantiles, and drops this many of the highest per critic.
+  batch_norm: false # Batch normalization in the critics, over the present and the next states together.
   target_critics: true # false bootstraps from the online critics.
   n_step: 1 # The target sums this many rewards before it bootstraps.
   random_hold: 1 # A random action is repeated for up to this many steps, which explores further.

@@ -1,9 +1,9 @@
-# On top of agent=sac. config/auto.py adds the settings that depend on the env.
+# On top of agent=sac. rltrain/choosing/ adds the settings that depend on the env.
 choices: {agent/head: categorical}
 agent:
   scale_rewards: true
   normalize_observations: auto
-  forgetting: 2.0 # Otherwise the falls of the first episodes would set the scales for good.
+  forgetting: 2.0 # Otherwise the failures of the first episodes would set the reward and observation scales.
   lr: 3.0e-3
   lr_schedule: linear
   n_step: 3

@@ -1,4 +1,4 @@
-# Small gains hide in noisy returns, so the targets sum fewer random rewards and the batches are larger.
+# For fixed-length episodes, whose gains are small and rewards noisy. Shorter returns and larger batches reduce noise.
 extends: auto/continuous_endless
 agent: {n_step: 2, batch_size: 256}
 trainer: {total_steps: 300_000}

@@ -1,4 +1,4 @@
-# Each step can be learned from under many goals, so it earns more updates, of a wider network.
+# Hindsight replays each step with many goals, so more updates and a wider network pay off.
 extends: auto/continuous
 agent: {lr: 2.0e-3, batch_size: 256, forgetting: 0.0, twin_critics: false}
 network: {hidden: [128, 128]}

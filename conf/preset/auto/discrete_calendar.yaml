@@ -1,3 +1,3 @@
-# Small gains hide in noisy returns, so the targets sum fewer random rewards and the batches are larger.
+# For fixed-length episodes, whose gains are small and rewards noisy. Shorter returns and larger batches reduce noise.
 extends: auto/discrete
 agent: {n_step: 2, batch_size: 256}

@@ -1,4 +1,4 @@
-# Each step can be learned from under many goals, so it earns more updates, of a wider network.
+# Hindsight replays each step with many goals, so more updates and a wider network pay off.
 extends: auto/discrete
 agent: {lr: 3.0e-3, batch_size: 128, head: {atoms: 32}, forgetting: 0.0}
 network: {hidden: [256]}

@@ -1,11 +1,11 @@
-# On top of agent=sac. config/auto.py adds the settings that depend on the env.
+# On top of agent=sac. rltrain/choosing/ adds the settings that depend on the env.
 extends: auto/continuous
 agent:
   lr: 2.0e-3
   lr_end_fraction: 0.05
   n_step: 1
   tau: 0.02
-  average_rate: 1.5e-4 # Now and then the latest actor falls early in most episodes. Its average does so less often.
+  average_rate: 1.5e-4 # The latest actor sometimes makes a robot fall at once. The averaged one does so less often.
   critic_updates: 2
   actor_hidden: [64]
   head: {targets: projected, atoms: 64}

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from rltrain.actions import Actions
 from rltrain.networks.features import Features
 from rltrain.networks.layers import batch_statistics
+from rltrain.spaces.actions import Actions
 
 
 class Critics(nn.ModuleList):

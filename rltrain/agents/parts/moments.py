@@ -1,10 +1,10 @@
-"""Running statistics for normalizing observations and rewards."""
+"""Running statistics for normalizing observations."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rltrain.jit import jit
+from rltrain.system.jit import jit
 from rltrain.types import Array
 
 LEAST_STD = 2.0**-100  # Less would not survive as a float32.
@@ -14,10 +14,10 @@ IGNORING_STD = 2.0**126  # For a column that has never varied. It reads as 0 unt
 class RunningMoments(nn.Module):
     """The mean and standard deviation of each column of all rows seen (Chan et al., 1979), in float64 on the host."""
 
-    def __init__(self, columns: int, unit_free: bool = False) -> None:
-        """Unless it is `unit_free`, a standard deviation is never less than 1e-4."""
+    def __init__(self, columns: int, floor: float) -> None:
+        """`floor` is added to each variance."""
         super().__init__()
-        self._unit_free = unit_free
+        self._floor = floor
         self._table = np.zeros((3, columns))
         self._count, self.mean, self._squares = self._table
         self._told = np.zeros(1, bool)  # Whether `news` has given the present statistics.
@@ -40,10 +40,7 @@ class RunningMoments(nn.Module):
 
     @property
     def std(self) -> Array:
-        variance = self._squares / np.maximum(self._count, 1)
-        if not self._unit_free:
-            return np.sqrt(variance + 1e-8)
-        std = np.sqrt(variance)
+        std = np.sqrt(self._squares / np.maximum(self._count, 1) + self._floor)
         return np.where(std > LEAST_STD, std, IGNORING_STD)
 
     def get_extra_state(self) -> Tensor:
@@ -70,28 +67,3 @@ def _add(table: Array, rows: Array, first_column: int) -> None:
         for value in rows[:, column]:
             gain += (value - before) * (value - mean[column])
         squares[column] += gain
-
-
-class RewardNormalizer(nn.Module):
-    """Divides rewards by the running standard deviation of their discounted sums (Engstrom et al., 2020)."""
-
-    LIMIT = 10.0
-    training_only = True
-
-    def __init__(self, gamma: float) -> None:
-        super().__init__()
-        self.gamma = gamma
-        self.moments = RunningMoments(1)
-        self._sums = np.zeros(1)  # Broadcasts to one per env at the first step.
-
-    def forward(self, reward: Array, ended: Array, idle: Array | None = None) -> Array:
-        sums = self._sums * self.gamma + reward
-        self.moments.add((sums if idle is None else sums[~idle])[:, None])
-        self._sums = np.where(ended, 0.0, sums)
-        return np.minimum(np.maximum(reward / self.moments.std, -self.LIMIT), self.LIMIT)
-
-    def get_extra_state(self) -> Tensor:
-        return torch.tensor(self._sums)
-
-    def set_extra_state(self, state: Tensor) -> None:
-        self._sums = state.numpy().copy()

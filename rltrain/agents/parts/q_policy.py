@@ -3,10 +3,9 @@
 import torch
 from torch import Tensor
 
-from rltrain import losses
 from rltrain.agents.parts.averaged_policy import AveragedPolicy
 from rltrain.agents.parts.sequences import Unrolled
-from rltrain.networks import Head, Net
+from rltrain.networks import Head, Net, losses
 from rltrain.networks.features import Featurizer
 from rltrain.types import Observation
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rltrain.jit import jit
+from rltrain.system.jit import jit
 from rltrain.types import Array
 
 REACH = 4.0  # The size of the greatest return so far, once scaled. A support of ±5 leaves it room to grow.

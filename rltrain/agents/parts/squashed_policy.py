@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from rltrain import losses
 from rltrain.agents.parts.actor import Actor
-from rltrain.networks import Net
+from rltrain.networks import Net, losses
 from rltrain.networks.distributions import Choices, SquashedGaussian
 from rltrain.networks.features import Featurizer
 from rltrain.types import Observation

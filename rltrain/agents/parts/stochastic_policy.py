@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rltrain.actions import Actions
 from rltrain.agents.parts.sequences import Unrolled
 from rltrain.agents.policy import Policy
 from rltrain.networks import Net, NetworkSettings
 from rltrain.networks.distributions import Choices, Gaussian, Product
 from rltrain.networks.features import Featurizer
+from rltrain.spaces.actions import Actions
 from rltrain.types import Observation
 
 

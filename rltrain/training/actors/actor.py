@@ -7,14 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import torch
 
-from rltrain import generators, seeds
-from rltrain.agents import Agent
+from rltrain.agents import Agent, Role
+from rltrain.agents.rehearsal import rehearse
 from rltrain.envs import EnvFactory, Episodes, make_batch
 from rltrain.kernels import Backend, start_backend
 from rltrain.optimizers import flatten_parameters
+from rltrain.randomness import generators, seeds
 from rltrain.spaces import Spaces
 from rltrain.training.collector import Collected, LocalCollector
 from rltrain.types import Array, Clock
@@ -22,7 +22,7 @@ from rltrain.types import Array, Clock
 
 @dataclass(frozen=True)
 class Recipe:
-    make_agent: Callable[[], Agent]
+    make_agent: Callable[..., Agent]  # It takes a `seed` and a `role`.
     factory: EnvFactory
     spaces: Spaces
     seed: int
@@ -79,13 +79,12 @@ class Actor:
         recipe = self._recipe
         torch.set_num_threads(1)
         self._seeded.enter_context(generators.seeded(recipe.seed))
-        agent = recipe.make_agent()
+        seed = seeds.sequence(recipe.seed, seeds.Stream.AGENT)
+        agent = recipe.make_agent(seed=seed, role=Role(exploration_scale=recipe.exploration_scale))
         count = recipe.factory.num_envs
         flatten_parameters(agent.policy)  # As the learner's optimizer does, so that its compiled library fits here too.
-        kernels = agent.rehearse(recipe.spaces.blank(count, agent.policy.memory_size), batch=None)
+        kernels = rehearse(agent, lambda: agent.act(recipe.spaces.blank(count, agent.policy.memory_size), Clock()))
         self._backend = start_backend(kernels, recipe.backend)
-        agent.rng = np.random.default_rng(seeds.sequence(recipe.seed, seeds.Stream.AGENT))
-        agent.exploration_scale = recipe.exploration_scale
         episodes = Episodes(recipe.seed, keep_info=recipe.keep_info)
         collector = LocalCollector(make_batch(recipe.factory, count, episodes, recipe.spaces), agent)
         collector.start()

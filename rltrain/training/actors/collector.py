@@ -6,9 +6,9 @@ import statistics
 import time
 from collections import deque
 
-from rltrain import seeds
 from rltrain.agents import Agent
 from rltrain.kernels import Backend, to_array
+from rltrain.randomness import seeds
 from rltrain.training.actors.actor import Recipe, Reply, Request
 from rltrain.training.actors.transports import Transport
 from rltrain.training.collector import Collected, Collector, CollectorLost
@@ -85,7 +85,7 @@ class ActorCollector(Collector):
 
     def load_state_dict(self, state: State) -> list[int]:
         self._starts = state["starts"]
-        self._errors = state.get("errors", 0)
+        self._errors = state["errors"]
         return []
 
     def _start(self, index: int) -> None:

@@ -1,0 +1,18 @@
+"""The surveys that one command has made, so that choosing an agent, building it and a sweep's jobs share one."""
+
+from rltrain.config.instantiate import build_group
+from rltrain.config.trees import Config
+from rltrain.envs.survey import Ask, Survey, survey
+
+
+class Surveys:
+    def __init__(self) -> None:
+        self._made: dict[str, Survey] = {}
+
+    def of(self, env: Config, ask: Ask) -> Survey:
+        """`env` is that group of a checked config."""
+        factory = build_group({"env": env}, "env")
+        key = repr(env | {"num_envs": factory.shares_processes})  # Their number matters in no other way.
+        if key not in self._made or not self._made[key].asked.covers(ask):
+            self._made[key] = survey(factory, ask)
+        return self._made[key]

@@ -1,0 +1,57 @@
+"""The ways in which an env fails, and which failures a run goes on after."""
+
+import logging
+from typing import Literal
+
+logger = logging.getLogger(__name__)
+
+OnError = Literal["stop", "skip"] | None
+
+
+class EnvFailure(Exception):
+    """An env raised, or returned something unusable. The message completes "Training stopped at step N: ..."."""
+
+    skippable = True  # Another episode, in a new copy of the env, may well go right.
+
+
+class BrokenContract(EnvFailure):
+    """The env does not do what Gymnasium asks of it, so trying again is of no use."""
+
+    skippable = False
+
+
+class Hung(EnvFailure):
+    """A call took longer than `env.step_timeout`."""
+
+
+class TooManyFailures(EnvFailure):
+    skippable = False
+
+
+class Failures:
+    """Those of one batch of envs."""
+
+    def __init__(self, on_error: OnError, max_errors: int) -> None:
+        self.skipped = 0
+        self.stopped = False  # One was not skipped, so an env may be in the middle of a step.
+        self._on_error = on_error
+        self._max_errors = max_errors
+
+    def skip(self, failure: EnvFailure, subject: str, loss: str) -> None:
+        """Count it and say so, if the settings allow that. Otherwise raise it. The caller then makes the env anew."""
+        is_allowed = self._on_error == "skip" or (isinstance(failure, Hung) and self._on_error is None)
+        if not (failure.skippable and is_allowed):
+            raise self.stop(failure)
+        if self.skipped >= self._max_errors:
+            message = f"{failure}. That is one failure more than env.max_errors={self._max_errors} allows"
+            raise self.stop(TooManyFailures(message)) from failure
+        self.skipped += 1
+        logger.warning(
+            "%s failed: %s. %s, and it is made anew (%d of at most %d times).",
+            *(subject, failure, loss, self.skipped, self._max_errors),
+            exc_info=failure,
+        )
+
+    def stop(self, failure: EnvFailure) -> EnvFailure:
+        self.stopped = True
+        return failure

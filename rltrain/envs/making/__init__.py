@@ -1,0 +1,1 @@
+"""From the env settings to a wrapped Gymnasium env, single or vector."""

@@ -1,0 +1,1 @@
+"""Making sense of what an env returns or raises."""

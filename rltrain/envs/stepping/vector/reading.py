@@ -1,0 +1,79 @@
+"""A vector env's observations, masks and rewards, copied and checked."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from rltrain.envs.failures import BrokenContract
+from rltrain.envs.making.lane import mask_method
+from rltrain.envs.making.vector import Vector
+from rltrain.envs.reading import contract
+from rltrain.envs.reading.infos import FINAL_OBS, lane_info, step_info
+from rltrain.spaces import FLOAT32_MAX, Spaces, masks, nests
+from rltrain.types import Array
+
+
+class Reader:
+    """Its parts are the leaves of one frame, and then the mask if there is one."""
+
+    def __init__(self, env: Vector, spaces: Spaces) -> None:
+        self._count = env.num_envs
+        self._spaces = spaces
+        self._frame = dataclasses.replace(spaces, frames=1)  # The env stacks none.
+        self._method = mask_method(env)
+        self._leaves = [leaf.frame_of(spaces.frames) for leaf in spaces.leaves]
+        self._columns = [dataclasses.replace(x, shape=(self._count, *x.shape), sizes=()) for x in self._leaves]
+
+    def parts(self, observations: Any, infos: Any, over: Array | None = None) -> list[Array]:
+        """The lanes whose episodes are `over` need no legal action."""
+        try:
+            parts = [column.read(column.pick(observations)) for column in self._columns]
+            for leaf, part in zip(self._leaves, parts, strict=True):
+                if leaf.sizes:
+                    offsets = part.reshape(self._count, -1) - leaf.starts
+                    for lane in np.flatnonzero(((offsets < 0) | (offsets >= leaf.sizes)).any(1)):
+                        leaf.read(part[lane])  # It says what is wrong.
+            if self._spaces.mask_source:
+                parts.append(self._mask(observations, infos, over))
+        except ValueError as error:
+            raise contract.bad_output(error) from error
+        return parts
+
+    def with_finals(self, parts: list[Array], infos: Any, lanes: list[int]) -> list[Array]:
+        """A copy that has the last observations of these lanes, which the env has already reset."""
+        parts = [part.copy() for part in parts]
+        for lane in lanes:
+            if (final := lane_info(infos, lane).get(FINAL_OBS)) is None:
+                raise BrokenContract(f'the vector env resets in the same step, but gives no info["{FINAL_OBS}"]')
+            try:
+                for part, leaf in zip(parts, self._leaves, strict=False):
+                    part[lane] = leaf.read(leaf.pick(final))
+                if self._spaces.mask_source:
+                    given = masks.given(self._frame, final, step_info(infos, lane))
+                    parts[-1][lane] = masks.read(self._spaces.actions, given, needed=False)
+            except ValueError as error:
+                raise contract.bad_output(error) from error
+        return parts
+
+    def rewards(self, rewards: Any) -> Array:
+        array = np.asarray(rewards)
+        if array.size != self._count:
+            raise BrokenContract(f"the vector env's step must give {self._count} rewards, but gave {array.shape}")
+        if array.dtype.kind not in "biuf" or not np.abs(array).max() <= FLOAT32_MAX:
+            return np.array([contract.read_reward(reward) for reward in array.ravel()])
+        return array.astype(np.float64).ravel()
+
+    def _mask(self, observations: Any, infos: Any, over: Array | None) -> Array:
+        source = self._spaces.mask_source
+        if source == "info" and not isinstance(infos, dict):
+            given = [info.get(masks.KEY) for info in infos]
+        else:
+            given = masks.given(self._frame, observations, infos, self._method)
+        if given is None:
+            given = [None] * self._count
+        elif isinstance(given, dict):
+            given = [lane_info(given, lane) for lane in range(self._count)]
+        elif isinstance(given, tuple) and source != "method":  # The method's tuple has the lanes, not the parts.
+            given = nests.rows(given)
+        return masks.read_rows(self._spaces.actions, given, np.ones(self._count, bool) if over is None else ~over)

@@ -1,0 +1,34 @@
+"""Measures in words."""
+
+from collections.abc import Iterable, Sequence
+
+from rltrain.measures.episodes import RETURN, SUCCESS, Objective
+from rltrain.text.figures import figure
+from rltrain.types import State
+
+
+def show(name: str, value: float, interval: Sequence[float] | None = None, signed: bool = False) -> str:
+    """A value and its interval. Success is a percentage."""
+
+    def text(number: float) -> str:
+        plain = f"{100 * round(number, 3) + 0.0:g}%" if name == SUCCESS and abs(value) <= 1 else figure(number)
+        return f"+{plain}" if signed and number > 0 else plain
+
+    return text(value) + (f" ({text(interval[0])} to {text(interval[1])})" if interval else "")
+
+
+def foremost(names: Iterable[str], objective: Objective) -> list[str]:
+    """The objective and success first."""
+    return sorted(names, key=lambda name: (name != objective.name, name != SUCCESS))
+
+
+def show_baseline(name: str, baseline: State, objective: Objective) -> list[str]:
+    """Lines for a result of `Measures.against`."""
+    lines = [f"Against the baseline {name}, on the same episodes:"]
+    for measure in [RETURN, *foremost(baseline["metrics"], objective)]:
+        own = baseline["return_mean"] if measure == RETURN else baseline["metrics"][measure]
+        line = f"  {measure}: the baseline has {show(measure, own)}"
+        if gap := baseline["differences"].get(measure):
+            line += f", and the agent differs by {show(measure, gap['mean'], gap['confidence_interval'], signed=True)}"
+        lines.append(line)
+    return lines

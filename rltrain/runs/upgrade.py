@@ -1,0 +1,193 @@
+"""The only code that knows older stored forms. Each function gives today's form, which all other code indexes strictly.
+
+Format 1 grew over time, so any of its later keys may be missing. What it gets in their place leaves the run as it was.
+A run's config.yaml and summary.json carry no format number, and are completed whenever they are read.
+Nothing here imports torch, or anything that a config names.
+"""
+
+import copy
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from rltrain.types import State
+
+# Each group's newer settings. A class may be a user's own, so it is known by a key that its family has always had.
+SETTINGS: dict[tuple[str, str], State] = {
+    ("agent", "reward_scale"): {"scale_rewards": False, "forgetting": 0.0},
+    ("agent", "noisy_sigma"): {
+        "noise_hold": 0,
+        "average_rate": None,
+        "random_hold": 1,
+        "munchausen": False,
+        "munchausen_alpha": 0.9,
+        "munchausen_tau": 0.03,
+        "munchausen_clip": 1.0,
+    },
+    ("agent", "twin_critics"): {
+        "critics": None,
+        "dropped_quantiles": None,
+        "batch_norm": False,
+        "target_critics": True,
+        "average_rate": None,
+        "random_hold": 1,
+        "sequence_length": 8,
+        "burn_in": 4,
+    },
+    ("agent", "target_noise_clip"): {"saturation_penalty": 0.0},
+    ("agent", "learn_temperature"): {"choice_entropy": 0.2},
+    ("network", "layer_norm"): {"residual": False, "expansion": 4},
+    ("env", "frame_stack"): {
+        "on_error": None,
+        "step_timeout": None,
+        "max_errors": 100,
+        "metrics": {},
+        "vector": False,
+        "workers": "auto",
+    },
+    ("trainer", "total_steps"): {"objective": "return", "baselines": [], "trackers": []},
+}
+SECTIONS: State = {
+    "eval_env": {"id": None, "kwargs": {}, "wrappers": None, "max_episode_steps": None},
+    "data": {"path": None, "share": 0.5, "clone_updates": "auto", "imitation": 0.0, "held_out": 0.05},
+}
+SUMMARY: State = {
+    "objective": "return",
+    "metrics": {},
+    "success_interval": None,
+    "training_metrics": {},
+    "baselines": {},
+    "diagnosis": {},
+    "env_errors": 0,
+    "env_code": None,
+    "renders": False,
+    "threads": None,
+}
+EPISODE: State = {"failed": False, "usage": None, "generators": {}, "metrics": {}}
+NORMALIZER = "reward_normalizer."  # Format 1 had a second way to scale PPO's rewards, by a standard deviation.
+REACH = 4.0  # Scaled returns of this size set the factor of `ReturnScale`.
+
+
+def config(stored: State) -> State:
+    for (group, sign), newer in SETTINGS.items():
+        if isinstance(stored.get(group), dict) and sign in stored[group]:
+            stored = stored | {group: _filled(stored[group], newer)}
+    return _filled(stored, SECTIONS)
+
+
+def summary(stored: State) -> State:
+    device = "cuda" if stored.get("backend") == "cuda_graph" else None
+    return _filled(stored, SUMMARY | {"best_score": stored.get("best_return_mean"), "device": device})
+
+
+def manifest(stored: State) -> State:
+    if stored["format"] > 1 or stored["kind"] != "policy":
+        return stored
+    return _filled(stored, {"score": stored["return_mean"], "value_unit": None})
+
+
+def spaces(stored: State, version: int) -> State:
+    def with_children(actions: State) -> State:
+        return actions | {"children": [[key, with_children(child)] for key, child in actions.get("children", [])]}
+
+    return stored if version > 1 else stored | {"actions": with_children(stored["actions"])}
+
+
+def state(stored: State, version: int) -> State:
+    if version > 1:
+        return stored
+    return stored | {"trainer": _trainer(stored["trainer"]), "recorder": _recorder(stored["recorder"])}
+
+
+def tensors(stored: State, version: int) -> State:
+    """The reward scale goes on from the standard deviation that rewards were divided by."""
+    if version > 1 or (std := _reward_std(stored)) is None:
+        return stored
+    like = stored[f"{NORMALIZER}moments._extra_state"]
+    scale = like.new_tensor([1 / std, REACH * std, REACH * std] if std else [0.0] * 3)
+    kept = {name: tensor for name, tensor in stored.items() if not name.startswith(NORMALIZER)}
+    return {"return_scale._extra_state": scale} | kept
+
+
+def buffer(stored: State, version: int, agent_tensors: Callable[[], State]) -> State:
+    """`agent_tensors` reads those as they are stored. Only a rollout's form has changed."""
+    if version > 1 or not stored.keys() >= {"position", "columns"}:
+        return stored
+    columns = list(stored["columns"])
+    place = len(columns) // 2 - 1  # The rewards follow the observations and the actions.
+    reward = columns[place] if isinstance(columns[place], np.ndarray) else np.concatenate(list(columns[place].blocks()))
+    columns[place] = reward * np.float32(_reward_std(agent_tensors()) or 1)
+    return _filled(stored, {"idle": np.zeros(reward.shape, bool)}) | {"columns": columns}
+
+
+def sweep(stored: State, directory: Path) -> State:
+    return stored if stored["format"] > 1 else stored | {"words": _naming_the_agent(stored["words"], directory)}
+
+
+def study_words(stored: Sequence[str], present: Sequence[str], directory: Path) -> list[str]:
+    """The sorted words that all of a study's trials share, for comparing with the `present` ones."""
+    words = [word for word in stored if word.partition("=")[0].lstrip("+~").strip() != "trust_code"]
+    return sorted(_naming_the_agent(words, directory) if "agent=dqn" in present else words)
+
+
+def _filled(stored: State, newer: State) -> State:
+    return stored | {key: copy.deepcopy(value) for key, value in newer.items() if key not in stored}
+
+
+def _trainer(old: State) -> State:
+    old = _filled(old, {"owed": 0, "lessons": None, "evaluation_metrics": {}})
+    loop, chores = old["seconds"]
+    return {
+        key: old[key] for key in ("done_at", "reason", "stopping", "returns", "evaluation_metrics", "callbacks")
+    } | {
+        "learner": {key: old[key] for key in ("counters", "refill_from", "owed", "metrics", "lessons")},
+        "seconds": {"loop": loop, "chores": chores},
+        "collector": _collector(old["collector"]),
+        "generators": old.get("generators") or {"torch": old["torch_rng"]},
+    }
+
+
+def _collector(old: State) -> State:
+    """It is that of separate envs, of a vector env, of actors, or of a run with no env."""
+    old = _filled(old, {"errors": 0, "chosen": None, "cut": []})
+    if "episodes" in old:
+        return old | {"episodes": [_filled(episode, EPISODE) for episode in old["episodes"]]}
+    lanes = {key: old.pop(key) for key in ("idle", "scores", "lengths", "totals", "env", "parts") if key in old}
+    return old | {"lanes": lanes or None}
+
+
+def _recorder(old: State) -> State:
+    highest = old["summary"]["best_return_mean"]
+    facts = _filled(old.get("best_facts") or {}, {"return_mean": highest, "score": highest, "value_unit": None})
+    return {
+        "summary": summary(old["summary"]),
+        "events": old["events"],
+        "scores": _filled(old.get("scores", {}), {"curve": [], "names": [], "recent": []}),
+        "best": old["best"] and {"counters": old["best"], **facts},
+    }
+
+
+def _reward_std(stored: State) -> float | None:
+    """0 if it had seen no reward."""
+    if f"{NORMALIZER}moments._extra_state" not in stored:
+        return None
+    count, _, squares = stored[f"{NORMALIZER}moments._extra_state"].flatten().tolist()
+    return count and (squares / count + 1e-8) ** 0.5
+
+
+def _naming_the_agent(words: Sequence[str], directory: Path) -> list[str]:
+    """A command that named no agent could get dqn. The runs that it began show whether it did."""
+    if any(str(word).partition("=")[0] == "agent" for word in words):
+        return list(words)
+    agents = {_agent_of(path) for pattern in ("*/config.yaml", "*/*/config.yaml") for path in directory.glob(pattern)}
+    return ["agent=dqn", *words] if agents - {None} == {"dqn"} else list(words)
+
+
+def _agent_of(path: Path) -> Any:
+    try:
+        return str(yaml.safe_load(path.read_bytes())["choices"]["agent"])
+    except (OSError, yaml.YAMLError, KeyError, TypeError, RecursionError):  # Its own job will report that.
+        return None

@@ -1,0 +1,237 @@
+"""What an env accepts.
+
+Agents and buffers see an action as one row in their own units. The row holds the *choices*, counted from 0, and then
+the *amounts*, which span [-1, 1]. This module alone converts such rows to the env's form.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from rltrain.errors import UsageError
+from rltrain.text.figures import counted, figure
+from rltrain.types import Array, State
+
+MOST_CATEGORIES = 1_000_000
+
+Path = tuple[str | int, ...]
+"""The keys that lead to a part of nested Dict and Tuple spaces."""
+
+
+class Part(NamedTuple):
+    """One array of an action."""
+
+    path: Path
+    actions: "Actions"
+    columns: slice  # Its place in a row.
+
+
+@dataclass(frozen=True)
+class Actions:
+    """For a Dict or a Tuple, `sizes`, `starts`, `low` and `high` join those of all its parts."""
+
+    kind: Literal["Discrete", "MultiDiscrete", "MultiBinary", "Box", "Dict", "Tuple"]
+    shape: tuple[int, ...]
+    dtype: str
+    sizes: tuple[int, ...] = ()  # The number of options of each choice.
+    starts: tuple[int, ...] = ()
+    low: tuple[float, ...] = ()  # The bounds of each amount.
+    high: tuple[float, ...] = ()
+    children: tuple[tuple[str | int, "Actions"], ...] = ()
+
+    @cached_property
+    def dimensions(self) -> int:
+        return len(self.sizes) + len(self.low)
+
+    @cached_property
+    def bounded(self) -> bool:
+        return all(map(math.isfinite, self.low + self.high))
+
+    @property
+    def is_one_choice(self) -> bool:
+        return len(self.sizes) == 1 and not self.low
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        found = []
+        next_choice = 0
+        next_amount = len(self.sizes)
+        for path, leaf in self._leaves(()):
+            start = next_choice if leaf.sizes else next_amount
+            found.append(Part(path, leaf, slice(start, start + leaf.dimensions)))
+            next_choice += len(leaf.sizes)
+            next_amount += len(leaf.low)
+        return tuple(found)
+
+    @cached_property
+    def scaling(self) -> tuple[Array, Array, Array, Array]:
+        """The centre, radius, low and high of each amount. One with an infinite bound is only clipped."""
+        low = np.array(self.low)
+        high = np.array(self.high)
+        finite = np.isfinite(low) & np.isfinite(high)
+        start = np.where(finite, low, -1.0)
+        end = np.where(finite, high, 1.0)
+        return (start + end) / 2, (end - start) / 2, low, high
+
+    @cached_property
+    def offsets(self) -> Array:
+        """Where each choice's options begin in a mask."""
+        return np.cumsum((0, *self.sizes[:-1]))
+
+    def describe(self) -> str:
+        words = []
+        if self.sizes:
+            sizes = " x ".join(map(str, self.sizes[:6])) + (" x ..." if len(self.sizes) > 6 else "")
+            words.append(f"{counted(len(self.sizes), 'choice')} of {sizes}")
+        if self.low:
+            words.append(counted(len(self.low), "amount" if self.bounded else "unbounded amount"))
+        return f"{self.kind} actions ({' and '.join(words)})"
+
+    def show(self, row: Array) -> str:
+        """One action in the env's units."""
+        texts = []
+        for part in self.parts:
+            values = np.ravel(part.actions.to_env(row[None, part.columns])[0]).tolist()
+            text = ", ".join(str(value) if part.actions.sizes else figure(value) for value in values)
+            text = f"[{text}]" if len(values) > 1 else text
+            texts.append(f"{'.'.join(map(str, part.path))}={text}" if part.path else text)
+        return ", ".join(texts)
+
+    def blank(self, count: int) -> Array:
+        return np.zeros((count, self.dimensions), np.float32 if self.low else np.int64)
+
+    def sample(self, rng: np.random.Generator, count: int, mask: Array | None = None) -> Array:
+        """Uniform over the legal actions."""
+        rows = self.blank(count)
+        choices = len(self.sizes)
+        if mask is not None:
+            scores = np.split(np.where(mask, rng.random(mask.shape), -1.0), self.offsets[1:], axis=1)
+            rows[:, :choices] = np.stack([options.argmax(1) for options in scores], axis=1)
+        elif choices:
+            rows[:, :choices] = (rng.random((count, choices)) * self.sizes).astype(np.int64)
+        if self.low:
+            rows[:, choices:] = rng.uniform(-1, 1, (count, len(self.low)))
+        return rows
+
+    def mix(self, actions: Array, epsilon: float, rng: np.random.Generator, mask: Array | None) -> Array:
+        """Replace each row of `actions` with a uniform one, with probability `epsilon`."""
+        if epsilon == 0:
+            return actions
+        draws = rng.random(len(actions))
+        if min(draws.tolist()) >= epsilon:
+            return actions
+        return np.where(draws[:, None] < epsilon, self.sample(rng, len(actions), mask), actions)
+
+    def to_env(self, actions: Array) -> list[Any]:
+        """One action per row, each inside the env's space."""
+        if self.kind == "Discrete":
+            return [int(row[0]) + self.starts[0] for row in actions.tolist()]
+        if self.children:
+            columns = [part.actions.to_env(actions[:, part.columns]) for part in self.parts]
+            return [self._nest(iter(row)) for row in zip(*columns, strict=True)]
+        batch = self.to_batch(actions)
+        return [batch[row, ...] for row in range(len(batch))]
+
+    def to_batch(self, actions: Array) -> Any:
+        """All rows together, as a vector env takes them."""
+        if self.children:
+            return self._nest(part.actions.to_batch(actions[:, part.columns]) for part in self.parts)
+        if self.sizes:
+            values = actions + self.starts
+        else:
+            centre, radius, low, high = self.scaling
+            values = np.minimum(np.maximum(centre + radius * actions, low), high)
+            if np.dtype(self.dtype).kind != "f":
+                values = values.round()
+        return values.astype(self.dtype).reshape(-1, *self.shape)
+
+    def are_legal(self, actions: Array, mask: Array) -> Array:
+        """For each row."""
+        columns = actions[:, : len(self.sizes)].astype(np.int64) + self.offsets
+        return np.asarray(np.take_along_axis(mask, columns, 1).all(1))
+
+    def to_json(self) -> State:
+        state: State = {name: getattr(self, name) for name in ("kind", "shape", "dtype", "sizes", "starts")}
+        state["low"] = [repr(value) for value in self.low]  # As text, since JSON has no infinity.
+        state["high"] = [repr(value) for value in self.high]
+        return state | {"children": [[key, child.to_json()] for key, child in self.children]}
+
+    @staticmethod
+    def from_json(state: State) -> "Actions":
+        return Actions(
+            kind=state["kind"],
+            shape=tuple(state["shape"]),
+            dtype=state["dtype"],
+            sizes=tuple(state["sizes"]),
+            starts=tuple(state["starts"]),
+            low=tuple(map(float, state["low"])),
+            high=tuple(map(float, state["high"])),
+            children=tuple((key, Actions.from_json(child)) for key, child in state["children"]),
+        )
+
+    def _leaves(self, path: Path) -> Iterator[tuple[Path, "Actions"]]:
+        if not self.children:
+            yield path, self
+        for key, child in self.children:
+            yield from child._leaves((*path, key))
+
+    def _nest(self, leaves: Iterator[Any]) -> Any:
+        if not self.children:
+            return next(leaves)
+        nested = {key: child._nest(leaves) for key, child in self.children}
+        return nested if self.kind == "Dict" else tuple(nested.values())
+
+
+def actions_of(space: Space[Any]) -> Actions:
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        kind: Any = "Discrete" if isinstance(space, spaces.Discrete) else "MultiDiscrete"
+        return Actions(kind, shape_of(space), str(space.dtype), *categories_of(space, "the action"))
+    if isinstance(space, spaces.MultiBinary):
+        count = math.prod(space.shape)
+        return Actions("MultiBinary", shape_of(space), str(space.dtype), (2,) * count, (0,) * count)
+    if isinstance(space, spaces.Box):
+        return Actions("Box", shape_of(space), str(space.dtype), low=_bounds(space.low), high=_bounds(space.high))
+    if isinstance(space, spaces.Dict | spaces.Tuple) and len(space.spaces):
+        items = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        children = tuple((key, actions_of(child)) for key, child in items)
+        return Actions(
+            kind="Dict" if isinstance(space, spaces.Dict) else "Tuple",
+            shape=(),
+            dtype="object",
+            sizes=sum((child.sizes for _, child in children), ()),
+            starts=sum((child.starts for _, child in children), ()),
+            low=sum((child.low for _, child in children), ()),
+            high=sum((child.high for _, child in children), ()),
+            children=children,
+        )
+    raise UsageError(
+        f"No agent fits actions with the space {space}. Add gymnasium.wrappers.TransformAction under env.wrappers to "
+        "make it Discrete, MultiDiscrete, MultiBinary or Box, or a Dict or Tuple of those."
+    )
+
+
+def shape_of(space: Space[Any]) -> tuple[int, ...]:
+    return tuple(int(size) for size in space.shape or ())
+
+
+def categories_of(
+    space: spaces.Discrete[Any] | spaces.MultiDiscrete[Any], name: str
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """How many each element has, and its first."""
+    sizes = tuple(np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist())
+    if sum(sizes) > MOST_CATEGORIES:
+        raise UsageError(
+            f"The space of {name}, {space!s:.80}, has {sum(sizes):,} categories. A network needs a column for each, "
+            f"so the limit is {MOST_CATEGORIES:,}. Split it into a MultiDiscrete of small parts, or use a Box."
+        )
+    return sizes, tuple(np.ravel(space.start).tolist())
+
+
+def _bounds(bound: Array) -> tuple[float, ...]:
+    """Some envs write the dtype's largest number where they mean no bound."""
+    return tuple(math.copysign(math.inf, x) if abs(x) > 1e30 else float(x) for x in bound.ravel().tolist())

@@ -1,0 +1,1 @@
+"""Turning numbers and strangers' text into what is shown."""
