@@ -1,14 +1,13 @@
 """Starting a backend, and falling back when it fails."""
 
 import logging
-import os
-import shutil
-import sys
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 
 from rltrain.errors import describe
+from rltrain.kernels.compiler import compiler, has_compiler
 from rltrain.kernels.cuda_graph import capture
 from rltrain.kernels.kernel import Backend, Kernel, Program, Runner
 from rltrain.kernels.verify import verify
@@ -21,14 +20,6 @@ def fast_backend(device: torch.device) -> Backend:
     return backends.get(device.type, "eager")
 
 
-def compiler() -> str:
-    return os.environ.get("CXX") or ("clang++" if sys.platform == "darwin" else "g++")
-
-
-def has_compiler() -> bool:
-    return shutil.which(compiler()) is not None
-
-
 def start_backend(kernels: Sequence[Kernel], backend: Backend) -> Backend:
     """Move all `kernels` to `backend`, or leave all eager after one notice. Gives the backend in use."""
     called = [kernel for kernel in kernels if kernel.program is not None]
@@ -36,7 +27,7 @@ def start_backend(kernels: Sequence[Kernel], backend: Backend) -> Backend:
     if backend == "compiled" and not has_compiler():
         logger.warning(
             "No C++ compiler was found, so this run is eager and slower. Install %s, or name another in CXX.",
-            compiler(),
+            compiler()[0],
         )
         return "eager"
     try:
@@ -53,11 +44,11 @@ def start_backend(kernels: Sequence[Kernel], backend: Backend) -> Backend:
 def _runners(programs: list[Program], backend: Backend) -> list[Runner]:
     if backend == "compiled":
         # Only now, so that a torch whose private functions have changed can cost no more than the compile.
-        from rltrain.kernels.cpu.aot import compile_programs
+        from rltrain.kernels.cpu import aot, cache
 
         notice = "Compiling this agent for the CPU. It takes a few seconds; later runs find it in the cache."
-        runners = compile_programs(programs, lambda: logger.info(notice))
+        runners = aot.compile_programs(programs, lambda: logger.info(notice))
         for program, runner in zip(programs, runners, strict=True):
-            verify(program, runner)
-        return runners
+            cache.once(runner.fingerprint, partial(verify, program, runner))
+        return list(runners)
     return [capture(program) if backend == "cuda_graph" else program.run for program in programs]

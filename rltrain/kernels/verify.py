@@ -1,63 +1,110 @@
 """Comparing a compiled program with the eager one, on random data."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 from rltrain.kernels.kernel import Program, Runner
 
+# The spread of the inputs in each draw. Signed ones may be invalid, as a negative weight is, and large ones may
+# overflow. Then the next is tried. None stands for numbers between 0 and 1, which every program takes.
+USUAL = (1.0, 1.0, 1.0, None, None, None)
+LARGE = (100.0, 100.0, 30.0, 10.0, 10.0)
 TRIES = 3  # Rounding can tip an argmax or a ReLU now and then, but a wrong program is wrong every time.
 TOLERANCE = 1e-3  # As a share of how much a call changes each number.
 NUDGE = 1e-6
-NUDGES = 30  # The two may also differ by this many times what a nudge of the inputs does.
+NUDGES = 30  # The two may also differ by this many times what a nudge of the inputs and the weights does.
 
 
 def verify(program: Program, runner: Runner) -> None:
     """Raises `ArithmeticError` if they disagree. Either way it leaves every tensor as it was."""
-    tensors = [*program.state, *program.tensors]
-    original = [tensor.clone() for tensor in tensors]
+    trial = _Trial(program, runner)
     try:
-        if not any(_agree(program, runner, tensors, original, seed) for seed in range(TRIES)):
+        if not (trial.passes(USUAL, with_choices=True) and trial.passes(LARGE, with_choices=False)):
             raise ArithmeticError("on random data, the compiled code gave other numbers than plain PyTorch")
     finally:
-        _assign(tensors, original)
+        _assign(trial.tensors, [*trial.state, *trial.examples])
 
 
-def _agree(program: Program, runner: Runner, tensors: list[Tensor], original: list[Tensor], seed: int) -> bool:
-    generator = torch.Generator().manual_seed(seed)
-    state = original[: len(tensors) - len(program.tensors)]
-    inputs = [_random_like(example, generator) for example in original[len(state) :]]
-    nudged = [
-        x * (1 + NUDGE * torch.randn(x.shape, generator=generator)) if x.is_floating_point() else x for x in inputs
-    ]
+class _Trial:
+    def __init__(self, program: Program, runner: Runner) -> None:
+        self.eager = program.run
+        self.compiled = runner
+        self.tensors = [*program.state, *program.tensors]
+        self.state = [tensor.clone() for tensor in program.state]
+        self.examples = [tensor.clone() for tensor in program.tensors]
+        self.generator = torch.Generator().manual_seed(0)
 
-    def after(run: Runner, given: list[Tensor]) -> Iterator[Tensor]:
-        _assign(tensors, [*state, *given])
+    def passes(self, spreads: Sequence[float | None], with_choices: bool) -> bool:
+        """Large inputs saturate a tanh or a softmax, and rounding then decides the ties of an argmax or a sort."""
+        failures = 0
+        for spread in spreads:
+            before = [*self.state, *(_random_like(example, spread, self.generator) for example in self.examples)]
+            expected = self._expected(before, must_be_valid=spread is None)
+            if expected is None:
+                continue
+            if self._agrees(before, expected, with_choices):
+                return True
+            failures += 1
+            if failures == TRIES:
+                return False
+        return True
+
+    def _expected(self, before: list[Tensor], must_be_valid: bool) -> list[Tensor] | None:
+        try:
+            expected = [tensor.clone() for tensor in self._after(self.eager, before)]
+        except (RuntimeError, IndexError, ValueError):
+            if must_be_valid:
+                raise
+            return None
+        pairs = zip(expected, before, strict=True)
+        return expected if must_be_valid or all(_is_finite(new) or not _is_finite(old) for new, old in pairs) else None
+
+    def _agrees(self, before: list[Tensor], expected: list[Tensor], with_choices: bool) -> bool:
+        def is_within(noise: list[float]) -> bool:
+            rows = zip(self._after(self.compiled, before), expected, before, noise, strict=True)
+            return all(_is_close(*row) for row in rows if with_choices or row[0].is_floating_point())
+
+        if is_within([0.0] * len(expected)):
+            return True
+        nudged = self._after(self.eager, [self._nudged(x) if x.is_floating_point() else x for x in before])
+        return is_within([NUDGES * _largest(x.float() - y.float()) for x, y in zip(nudged, expected, strict=True)])
+
+    def _after(self, run: Callable[[], None], before: list[Tensor]) -> list[Tensor]:
+        _assign(self.tensors, before)
         run()
-        return (tensor.clone() for tensor in tensors)
+        return self.tensors
 
-    expected = list(after(program.run, inputs))
-    noise = [_largest(x.float() - y.float()) for x, y in zip(after(program.run, nudged), expected, strict=True)]
-    for found, wanted, before, nudge in zip(after(runner, inputs), expected, [*state, *inputs], noise, strict=True):
-        if wanted.is_floating_point():
-            change = (wanted - before).abs().nan_to_num(0, 0)
-            allowed = NUDGES * nudge + TOLERANCE * (change + 0.1 * _largest(change)) + 1e-5 * wanted.abs()
-            same = ((found - wanted).abs() <= allowed) | (found == wanted) | (found.isnan() & wanted.isnan())
-        else:
-            same = found == wanted
-        if not same.all():
-            return False
-    return True
+    def _nudged(self, x: Tensor) -> Tensor:
+        return x * (1 + NUDGE * torch.randn(x.shape, generator=self.generator))
 
 
-def _random_like(example: Tensor, generator: torch.Generator) -> Tensor:
-    """Rates and weights must be positive. Indices become 0 or 1, and masks stay as they are, to keep them valid."""
+def _is_close(found: Tensor, wanted: Tensor, before: Tensor, noise: float) -> bool:
+    if torch.equal(found, wanted):
+        return True
+    if not wanted.is_floating_point():
+        return False
+    change = (wanted - before).abs().nan_to_num(0, 0)
+    allowed = noise + TOLERANCE * (change + 0.1 * _largest(change)) + 1e-5 * wanted.abs()
+    return bool((((found - wanted).abs() <= allowed) | (found == wanted) | (found.isnan() & wanted.isnan())).all())
+
+
+def _is_finite(x: Tensor) -> bool:
+    return not x.is_floating_point() or bool(x.sum().isfinite())
+
+
+def _random_like(example: Tensor, spread: float | None, generator: torch.Generator) -> Tensor:
+    """A single number is a rate, and stays positive. Indices become 0 or 1, and masks stay valid as they are."""
+    if example.is_floating_point() and example.dim() and spread:
+        return (spread * torch.randn(example.shape, generator=generator)).to(example.dtype)
+    if example.dtype == torch.uint8:
+        return torch.randint(256, example.shape, generator=generator, dtype=torch.uint8)
     uniform = torch.rand(example.shape, generator=generator)
     if example.is_floating_point():
         return (0.05 + 0.9 * uniform).to(example.dtype)
-    if example.dtype == torch.uint8 or (example.dtype == torch.bool and not example.any()):
-        return (256 * uniform).byte() if example.dtype == torch.uint8 else uniform < 0.3
+    if example.dtype == torch.bool and not example.any():
+        return uniform < 0.3
     return (uniform < 0.5).long() if example.dtype == torch.int64 and not example.any() else example
 
 

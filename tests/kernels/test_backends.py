@@ -11,7 +11,8 @@ from torch.testing import assert_close
 
 import rltrain
 from rltrain.kernels import Kernel, has_compiler, start_backend
-from rltrain.kernels.cpu import aot, cache
+from rltrain.kernels.cpu import aot, building, cache
+from rltrain.kernels.cpu.codegen import Source
 from rltrain.types import Clock
 from tests.helpers import (
     AGENTS,
@@ -146,26 +147,28 @@ def test_a_damaged_cache_entry_is_rebuilt(monkeypatch, tmp_path):
     monkeypatch.setenv("RLTRAIN_CACHE_DIR", str(tmp_path))
     builds = []
 
-    def build(missing):
-        builds.append(list(missing))
-        for key, path in missing.items():
+    def fetch(key):
+        def build(path):
+            builds.append(key)
             path.write_text(f"library {key}")
 
-    def fetch():
-        with cache.entries(["b", "a", "b"], build) as libraries:
-            assert [path.read_text() for path in libraries] == ["library b", "library a", "library b"]
-        return builds
+        with cache.entry(key, build) as library:
+            assert library.read_text() == f"library {key}"
 
-    assert fetch() == fetch() == [["b", "a"]]
+    for key in "baba":
+        fetch(key)
+    assert builds == ["b", "a"]
     (tmp_path / "a.so").write_bytes(b"libr")
-    assert fetch() == [["b", "a"], ["a"]]
+    for key in "ba":
+        fetch(key)
+    assert builds == ["b", "a", "a"]
 
 
 @needs_compiler
 def test_the_cache_key_tells_graphs_apart_but_not_values():
     def key(function, size=2, fill=1.0, dtype=torch.float32):
         tensors = [torch.full((size,), fill, dtype=dtype) for _ in range(2)]
-        return aot.cache_keys([aot.make_plan(lambda a, b: a.copy_(function(a, b)), tensors).source])[0]
+        return building.cache_key(Source([aot.make_plan(lambda a, b: a.copy_(function(a, b)), tensors)], 1).units)
 
     different = [key(torch.sub), key(torch.add), key(lambda a, b: b - a), key(torch.sub, size=3)]
     different += [key(torch.sub, dtype=torch.float64), key(lambda a, b: a * 2), key(lambda a, b: a * 3)]
@@ -184,15 +187,19 @@ def test_compiled_users_encoders_agree_with_eager(encoder):
 
 
 @pytest.mark.parametrize("flaw", [0.0, 0.01, torch.nan])
-def test_a_program_that_is_wrong_in_one_number_is_not_used(flaw, monkeypatch, capsys):
+def test_a_program_that_is_wrong_in_one_number_is_not_used(flaw, monkeypatch, capsys, tmp_path):
     def miscompile(programs, on_build):
         def run(program):
             program.run()
             if hasattr(program.module, "optimizer"):
                 program.module.optimizer.rule.mean[-1] *= 1 + flaw
 
-        return [partial(run, program) for program in programs]
+        runners = [partial(run, program) for program in programs]
+        for number, runner in enumerate(runners):
+            runner.fingerprint = str(number)
+        return runners
 
+    monkeypatch.setenv("RLTRAIN_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(aot, "compile_programs", miscompile)
     monkeypatch.setenv("CXX", sys.executable)
     result = rltrain.train(*tiny(), "compile=true")
@@ -203,13 +210,13 @@ def test_a_program_that_is_wrong_in_one_number_is_not_used(flaw, monkeypatch, ca
 
 @needs_compiler
 def test_the_cache_key_covers_the_compiler_its_flags_and_the_cpu(monkeypatch):
-    keys = aot.cache_keys(["source"])
+    keys = [building.cache_key(["source"])]
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
-    keys += aot.cache_keys(["source"])
-    monkeypatch.setattr(aot, "FLAGS", "-O1")
-    keys += aot.cache_keys(["source"])
+    keys.append(building.cache_key(["source"]))
+    monkeypatch.setattr(building, "FLAGS", "-O1")
+    keys.append(building.cache_key(["source"]))
     monkeypatch.setenv("CXX", sys.executable)
-    assert len({*keys, *aot.cache_keys(["source"])}) == 4
+    assert len({*keys, building.cache_key(["source"])}) == 4
 
 
 def test_a_kernel_refuses_another_shape():
@@ -222,5 +229,5 @@ def test_a_kernel_refuses_another_shape():
 
 def test_with_no_place_for_a_cache_a_temporary_one_serves(monkeypatch):
     monkeypatch.setenv("RLTRAIN_CACHE_DIR", "/dev/null/cache")
-    with cache.entries(["a"], lambda missing: missing["a"].write_text("library")) as (library,):
+    with cache.entry("a", lambda path: path.write_text("library")) as library:
         assert library.read_text() == "library"

@@ -1,83 +1,58 @@
 """Compiling programs ahead of time for the CPU."""
 
-import hashlib
-import platform
-import shutil
-import subprocess
-import sys
-import tempfile
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import ctypes
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.stateless import _reparametrize_module
 
-from rltrain.kernels.backends import compiler
-from rltrain.kernels.cpu import cache, products
-from rltrain.kernels.cpu.codegen import Plan
+from rltrain.kernels.cpu import building, cache
+from rltrain.kernels.cpu.codegen import Source
+from rltrain.kernels.cpu.plans import Plan
 from rltrain.kernels.cpu.playback import Playback
 from rltrain.kernels.cpu.tracing import Trace
-from rltrain.kernels.kernel import Program, Runner
+from rltrain.kernels.kernel import Program
 
 Function = Callable[..., None]
 
-# None of these lets the compiler assume that there is no NaN, or change the order of a sum.
-FLAGS = "-std=c++17 -O2 -shared -fPIC -w -fopenmp-simd -ffp-contract=fast -fno-math-errno -fno-trapping-math"
-X86_FLAGS = "-march=native -mprefer-vector-width=512"
 
-
-def compile_programs(programs: Sequence[Program], on_build: Callable[[], None]) -> list[Runner]:
+def compile_programs(programs: Sequence[Program], on_build: Callable[[], None]) -> list[Playback]:
     """`on_build` is told before a compile."""
     lifted = [_lift(*program) for program in programs]
-    plans = [make_plan(function, arguments) for function, arguments in lifted]
-    sources = [products.SOURCE.read_text(), *(plan.source for plan in plans)]
-    keys = cache_keys(sources)
+    with _without_collecting():
+        plans = [make_plan(function, arguments) for function, arguments in lifted]
+        source = Source(plans, torch.get_num_threads())
+    units = source.units
 
-    def build(missing: dict[str, Path]) -> None:
+    def build(path: Path) -> None:
         on_build()
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(_build, [sources[keys.index(key)] for key in missing], missing.values()))
+        building.build_library(units, path)
 
-    with cache.entries(keys, build) as (shared, *libraries):
-        parts = zip(plans, libraries, lifted, strict=True)
-        return [Playback(plan, library, shared, arguments).run for plan, library, (_, arguments) in parts]
+    key = building.cache_key(units)
+    with cache.entry(key, build) as path:
+        library = ctypes.CDLL(str(path))
+    parts = zip(plans, source.calls, lifted, strict=True)
+    return [Playback(plan, calls, library, key, arguments) for plan, calls, (_, arguments) in parts]
 
 
 def make_plan(function: Function, arguments: Sequence[Tensor]) -> Plan:
-    return Plan(Trace(function, [tensor.clone() for tensor in arguments]), _threads())
+    return Plan(Trace(function, [tensor.clone() for tensor in arguments]))
 
 
-def cache_keys(sources: Sequence[str]) -> list[str]:
-    """Each covers all that a library's code depends on."""
-    toolchain = [
-        _command(),
-        shutil.which(compiler()),
-        subprocess.run([compiler(), "--version"], capture_output=True).stdout,
-        sorted(item for item in torch.cpu.get_capabilities().items() if not item[0].startswith("num_")),
-    ]
-    return [hashlib.sha256(repr((source, toolchain)).encode()).hexdigest()[:32] for source in sources]
-
-
-def _threads() -> int:
-    return torch.get_num_threads() if sys.platform == "linux" else 1  # Elsewhere, compilers come without OpenMP.
-
-
-def _command() -> list[str]:
-    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    return [compiler(), *FLAGS.split(), *X86_FLAGS.split() * is_x86, *["-fopenmp"] * (_threads() > 1)]
-
-
-def _build(source: str, library: Path) -> None:
-    # In a new directory, so that the compiler of a killed run cannot write over a later one's work.
-    with tempfile.TemporaryDirectory(prefix="rltrain-build-") as scratch:
-        Path(scratch, "program.cpp").write_text(source, encoding="utf-8")
-        command = [*_command(), f"{scratch}/program.cpp", "-o", f"{scratch}/program.so"]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        if done.returncode:
-            raise RuntimeError(f"{command[0]} failed: {done.stderr.strip()}")
-        shutil.copyfile(Path(scratch, "program.so"), library)
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """So many new objects would start a collection of all of Python's, which takes as long as the tracing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _lift(module: nn.Module, function: Function, inputs: list[Tensor]) -> tuple[Function, list[Tensor]]:

@@ -3,8 +3,8 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rltrain.system.locks import locked
@@ -28,17 +28,24 @@ def directory() -> Iterator[Path]:
 
 
 @contextmanager
-def entries(keys: Sequence[str], build: Callable[[dict[str, Path]], None]) -> Iterator[list[Path]]:
-    """The library for each key. `build` writes those that are missing or damaged; parallel jobs wait for one build."""
-    with directory() as folder, ExitStack() as locks:
-        for key in sorted(set(keys)):  # In one order, so that no two jobs wait for each other.
-            locks.enter_context(locked(folder / f"{key}.lock"))
-        if missing := {key: folder / f"{key}.partial" for key in keys if not _is_sound(folder / f"{key}.so")}:
-            build(missing)
-        for partial in missing.values():
-            partial.with_suffix(".sha256").write_bytes(_digest(partial))
-            partial.replace(partial.with_suffix(".so"))
-        yield [folder / f"{key}.so" for key in keys]
+def entry(key: str, build: Callable[[Path], None]) -> Iterator[Path]:
+    """The library with this key. `build` writes it if it is missing or damaged; parallel jobs wait for one build."""
+    with directory() as folder, locked(folder / f"{key}.lock"):
+        library = folder / f"{key}.so"
+        if not _is_sound(library):
+            build(partial := library.with_suffix(".partial"))
+            library.with_suffix(".sha256").write_bytes(_digest(partial))
+            partial.replace(library)
+        yield library
+
+
+def once(key: str, check: Callable[[], None]) -> None:
+    """Call `check`, unless one with this key has returned before."""
+    with directory() as folder:
+        if not (mark := folder / f"{key}.checked").exists():
+            check()
+            with suppress(OSError):
+                mark.touch()
 
 
 def _is_sound(library: Path) -> bool:

@@ -1,98 +1,84 @@
-"""A traced program as C++ that works on fixed memory.
+"""Traced programs as the C++ of one library, which works on fixed memory.
 
 Allocating each temporary and going through torch's dispatcher takes longer than a small network's arithmetic. Here
 each address is settled once, as a CUDA graph does for a GPU.
 """
 
 import itertools
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from rltrain.kernels.cpu import products
-from rltrain.kernels.cpu.fusion import fuse
-from rltrain.kernels.cpu.loops import indexing_function, loop_function, stored_type
-from rltrain.kernels.cpu.steps import Axes, Indexing, Loop, Matrix, Product, Step, TorchCall, View
-from rltrain.kernels.cpu.tracing import Trace
-
-ALIGNMENT = 64
-PRELUDE = Path(__file__).with_name("functions.h").read_text()
+from rltrain.kernels.cpu.indexing import indexing_routine
+from rltrain.kernels.cpu.loops import loop_routine
+from rltrain.kernels.cpu.plans import Plan
+from rltrain.kernels.cpu.products import product_routine
+from rltrain.kernels.cpu.routines import Routine, stored_type
+from rltrain.kernels.cpu.steps import Indexing, Loop, Product, Step, TorchCall
 
 
-class Plan:
-    """Each function of the library reads a table of addresses: the arguments, the arena of all other tensors, the
-    functions that multiply, and the offsets along each of `axes`."""
+def _headers(*names: str) -> str:
+    return "\n".join(Path(__file__).with_name(name).read_text(encoding="utf-8") for name in names)
 
-    def __init__(self, trace: Trace, threads: int) -> None:
-        steps = fuse(trace.steps, trace.arguments)
+
+PRELUDE = _headers("vectors.h")
+FOR_LOOPS = _headers("lanes.h", "functions.h")
+FOR_PRODUCTS = _headers("matrices.h", "dense.h", "sparse.h")
+FOR_THREADS = _headers("threads.h")
+
+
+class Source:
+    """Each function that it exports takes the table of its plan's addresses, and gives false for a bad index."""
+
+    def __init__(self, plans: Sequence[Plan], threads: int) -> None:
         self._threads = threads
-        self._arena = len(trace.arguments)
-        self._places = {storage: (index, 0) for index, storage in enumerate(trace.arguments)}
-        self.arena_bytes = self._lay_out_arena(steps, trace)
-        self.constants = [(self._places[x][1], trace.storages[x]) for x in trace.constants & self._places.keys()]
-        self.axes: dict[Axes, int] = {}
-        self.calls: list[str | TorchCall] = []  # The library's functions, and what torch runs between them.
-        self._names: dict[str, str] = {}  # Loops with the same text share a function.
-        parts = []
-        for by_torch, group in itertools.groupby(steps, lambda step: isinstance(step, TorchCall)):
-            if by_torch:
-                self.calls += group  # type: ignore[arg-type]
-            else:
-                self.calls.append(name := f"part_{len(self.calls)}")
-                parts += [f'extern "C" bool {name}(char** at) {{', *map(self._lines, group), "return true;", "}"]
-        loops = [f"static __attribute__((noinline)) bool {name}{text}" for text, name in self._names.items()]
-        self.source = "\n".join([PRELUDE, *loops, *parts, ""])
+        self._names: dict[tuple[str, str], str] = {}  # Steps with the same text share a function, across programs too.
+        self._exported: list[str] = []
+        self._is_threaded = False
+        self.calls = [self._calls(plan) for plan in plans]  # For each: its functions, and what torch runs between them.
 
-    def place(self, view: View) -> tuple[int, int]:
-        """Its entry in the table of addresses, and the bytes after that."""
-        index, offset = self._places[view.storage]
-        return index, offset + view.offset * view.dtype.itemsize
+    @property
+    def units(self) -> list[str]:
+        """The files of the library, which can be compiled at the same time."""
+        heads = {
+            key: f'__attribute__((visibility("hidden"), noinline)) bool {name}({key[0]})'
+            for key, name in self._names.items()
+        }
+        definitions: dict[str, list[str]] = {"product": [], "loop": []}
+        for key, name in self._names.items():
+            definitions[name.partition("_")[0]].append(f"{heads[key]} {{\n{key[1]}\nreturn true;\n}}")
+        declarations = [f"{head};" for head in heads.values()]
+        threads = [FOR_THREADS] if self._is_threaded else []
+        units = ["\n".join([PRELUDE, FOR_LOOPS, *threads, *declarations, *definitions["loop"], *self._exported, ""])]
+        if definitions["product"]:
+            units.append("\n".join([PRELUDE, FOR_PRODUCTS, *definitions["product"], ""]))
+        return units
 
-    def _lay_out_arena(self, steps: list[Step], trace: Trace) -> int:
-        """Temporaries share memory when their lives do not overlap, so that they stay in the CPU's cache."""
-        lives: dict[int, tuple[int, int]] = {}
-        for time, step in enumerate(steps):
-            for view in (*step.reads, *(step.stored if isinstance(step, Loop) else step.writes)):
-                first, _ = lives.get(view.storage, (time, time))
-                lives[view.storage] = (0, len(steps)) if view.storage in trace.constants else (first, time)
-        taken: list[tuple[int, int, int, int]] = []  # Start and end in bytes, first and last use.
-        for storage in sorted(lives, key=lambda storage: -trace.storages[storage].nbytes()):
-            if storage not in self._places:
-                first, last = lives[storage]
-                offset = 0
-                size = -(-trace.storages[storage].nbytes() // ALIGNMENT) * ALIGNMENT
-                for start, stop, _, _ in sorted(other for other in taken if other[2] <= last and first <= other[3]):
-                    if start < offset + size:
-                        offset = max(offset, stop)
-                taken.append((offset, offset + size, first, last))
-                self._places[storage] = self._arena, offset
-        return max((stop for _, stop, _, _ in taken), default=0)
+    def _calls(self, plan: Plan) -> list[str | TorchCall]:
+        calls: list[str | TorchCall] = []
+        for by_torch, steps in itertools.groupby(plan.steps, lambda step: isinstance(step, TorchCall)):
+            group = list(steps)
+            calls += group if by_torch else [self._export(group, plan)]  # type: ignore[arg-type]
+        return calls
 
-    def _lines(self, step: Step) -> str:
+    def _export(self, steps: Iterable[Step], plan: Plan) -> str:
+        name = f"part_{len(self._exported)}"
+        lines = [self._line(step, plan) for step in steps]
+        self._exported.append("\n".join([f'extern "C" bool {name}(char** at) {{', *lines, "return true;", "}"]))
+        return name
+
+    def _line(self, step: Step, plan: Plan) -> str:
+        routine = self._routine(step)
+        kind = "product" if isinstance(step, Product) else "loop"
+        name = self._names.setdefault((routine.parameters, routine.body), f"{kind}_{len(self._names)}")
+        pointers = ", ".join("({}*)(at[{}] + {})".format(stored_type(x), *plan.place(x)) for x in routine.views)
+        if routine.shares > 1:
+            self._is_threaded = True
+            return f"share_out([](char** at, int share) {{ {name}({pointers}, share); }}, at, {routine.shares});"
+        call = f"{name}({pointers}, 0)"
+        return f"if (!{call}) return false;" if isinstance(step, Indexing) else f"{call};"
+
+    def _routine(self, step: Step) -> Routine:
         if isinstance(step, Product):
-            calls = [self._product(step, *share) for share in products.shares(step, self._threads)]
-            if len(calls) == 1:
-                return calls[0]
-            sections = [f"#pragma omp section\n{call}" for call in calls]
-            return "\n".join([f"#pragma omp parallel sections num_threads({self._threads})", "{", *sections, "}"])
+            return product_routine(step, self._threads)
         assert isinstance(step, Loop | Indexing)
-        text, views = loop_function(step, self._threads) if isinstance(step, Loop) else indexing_function(step)
-        name = self._names.setdefault(text, f"loop_{len(self._names)}")
-        return f"if (!{name}({', '.join(map(self._pointer, views))})) return false;"
-
-    def _pointer(self, view: View) -> str:
-        return "({}*)(at[{}] + {})".format(stored_type(view), *self.place(view))
-
-    def _product(self, product: Product, rows: range, columns: range) -> str:
-        words = [
-            self._matrix(product.a, rows.start, 0),
-            self._matrix(product.b, 0, columns.start),
-            self._matrix(product.c, rows.start, columns.start),
-            *map(str, [len(rows), len(columns), products.count(product.a.columns), int(product.add)]),
-        ]
-        return f"((Multiply)at[{self._arena + 1 + products.METHODS.index(product.method)}])({', '.join(words)});"
-
-    def _matrix(self, matrix: Matrix, first_row: int, first_column: int) -> str:
-        first_table = self._arena + 1 + len(products.METHODS)
-        rows, columns = (first_table + self.axes.setdefault(axes, len(self.axes)) for axes in matrix[1:])
-        offsets = f"(int*)at[{rows}] + {first_row}, (int*)at[{columns}] + {first_column}"
-        runs = f"{products.run(matrix.rows)}, {products.run(matrix.columns)}"
-        return f"{{{self._pointer(matrix.view)}, {offsets}, {runs}}}"
+        return loop_routine(step, self._threads) if isinstance(step, Loop) else indexing_routine(step)

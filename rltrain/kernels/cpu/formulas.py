@@ -1,6 +1,6 @@
-"""The C++ for one element of each elementwise operation. The numbers stand for its arguments, in their order.
+"""The C++ for one vector of each elementwise operation. The numbers stand for its arguments, in their order.
 
-The functions that these call are in functions.h.
+The functions that these call are in lanes.h and functions.h.
 """
 
 import math
@@ -19,6 +19,7 @@ TYPES = {
     torch.uint8: "uint8_t",
     torch.bool: "bool",
 }
+LANE_TYPES = TYPES | {torch.bool: "int32_t"}
 POWERS = {1: "{0}", 2: "{0} * {0}", 3: "{0} * {0} * {0}", 0.5: "sqrt_({0})", -1: "1 / {0}"}
 NORMAL_CDF = f"(0.5f + 0.5f * erf_({{x}} * {0.5**0.5}f))"
 NORMAL_DENSITY = f"({(2 * math.pi) ** -0.5}f * exp_(-0.5f * {{x}} * {{x}}))"
@@ -41,26 +42,26 @@ FORMULAS: dict[str, str | Callable[..., str | None]] = {
     "erf": "erf_({0})",
     "floor": "floor_({0})",
     "abs": "{0} < 0 ? -{0} : {0}",
-    "sgn": "{0} > 0 ? 1.0f : {0} < 0 ? -1.0f : 0.0f",
+    "sgn": "({0} < 0) - ({0} > 0)",  # Comparing vectors gives -1 for true.
     "maximum": "max_({0}, {1})",
     "minimum": "min_({0}, {1})",
     "clamp": lambda x, low, high: (
         "min_({0}, {2})" if low is None else "max_({0}, {1})" if high is None else "min_(max_({0}, {1}), {2})"
     ),
-    "where": "{0} ? {1} : {2}",
-    "masked_fill": "{1} ? {2} : {0}",
+    "where": "choose({0}, {1}, {2})",
+    "masked_fill": "choose({1}, {2}, {0})",
     "eq": "{0} == {1}",
     "ne": "{0} != {1}",
     "lt": "{0} < {1}",
     "le": "{0} <= {1}",
     "gt": "{0} > {1}",
     "ge": "{0} >= {1}",
-    "logical_and": "bool({0}) & bool({1})",
-    "logical_or": "bool({0}) | bool({1})",
-    "logical_not": "!{0}",
+    "logical_and": "{0} & {1}",
+    "logical_or": "{0} | {1}",
+    "logical_not": "{0} == 0",
     "bitwise_and": "{0} & {1}",
     "bitwise_or": "{0} | {1}",
-    "bitwise_not": lambda x: "!{0}" if x.dtype == torch.bool else "~{0}",
+    "bitwise_not": lambda x: "{0} == 0" if x.dtype == torch.bool else "~{0}",
     "relu": "{0} < 0 ? 0 : {0}",
     "threshold_backward": "{1} <= {2} ? 0 : {0}",
     "tanh": "tanh_({0})",
@@ -92,6 +93,14 @@ FILLS: dict[str, Callable[..., Any]] = {
 """The operations that give one number everywhere, each with a function from its arguments to that number."""
 
 
-def literal(value: float) -> str:
+def converted(text: str, dtype: torch.dtype) -> str:
+    return f"truth({text})" if dtype == torch.bool else f"as<{TYPES[dtype]}>({text})"
+
+
+def constant(value: float, dtype: torch.dtype) -> str:
+    return f"all<{LANE_TYPES[dtype]}>({_literal(bool(value) if dtype == torch.bool else value)})"
+
+
+def _literal(value: float) -> str:
     special = {"inf": "__builtin_inf()", "-inf": "-__builtin_inf()", "nan": '__builtin_nan("")'}
     return special.get(repr(value)) or repr(value + 0 if isinstance(value, bool) else value)

@@ -2,40 +2,31 @@
 
 import ctypes
 import functools
+import hashlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from rltrain.kernels.cpu.codegen import Plan
-from rltrain.kernels.cpu.products import METHODS
-from rltrain.kernels.cpu.steps import Axes, TorchCall, View
-from rltrain.types import Array
+from rltrain.kernels.cpu.plans import Plan
+from rltrain.kernels.cpu.steps import TorchCall, View
 
 
 class Playback:
-    def __init__(self, plan: Plan, library: Path, products: Path, arguments: list[Tensor]) -> None:
-        """`arguments` must have the shapes that were planned for, and keep their memory."""
-        self._library = ctypes.CDLL(str(library))
-        self._products = ctypes.CDLL(str(products))
-        arena = torch.zeros(plan.arena_bytes, dtype=torch.uint8)
-        for offset, storage in plan.constants:
-            arena[offset : offset + storage.nbytes()] = arena.new_empty(0).set_(storage)
-        self._tensors = [*arguments, arena]
-        self._offsets = [_offsets(axes) for axes in plan.axes]
-        addresses = [
-            *(tensor.untyped_storage().data_ptr() for tensor in self._tensors),
-            *(ctypes.cast(self._products[name], ctypes.c_void_p).value for name in METHODS),
-            *(offsets.ctypes.data for offsets in self._offsets),
-        ]
+    def __init__(
+        self, plan: Plan, calls: list[str | TorchCall], library: ctypes.CDLL, key: str, arguments: list[Tensor]
+    ) -> None:
+        """`key` is the library's. `arguments` must have the shapes that were planned for, and keep their memory."""
+        self.fingerprint = _fingerprint(plan, calls, key)
+        self._library = library
+        self._tensors = [*arguments, make_arena(plan)]
+        addresses = [tensor.untyped_storage().data_ptr() for tensor in self._tensors]
         self._table = (ctypes.c_void_p * len(addresses))(*addresses)
-        self._calls = [self._prepare(call, plan) for call in plan.calls]
+        self._calls = [self._prepare(call, plan) for call in calls]
 
-    def run(self) -> None:
+    def __call__(self) -> None:
         for call in self._calls:
             if not call():
                 raise RuntimeError("index out of bounds")
@@ -55,8 +46,21 @@ class Playback:
         return functools.partial(function, self._table)
 
 
-def _offsets(axes: Axes) -> Array:
-    return functools.reduce(np.add.outer, [np.arange(size) * stride for size, stride in axes]).astype(np.int32).ravel()
+def make_arena(plan: Plan) -> Tensor:
+    arena = torch.zeros(plan.arena_bytes, dtype=torch.uint8)
+    for offset, storage in plan.constants:
+        arena[offset : offset + storage.nbytes()] = arena.new_empty(0).set_(storage)
+    return arena
+
+
+def _fingerprint(plan: Plan, calls: list[str | TorchCall], key: str) -> str:
+    """Two playbacks with the same one do the same."""
+    placed = tree_map_only(View, lambda view: (plan.place(view), view.shape, view.strides, view.dtype), calls)
+    digest = hashlib.sha256(repr((key, torch.__version__, placed)).encode())
+    for offset, storage in sorted(plan.constants, key=lambda constant: constant[0]):
+        digest.update(str(offset).encode())
+        digest.update(torch.empty(0, dtype=torch.uint8).set_(storage).numpy().data)
+    return digest.hexdigest()[:32]
 
 
 def _call_torch(operation: Any, arguments: list[Any], keywords: dict[str, Any], places: list[Tensor | None]) -> bool:

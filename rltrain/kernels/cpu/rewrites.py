@@ -73,8 +73,8 @@ def layer_norm_backward(gradient: Tensor, x: Tensor, shape: list[int], *rest: An
 
 
 def addmm(bias: Tensor, left: Tensor, right: Tensor, beta: float, alpha: float) -> Any:
-    """On its own, the bias is fused with the activation."""
-    return left @ right + bias if beta == alpha == 1 else NotImplemented
+    """On its own, the bias is fused with the activation. Here `@` would make torch import SymPy."""
+    return torch.mm(left, right) + bias if beta == alpha == 1 else NotImplemented
 
 
 def stack(parts: Sequence[Tensor], axis: int) -> Tensor:

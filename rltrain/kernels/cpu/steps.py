@@ -1,19 +1,24 @@
 """The steps that a traced program consists of. They read and write fixed places in memory."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
+
+
+def identity(tensor: Tensor) -> int:
+    """Of its storage. No other storage has it while a weak reference to this one lives, even once its data is freed."""
+    return tensor.untyped_storage()._cdata
 
 
 @dataclass(frozen=True)
 class View:
     """Where a tensor's elements are. The offset and strides count elements."""
 
-    storage: int  # Its address while it was traced.
+    storage: int  # As `identity` gives it.
     offset: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -21,15 +26,17 @@ class View:
 
     @staticmethod
     def of(tensor: Tensor) -> "View":
-        storage = tensor.untyped_storage().data_ptr()
-        return View(storage, int(tensor.storage_offset()), tuple(tensor.shape), tensor.stride(), tensor.dtype)
+        return View(identity(tensor), int(tensor.storage_offset()), tuple(tensor.shape), tensor.stride(), tensor.dtype)
 
     def over(self, shape: tuple[int, ...]) -> "View":
         """Broadcast to `shape`, less its axes of size 1."""
+        if shape == self.shape and 1 not in shape:
+            return self
         strides = [0] * (len(shape) - len(self.shape))
         strides += [stride * (size > 1) for size, stride in zip(self.shape, self.strides, strict=True)]
         kept = [axis for axis, size in enumerate(shape) if size > 1]
-        return replace(self, shape=tuple(shape[axis] for axis in kept), strides=tuple(strides[axis] for axis in kept))
+        sizes = tuple(shape[axis] for axis in kept)
+        return View(self.storage, self.offset, sizes, tuple(strides[axis] for axis in kept), self.dtype)
 
     @cached_property
     def last(self) -> int:
@@ -60,12 +67,12 @@ class Loop:
     def shape(self) -> tuple[int, ...]:
         return self.statements[0].target.shape
 
-    @property
+    @cached_property
     def reduced(self) -> frozenset[int]:
         targets = [statement.target for statement in self.statements if statement.reduction]
         return frozenset(axis for target in targets for axis, stride in enumerate(target.strides) if not stride)
 
-    @property
+    @cached_property
     def reads(self) -> list[View]:
         """From memory, and so not those that an earlier statement has just worked out."""
         known = set()
@@ -103,27 +110,27 @@ Axes = tuple[tuple[int, int], ...]
 
 
 class Matrix(NamedTuple):
-    view: View  # It covers the matrix, and begins where that does.
+    view: View  # It covers the matrix.
     rows: Axes
     columns: Axes
+    start: int = 0  # Elements from the start of the view. A stride may be negative.
 
     @property
     def transposed(self) -> "Matrix":
-        return Matrix(self.view, self.columns, self.rows)
+        return Matrix(self.view, self.columns, self.rows, self.start)
 
 
 class Product(NamedTuple):
-    """c = a b, or c += a b, by one of the functions in products.cpp."""
+    """c = a b, by a function of dense.h or sparse.h. The columns of c are contiguous."""
 
     a: Matrix
     b: Matrix
     c: Matrix
-    method: str = "by_panels"
-    add: bool = False
+    method: Literal["by_panels", "by_dots", "by_skipping"]
 
     @property
     def reads(self) -> list[View]:
-        return [self.a.view, self.b.view, *[self.c.view] * self.add]
+        return [self.a.view, self.b.view]
 
     @property
     def writes(self) -> list[View]:

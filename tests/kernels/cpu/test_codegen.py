@@ -46,6 +46,5 @@ def test_products_constants_and_torchs_own_operations(threads, monkeypatch, tmp_
     found, expected = ([module.kernel(*call) for call in calls] for module in (compiled, eager))
     assert_close(found, expected, rtol=1e-4, atol=1e-4)
     assert_close(compiled.total, eager.total, rtol=1e-4, atol=1e-4)
-    if threads == 1:  # No exception can leave an OpenMP loop.
-        with pytest.raises(RuntimeError, match="index out of bounds"):
-            compiled.kernel(calls[0][0], np.full(5, 24))
+    with pytest.raises(RuntimeError, match="index out of bounds"):
+        compiled.kernel(calls[0][0], np.full(5, 24))

@@ -12,6 +12,7 @@ from rltrain.kernels import has_compiler
 from rltrain.kernels.cpu.aot import compile_programs, make_plan
 from rltrain.kernels.cpu.steps import TorchCall
 from rltrain.kernels.kernel import Program
+from tests.kernels.cpu.programs import MOVES
 
 pytestmark = pytest.mark.skipif(not has_compiler(), reason="no C++ compiler")
 
@@ -26,7 +27,7 @@ def check(function, *inputs, **tolerance):
     changed = [x.clone() for x in inputs]
     expected = [value.detach() for value in function(*changed)]
     tensors = [*(x.clone() for x in inputs), *(torch.zeros(x.shape, dtype=x.dtype) for x in expected)]
-    assert [call.operation for call in make_plan(flat, tensors).calls if isinstance(call, TorchCall)] == []
+    assert [step.operation for step in make_plan(flat, tensors).steps if isinstance(step, TorchCall)] == []
     (run,) = compile_programs([Program(nn.Module(), flat, tensors)], lambda: None)
     run()
     assert_close(tensors, changed + expected, equal_nan=True, **tolerance or {"rtol": 1e-4, "atol": 1e-4})
@@ -110,21 +111,6 @@ def test_products_and_convolutions_of_awkward_sizes(threads, request):
         rtol=1e-3,
         atol=1e-3,
     )
-
-
-MOVES = [
-    lambda a, b: a + b,
-    lambda a, b: a.mul_(0.5).add_(b.clone()),
-    lambda a, b: a.T * b.tanh(),
-    lambda a, b: a - b.mean(0),
-    lambda a, b: a.amax(1, keepdim=True) - b,
-    lambda a, b: torch.cat([a[:, 3:], b[:, :3]], 1),
-    lambda a, b: a[2:].copy_(b[:-2].clone()).sum(0) / 9 + a,
-    lambda a, b: a.T.copy_(b + 1),
-    lambda a, b: (a @ b).tanh(),
-    lambda a, b: a.gather(1, (b > 0).long()),
-    lambda a, b: a.scatter_add(0, (b > 0).long(), b / 9),
-]
 
 
 @settings(max_examples=12)
