@@ -12,6 +12,7 @@ from rltrain.kernels.kernel import Program, Runner
 USUAL = (1.0, 1.0, 1.0, None, None, None)
 LARGE = (100.0, 100.0, 30.0, 10.0, 10.0)
 TRIES = 3  # Rounding can tip an argmax or a ReLU now and then, but a wrong program is wrong every time.
+TIES = 0.05  # A signed draw in which only this share of the choices differ proves nothing.
 TOLERANCE = 1e-3  # As a share of how much a call changes each number.
 NUDGE = 1e-6
 NUDGES = 30  # The two may also differ by this many times what a nudge of the inputs and the weights does.
@@ -44,9 +45,11 @@ class _Trial:
             expected = self._expected(before, must_be_valid=spread is None)
             if expected is None:
                 continue
-            if self._agrees(before, expected, with_choices):
+            wrong_choices = self._compare(before, expected)
+            if wrong_choices == 0 or (wrong_choices is not None and not with_choices):
                 return True
-            failures += 1
+            if wrong_choices is None or wrong_choices > TIES or spread is None:
+                failures += 1
             if failures == TRIES:
                 return False
         return True
@@ -61,15 +64,19 @@ class _Trial:
         pairs = zip(expected, before, strict=True)
         return expected if must_be_valid or all(_is_finite(new) or not _is_finite(old) for new, old in pairs) else None
 
-    def _agrees(self, before: list[Tensor], expected: list[Tensor], with_choices: bool) -> bool:
-        def is_within(noise: list[float]) -> bool:
-            rows = zip(self._after(self.compiled, before), expected, before, noise, strict=True)
-            return all(_is_close(*row) for row in rows if with_choices or row[0].is_floating_point())
+    def _compare(self, before: list[Tensor], expected: list[Tensor]) -> float | None:
+        """None if the floats differ. Otherwise, the largest share of any other tensor's elements that do."""
 
-        if is_within([0.0] * len(expected)):
-            return True
+        def compare(noise: list[float]) -> float | None:
+            rows = list(zip(self._after(self.compiled, before), expected, before, noise, strict=True))
+            if not all(_is_close(*row) for row in rows if row[0].is_floating_point()):
+                return None
+            return max((_share(x != y) for x, y, _, _ in rows if not x.is_floating_point()), default=0.0)
+
+        if (found := compare([0.0] * len(expected))) is not None:
+            return found
         nudged = self._after(self.eager, [self._nudged(x) if x.is_floating_point() else x for x in before])
-        return is_within([NUDGES * _largest(x.float() - y.float()) for x, y in zip(nudged, expected, strict=True)])
+        return compare([NUDGES * _largest(x.float() - y.float()) for x, y in zip(nudged, expected, strict=True)])
 
     def _after(self, run: Callable[[], None], before: list[Tensor]) -> list[Tensor]:
         _assign(self.tensors, before)
@@ -83,11 +90,13 @@ class _Trial:
 def _is_close(found: Tensor, wanted: Tensor, before: Tensor, noise: float) -> bool:
     if torch.equal(found, wanted):
         return True
-    if not wanted.is_floating_point():
-        return False
     change = (wanted - before).abs().nan_to_num(0, 0)
     allowed = noise + TOLERANCE * (change + 0.1 * _largest(change)) + 1e-5 * wanted.abs()
     return bool((((found - wanted).abs() <= allowed) | (found == wanted) | (found.isnan() & wanted.isnan())).all())
+
+
+def _share(marks: Tensor) -> float:
+    return int(marks.count_nonzero()) / max(marks.numel(), 1)
 
 
 def _is_finite(x: Tensor) -> bool:

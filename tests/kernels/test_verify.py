@@ -47,3 +47,13 @@ def test_each_program_is_verified_until_it_has_passed_once(monkeypatch, tmp_path
     assert start(constant=3.0) == ("compiled", 3)
     assert start(operation=torch.cos) == ("compiled", 4)
     assert len(list(tmp_path.glob("*.so"))) == 1
+
+
+@pytest.mark.parametrize(
+    "wrong", [lambda x: (x > 0.5).long() + (torch.arange(50) == 7), lambda x: x.abs() > 0.5], ids=["one", "negative"]
+)
+def test_wrong_integers_are_refused(wrong):
+    tensors = [torch.zeros(50), torch.zeros(50, dtype=torch.int64)]
+    x, y = tensors
+    with pytest.raises(ArithmeticError):
+        verify(Program(nn.Module(), lambda x, y: y.copy_(x > 0.5), tensors), lambda: y.copy_(wrong(x)))

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,7 +26,7 @@ def compile_programs(programs: Sequence[Program], on_build: Callable[[], None]) 
     lifted = [_lift(*program) for program in programs]
     with _without_collecting():
         plans = [make_plan(function, arguments) for function, arguments in lifted]
-        source = Source(plans, torch.get_num_threads())
+        source = Source(plans, 1 if sys.platform == "win32" else torch.get_num_threads())  # It needs POSIX threads.
     units = source.units
 
     def build(path: Path) -> None:

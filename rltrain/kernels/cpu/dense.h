@@ -1,6 +1,8 @@
 // Matrix products for small networks and for convolutions. BLAS spends much of a small call on choosing a method and
 // on copying, and it cannot read an image's patches in place. The columns of each result c are contiguous.
 
+constexpr int PANEL_FLOATS = 6144;  // Three quarters of the usual nearest cache.
+
 // HEIGHT rows by COUNT columns of c, summed in registers. `steps` holds the offsets along a's columns if they are uneven.
 template <int HEIGHT, int COUNT, int B_STRIDE, class A, class CRows>
 INLINE void tile(const float* a, const int* steps, const float* b, float* c, int i, int depth, bool add) {
@@ -39,7 +41,7 @@ template <int COUNT, int HEIGHT, int DEPTH, class A, class B, class CRows>
 APART void dense_strip(const float* a, const float* b, float* c, int first_row, int last_row, int j, int k) {
     constexpr int M = A::Rows::SIZE, K = A::Columns::SIZE, WIDTH = groups(COUNT, LANES) * LANES;
     constexpr bool IN_PLACE = B::Rows::EVEN && B::Columns::EVEN && B::Columns::STRIDE == 1 && COUNT == WIDTH &&
-                              (M <= 16 || (B::ALIGNED && B::Rows::STRIDE * DEPTH <= 6144));
+                              (M <= 16 || (B::ALIGNED && B::Rows::STRIDE <= PANEL_FLOATS / DEPTH));
     constexpr int B_STRIDE = IN_PLACE ? B::Rows::STRIDE : WIDTH;
     const int depth = K % DEPTH ? least(K - k, DEPTH) : DEPTH;
     alignas(64) float panel[IN_PLACE ? 1 : DEPTH * WIDTH];
@@ -70,7 +72,7 @@ template <class A, class B> struct Blocks {
     static constexpr int VECTORS = strip_vectors(N, REGISTERS == 16 && M > 2 ? 2 : 4), WIDTH = VECTORS * LANES;
     static constexpr int HEIGHT = tile_height(M, VECTORS);
     // The panel of b stays in the nearest cache. A transposed a takes a cache line for each term, and must fit too.
-    static constexpr int DEEPEST = A::Columns::STRIDE == 1 ? least(256, 6144 / WIDTH) : 64;
+    static constexpr int DEEPEST = A::Columns::STRIDE == 1 ? least(256, PANEL_FLOATS / WIDTH) : 64;
     static constexpr int DEPTH = K <= DEEPEST ? K : groups(groups(K, groups(K, DEEPEST)), LANES) * LANES;
     // A tall product goes in blocks, so that its rows of a and c are still in the cache for the next panel.
     static constexpr int ROWS = N > WIDTH || K > DEPTH ? 384 / HEIGHT * HEIGHT : M;

@@ -1,5 +1,6 @@
 """Joining loops over the same shape, so that numbers pass between them in registers, and dropping unused work."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
@@ -8,8 +9,24 @@ from rltrain.kernels.cpu.steps import Loop, Step, View
 
 def fuse(steps: list[Step], outputs: Collection[int]) -> list[Step]:
     """`outputs` are the storages that outlast a run."""
-    steps = _merge(_prune(steps, outputs), backward=False)
+    steps = _merge(_rates_first(_prune(steps, outputs), outputs), backward=False)
     return _prune(_merge(steps[::-1], backward=True)[::-1], outputs)
+
+
+def _rates_first(steps: list[Step], outputs: Collection[int]) -> list[Step]:
+    """Single numbers that follow from the inputs alone, such as `1 - tau`, would otherwise keep two loops apart."""
+    pending = Counter(view.storage for step in steps for view in step.writes)
+    early: list[Step] = []
+    rest: list[Step] = []
+    for step in steps:
+        is_scalar = isinstance(step, Loop) and not step.shape
+        is_new = all(pending[view.storage] == 1 and view.storage not in outputs for view in step.writes)
+        if is_scalar and is_new and not any(pending[view.storage] for view in step.reads):
+            early.append(step)
+            pending.subtract(view.storage for view in step.writes)
+        else:
+            rest.append(step)
+    return early + rest
 
 
 @dataclass

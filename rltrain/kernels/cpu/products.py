@@ -16,6 +16,7 @@ MOST_MATRICES = 32  # In one batched product.
 LEAST_WORK_FOR_THREADS = 2**20
 LEAST_WORK_FOR_SKIPPING = 2**17  # Below it, the gain is not worth the time to compile a second product.
 LEAST_SIDE_FOR_SKIPPING = 32
+LEAST_COLUMNS_FOR_SKIPPING = 48  # With fewer, it pays only if far more is zero than is usual after a ReLU.
 
 
 class Notes(Protocol):
@@ -48,7 +49,8 @@ def bmm(notes: Notes, lefts: Tensor, rights: Tensor) -> Any:
 def product(notes: Notes, a: Matrix, b: Matrix, c: Matrix) -> Product:
     sides = count(a.rows), count(a.columns), count(b.columns)
     is_large = min(sides) >= LEAST_SIDE_FOR_SKIPPING and math.prod(sides) >= LEAST_WORK_FOR_SKIPPING
-    return Product(a, b, c, "by_skipping" if is_large and a.view.storage in notes.sparse else "by_panels")
+    skips = a.view.storage in notes.sparse and is_large and sides[2] >= LEAST_COLUMNS_FOR_SKIPPING
+    return Product(a, b, c, "by_skipping" if skips else "by_panels")
 
 
 def product_routine(step: Product, threads: int) -> Routine:

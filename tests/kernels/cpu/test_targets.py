@@ -49,7 +49,8 @@ def test_random_programs_agree_with_torch(name, seed, tmp_path, monkeypatch):
         pytest.skip(f"{name}: {reason}")
     for module in (loops, products):
         monkeypatch.setattr(module, "LEAST_WORK_FOR_THREADS", 0)
-    monkeypatch.setattr(products, "LEAST_WORK_FOR_SKIPPING", 0)
+    for limit in ("LEAST_WORK_FOR_SKIPPING", "LEAST_COLUMNS_FOR_SKIPPING"):
+        monkeypatch.setattr(products, limit, 0)
     rng = random.Random(f"{name} {seed}")
     threads = rng.choice([2, 3, 5] if "races" in name else [1, 1, 2, 3, 5])
     programs, expected = zip(*(_prepare(*kind(rng)) for kind in KINDS), strict=True)
