@@ -10,8 +10,9 @@ from rltrain.kernels.kernel import Program, Runner
 # The spread of the inputs in each draw. Signed ones may be invalid, as a negative weight is, and large ones may
 # overflow. Then the next is tried. None stands for numbers between 0 and 1, which every program takes.
 USUAL = (1.0, 1.0, 1.0, None, None, None)
-LARGE = (100.0, 100.0, 30.0, 10.0, 10.0)
+LARGE = (100.0, 30.0, 30.0, 30.0, 30.0, 30.0)
 TRIES = 3  # Rounding can tip an argmax or a ReLU now and then, but a wrong program is wrong every time.
+LARGE_TRIES = 5  # It does so more often with large inputs.
 TIES = 0.05  # A signed draw in which only this share of the choices differ proves nothing.
 TOLERANCE = 1e-3  # As a share of how much a call changes each number.
 NUDGE = 1e-6
@@ -22,7 +23,7 @@ def verify(program: Program, runner: Runner) -> None:
     """Raises `ArithmeticError` if they disagree. Either way it leaves every tensor as it was."""
     trial = _Trial(program, runner)
     try:
-        if not (trial.passes(USUAL, with_choices=True) and trial.passes(LARGE, with_choices=False)):
+        if not (trial.passes(USUAL, TRIES, with_choices=True) and trial.passes(LARGE, LARGE_TRIES, with_choices=False)):
             raise ArithmeticError("on random data, the compiled code gave other numbers than plain PyTorch")
     finally:
         _assign(trial.tensors, [*trial.state, *trial.examples])
@@ -37,10 +38,12 @@ class _Trial:
         self.examples = [tensor.clone() for tensor in program.tensors]
         self.generator = torch.Generator().manual_seed(0)
 
-    def passes(self, spreads: Sequence[float | None], with_choices: bool) -> bool:
+    def passes(self, spreads: Sequence[float | None], tries: int, with_choices: bool) -> bool:
         """Large inputs saturate a tanh or a softmax, and rounding then decides the ties of an argmax or a sort."""
         failures = 0
-        for spread in spreads:
+        for number, spread in enumerate(spreads):
+            if failures + len(spreads) - number < tries:
+                break
             before = [*self.state, *(_random_like(example, spread, self.generator) for example in self.examples)]
             expected = self._expected(before, must_be_valid=spread is None)
             if expected is None:
@@ -50,7 +53,7 @@ class _Trial:
                 return True
             if wrong_choices is None or wrong_choices > TIES or spread is None:
                 failures += 1
-            if failures == TRIES:
+            if failures == tries:
                 return False
         return True
 

@@ -3,7 +3,7 @@
 
 constexpr int PANEL_FLOATS = 6144;  // Three quarters of the usual nearest cache.
 
-// HEIGHT rows by COUNT columns of c, summed in registers. `steps` holds the offsets along a's columns if they are uneven.
+// HEIGHT rows by COUNT columns of c, summed in registers. `steps` has the offsets of a's columns, if they are uneven.
 template <int HEIGHT, int COUNT, int B_STRIDE, class A, class CRows>
 INLINE void tile(const float* a, const int* steps, const float* b, float* c, int i, int depth, bool add) {
     constexpr int WIDTH = groups(COUNT, LANES);
@@ -52,7 +52,8 @@ APART void dense_strip(const float* a, const float* b, float* c, int first_row, 
     else for (int x = 0; x < depth; x++) steps[x] = A::Columns::at(k + x);
     const bool add = K > DEPTH && k;
     int i = first_row;
-    for (; i + HEIGHT <= last_row; i += HEIGHT) tile<HEIGHT, COUNT, B_STRIDE, A, CRows>(a, steps, b, c + j, i, depth, add);
+    for (; i + HEIGHT <= last_row; i += HEIGHT)
+        tile<HEIGHT, COUNT, B_STRIDE, A, CRows>(a, steps, b, c + j, i, depth, add);
     if constexpr (M % HEIGHT)
         if (i < last_row) tile<M % HEIGHT, COUNT, B_STRIDE, A, CRows>(a, steps, b, c + j, i, depth, add);
 }
@@ -62,7 +63,8 @@ template <int SHARES, int M, int N, int HEIGHT, int WIDTH> INLINE Share share_of
     constexpr bool BY_ROWS = M >= N || N < SHARES * WIDTH;
     constexpr int TOTAL = BY_ROWS ? M : N, GRAIN = BY_ROWS ? HEIGHT : WIDTH, GRAINS = groups(TOTAL, GRAIN);
     if constexpr (SHARES == 1) return {0, M, 0, N};
-    const int first = least(GRAINS * share / SHARES * GRAIN, TOTAL), last = least(GRAINS * (share + 1) / SHARES * GRAIN, TOTAL);
+    const int first = least(GRAINS * share / SHARES * GRAIN, TOTAL);
+    const int last = least(GRAINS * (share + 1) / SHARES * GRAIN, TOTAL);
     return BY_ROWS ? Share{first, last, 0, N} : Share{0, M, first, last};
 }
 
@@ -78,7 +80,8 @@ template <class A, class B> struct Blocks {
     static constexpr int ROWS = N > WIDTH || K > DEPTH ? 384 / HEIGHT * HEIGHT : M;
 };
 
-template <class A, class B, class CRows> INLINE void dense_share(const float* a, const float* b, float* c, Share share) {
+template <class A, class B, class CRows>
+INLINE void dense_share(const float* a, const float* b, float* c, Share share) {
     using S = Blocks<A, B>;
     for (int i = share.first_row; i < share.last_row; i += S::ROWS) {
         const int last = least(i + S::ROWS, share.last_row);
@@ -88,13 +91,15 @@ template <class A, class B, class CRows> INLINE void dense_share(const float* a,
                 ROLLED for (; j + S::WIDTH <= share.last_column; j += S::WIDTH)
                     dense_strip<S::WIDTH, S::HEIGHT, S::DEPTH, A, B, CRows>(a, b, c, i, last, j, k);
             if constexpr (S::N % S::WIDTH)
-                if (j < share.last_column) dense_strip<S::N % S::WIDTH, S::HEIGHT, S::DEPTH, A, B, CRows>(a, b, c, i, last, j, k);
+                if (j < share.last_column)
+                    dense_strip<S::N % S::WIDTH, S::HEIGHT, S::DEPTH, A, B, CRows>(a, b, c, i, last, j, k);
         }
     }
 }
 
 // c = a b, with vectors along the rows of c. Each element adds its terms in their order, whatever the blocks are.
-template <int SHARES, class A, class B, class CRows> INLINE void by_panels(const float* a, const float* b, float* c, int share) {
+template <int SHARES, class A, class B, class CRows>
+INLINE void by_panels(const float* a, const float* b, float* c, int share) {
     using S = Blocks<A, B>;
     dense_share<A, B, CRows>(a, b, c, share_of<SHARES, S::M, S::N, S::HEIGHT, S::WIDTH>(share));
 }
@@ -116,7 +121,8 @@ template <int COUNT, class A, class B, class CRows> INLINE void dots(const float
 }
 
 // c = a b, where the rows of a and the columns of b are contiguous. It copies nothing, which suits a few rows of a.
-template <int SHARES, class A, class B, class CRows> INLINE void by_dots(const float* a, const float* b, float* c, int share) {
+template <int SHARES, class A, class B, class CRows>
+INLINE void by_dots(const float* a, const float* b, float* c, int share) {
     constexpr int N = B::Columns::SIZE, WHOLE = N / LANES;
     if constexpr (WHOLE > 0)
         ROLLED for (int j = WHOLE * share / SHARES * LANES; j < WHOLE * (share + 1) / SHARES * LANES; j += LANES)

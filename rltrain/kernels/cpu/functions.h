@@ -9,7 +9,8 @@ INLINE Vector magnitude(Vector x) { return (Vector)((Bits)x & ~SIGN); }
 
 // Taylor's series, for |x| up to ln(2) / 2.
 INLINE Vector small_expm1(Vector x) {
-    return x * (1 + x * (1.f / 2 + x * (1.f / 6 + x * (1.f / 24 + x * (1.f / 120 + x * (1.f / 720 + x * (1.f / 5040)))))));
+    const Vector rest = 1.f / 24 + x * (1.f / 120 + x * (1.f / 720 + x * (1.f / 5040)));
+    return x * (1 + x * (1.f / 2 + x * (1.f / 6 + x * rest)));
 }
 
 // exp(x) = 2^n exp(x - n ln 2)
@@ -30,7 +31,8 @@ INLINE Vector exp_(Vector x) {
 
 // log(2^n m) = n ln 2 + 2 atanh((m - 1) / (m + 1)), with m between the square roots of 1/2 and 2.
 INLINE Vector log_(Vector x) {
-    const Integers bits = (Integers)magnitude(x < 0x1p-100f ? x * 0x1p32f : x), n = (bits - (Integers)all(0.70710678f)) >> 23;
+    const Integers bits = (Integers)magnitude(x < 0x1p-100f ? x * 0x1p32f : x);
+    const Integers n = (bits - (Integers)all(0.70710678f)) >> 23;
     const Vector m = (Vector)((Bits)bits - ((Bits)n << 23)), s = (m - 1) / (m + 1), t = s * s;
     const Vector power = x < 0x1p-100f ? as<float>(n) - 32 : as<float>(n);
     const Vector usual = power * 0.69314718f + s * (2 + t * (2.f / 3 + t * (2.f / 5 + t * (2.f / 7 + t * (2.f / 9)))));
@@ -55,6 +57,7 @@ INLINE Vector tanh_(Vector x) {
 // Abramowitz and Stegun (1964), formula 7.1.26.
 INLINE Vector erf_(Vector x) {
     const Vector t = 1 / (1 + 0.3275911f * magnitude(x));
-    const Vector series = t * (0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f))));
+    const Vector rest = 1.421413741f + t * (-1.453152027f + t * 1.061405429f);
+    const Vector series = t * (0.254829592f + t * (-0.284496736f + t * rest));
     return (Vector)((Bits)magnitude(1 - series * exp_(-x * x)) | ((Bits)x & SIGN));
 }

@@ -7,7 +7,8 @@ template <class T> using Lanes = typename Widened<T>::type;
 template <class T> INLINE Lanes<T> all(T x) { return x - Lanes<T>{}; }  // Adding would turn -0 into 0.
 
 template <class T, class V> INLINE Lanes<T> as(V x) {
-    if constexpr (sizeof(V) < sizeof(Integers)) return __builtin_convertvector(__builtin_convertvector(x, Integers), Lanes<T>);
+    if constexpr (sizeof(V) < sizeof(Integers))
+        return __builtin_convertvector(__builtin_convertvector(x, Integers), Lanes<T>);
     else return __builtin_convertvector(x, Lanes<T>);
 }
 

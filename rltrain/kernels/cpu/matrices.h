@@ -53,7 +53,8 @@ APART void turn(const float* from, long from_stride, float* to, long to_stride, 
 
 // Copies `rows` by COUNT elements, from (i, j) on, into rows of STRIDE floats. The last vector of each is filled up
 // with zeros. j is a multiple of LANES.
-template <class M, int COUNT, int STRIDE> APART void pack(const float* from, int i, int j, int rows, float* __restrict to) {
+template <class M, int COUNT, int STRIDE>
+APART void pack(const float* from, int i, int j, int rows, float* __restrict to) {
     using Rows = typename M::Rows;
     using Columns = typename M::Columns;
     constexpr int VECTORS = groups(COUNT, LANES);
@@ -74,7 +75,8 @@ template <class M, int COUNT, int STRIDE> APART void pack(const float* from, int
                     store(to + x * LANES, x < COUNT / LANES ? load(part) : load_first<COUNT % LANES>(part));
                 }
             } else {
-                _Pragma("GCC unroll 8") for (int x = 0; x < RUNS; x++) __builtin_memcpy(to + x * RUN, row + starts[x], 4 * RUN);
+                _Pragma("GCC unroll 8") for (int x = 0; x < RUNS; x++)
+                    __builtin_memcpy(to + x * RUN, row + starts[x], 4 * RUN);
             }
         }
     }

@@ -30,7 +30,8 @@ template <int COUNT> APART void sparse_strip(const Terms* rows, int count, const
 // Zero times an infinity or a NaN is a NaN, which skipping would hide. This may also refuse huge finite numbers.
 template <int WIDTH> APART bool is_finite(const float* panel, int rows) {
     Vector sums[WIDTH] = {};
-    for (int k = 0; k < rows; k++) UNROLLED for (int x = 0; x < WIDTH; x++) sums[x] += load(panel + (k * WIDTH + x) * LANES);
+    for (int k = 0; k < rows; k++)
+        UNROLLED for (int x = 0; x < WIDTH; x++) sums[x] += load(panel + (k * WIDTH + x) * LANES);
     UNROLLED for (int x = 1; x < WIDTH; x++) sums[0] += sums[x];
     return !nonzero_lanes(sums[0] * 0);
 }
@@ -54,12 +55,14 @@ template <class Outer, class Inner> APART float density(const float* a) {
     int found = 0;
     ROLLED for (unsigned n = 0; n < SAMPLES; n++) {
         const unsigned scattered = (n * 2654435769u >> 16) * uint64_t(Outer::SIZE) >> 16;
-        found += __builtin_popcountll(nonzero_lanes(load(a + Outer::at(scattered) + Inner::at(n * ACROSS / SAMPLES * LANES))));
+        const float* sample = a + Outer::at(scattered) + Inner::at(uint64_t(n) * ACROSS / SAMPLES * LANES);
+        found += __builtin_popcountll(nonzero_lanes(load(sample)));
     }
     return found / 512.0f;
 }
 
-template <int COUNT, class B> INLINE bool add_strip(const Terms* rows, int count, const float* b, int j, int k, int depth) {
+template <int COUNT, class B>
+INLINE bool add_strip(const Terms* rows, int count, const float* b, int j, int k, int depth) {
     constexpr int WIDTH = groups(COUNT, LANES);
     alignas(64) float panel[MASK_BITS * WIDTH * LANES];
     pack<B, COUNT, WIDTH * LANES>(b, k, j, depth, panel);
@@ -69,8 +72,10 @@ template <int COUNT, class B> INLINE bool add_strip(const Terms* rows, int count
 }
 
 // Gives false, with c unfinished, if b is not finite.
-template <int WIDTH, class A, class B, class CRows> APART bool sparse_share(const float* a, const float* b, float* c, Share share) {
+template <int WIDTH, class A, class B, class CRows>
+APART bool sparse_share(const float* a, const float* b, float* c, Share share) {
     constexpr int K = A::Columns::SIZE, N = B::Columns::SIZE;
+    // 96 terms are better cut in halves than into 64 and 32, which would need two versions of the code.
     constexpr int DEPTH = K % 48 == 0 && K % 64 && A::Columns::EVEN ? 48 : least(K, MASK_BITS);
     constexpr bool IN_PLACE = has_runs<typename A::Columns>(DEPTH);
     alignas(64) float copy[IN_PLACE ? 1 : SPARSE_ROWS * MASK_BITS];
@@ -107,17 +112,20 @@ constexpr int common_multiple(int a, int b) {
 }
 
 // c = a b as in by_panels, which takes over where a has too few zeros for skipping to pay.
-template <int SHARES, class A, class B, class CRows> INLINE void by_skipping(const float* a, const float* b, float* c, int number) {
+template <int SHARES, class A, class B, class CRows>
+INLINE void by_skipping(const float* a, const float* b, float* c, int number) {
     using S = Blocks<A, B>;
     using Rows = typename A::Rows;
     using Columns = typename A::Columns;
     constexpr int VECTORS = strip_vectors(S::N, SPARSE_VECTORS), WIDTH = VECTORS * LANES;
     // Each term waits for the one before, so a narrow strip gains only from many zeros. Small vectors gain less,
     // because skipping loads one for each multiplication.
-    constexpr float MOST_DENSITY = LANES == 16 ? 0.18f * least(VECTORS, 4) : (LANES == 8 ? 0.08f : 0.06f) * least(VECTORS, 8);
+    constexpr float MOST_DENSITY =
+        LANES == 16 ? 0.18f * least(VECTORS, 4) : (LANES == 8 ? 0.08f : 0.06f) * least(VECTORS, 8);
     const Share share = share_of<SHARES, S::M, S::N, S::HEIGHT, common_multiple(WIDTH, S::WIDTH)>(number);
     float found = 1;
     if constexpr (has_runs<Columns>(LANES) && S::K >= LANES) found = density<Rows, Columns>(a);
     else if constexpr (has_runs<Rows>(LANES) && S::M >= LANES) found = density<Columns, Rows>(a);
-    if (found > MOST_DENSITY || !sparse_share<WIDTH, A, B, CRows>(a, b, c, share)) dense_share<A, B, CRows>(a, b, c, share);
+    if (found > MOST_DENSITY || !sparse_share<WIDTH, A, B, CRows>(a, b, c, share))
+        dense_share<A, B, CRows>(a, b, c, share);
 }

@@ -56,7 +56,7 @@ class Statement(NamedTuple):
     reduction: str | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, frozen=True)
 class Loop:
     """Statements whose views all have one shape."""
 

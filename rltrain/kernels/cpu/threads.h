@@ -75,8 +75,11 @@ static void share_out(Work work, char** at, int shares) {
     fegetenv(&pool.environment);
     WRITE(finished, 0);
     WRITE(open, uint32_t(shares) << 16);
-    for (pthread_t thread; READ(helpers) < shares - 1 && !pthread_create(&thread, nullptr, help, nullptr); ADD(helpers, 1))
+    for (pthread_t thread; READ(helpers) < shares - 1 && !pthread_create(&thread, nullptr, help, nullptr);) {
         pthread_detach(thread);
+        ADD(helpers, 1);
+    }
+    // A helper that misses its alarm costs only speed, so the caller does not wait for the lock either.
     if (READ(sleepers) && !pthread_mutex_trylock(&pool.lock)) {
         pthread_mutex_unlock(&pool.lock);
         pthread_cond_broadcast(&pool.alarm);
