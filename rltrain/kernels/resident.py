@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import optree
 import torch
 
 from rltrain.kernels.arrays import to_tensor
@@ -40,9 +41,4 @@ class Rows(tuple[Array]):
 
 def on_host(tree: Any) -> Any:
     """With arrays in place of any `Rows`."""
-    if isinstance(tree, Rows):
-        return tree.source.column[tree[0]]
-    if not isinstance(tree, tuple):
-        return tree
-    nodes = map(on_host, tree)
-    return type(tree)(*nodes) if hasattr(tree, "_fields") else tuple(nodes)
+    return optree.tree_map(lambda leaf: leaf.source.column[leaf[0]] if isinstance(leaf, Rows) else leaf, tree)

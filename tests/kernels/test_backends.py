@@ -35,11 +35,11 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def train_with(backend, words, device="cpu"):
     """Actions and the agent's state after some updates. Collection is eager, so both backends see the same data."""
     with make_trainer(*words, "agent.optimizer.eps=1e-3", device=device) as trainer:
-        agent, buffer, clock = trainer.agent, trainer.buffer, Clock()
+        agent, buffer, clock = trainer.learner.agent, trainer.learner.buffer, Clock()
         while not buffer.ready or len(buffer) < 24:
             step = trainer.collector.collect(clock).step
             buffer.add(step)
-        assert start_backend(agent.rehearse(step.obs, buffer.example()), backend) == backend
+        assert start_backend(trainer.learner.rehearse(trainer.collector.count), backend) == backend
         metrics = []
         for clock.updates in range(6):
             metrics.append(agent.update(buffer.sample(clock), clock).metrics)

@@ -46,7 +46,7 @@ def test_a_small_network_trains_on_the_cpu_and_the_run_says_why(broken, capsys):
 
 def test_the_work_is_the_products_of_a_batch():
     with make_trainer(*tiny()) as trainer:
-        assert batch_flops(trainer.agent) == 8 * 2 * (4 * 8 + 8 * 8 + 8 * 2)
+        assert batch_flops(trainer.learner.agent) == 8 * 2 * (4 * 8 + 8 * 8 + 8 * 2)
 
 
 def test_large_work_takes_a_gpu_that_can_run(broken):

@@ -26,21 +26,25 @@ def far_away(monkeypatch):
 
 
 def filled(trainer):
-    while len(trainer.buffer) < 24 or not trainer.buffer.ready:
-        trainer.buffer.add(trainer.collector.collect(Clock()).step)
-    return trainer.agent, trainer.buffer
+    learner = trainer.learner
+    while len(learner.buffer) < 24 or not learner.buffer.ready:
+        learner.store(trainer.collector.collect(Clock()))
+    return learner.agent, learner.buffer
 
 
 @pytest.mark.parametrize("agent", ["dqn", "rainbow", "drqn", "sac", "td3"])
 def test_a_round_is_one_copy_each_way_and_one_wait(agent, monkeypatch):
     copies = far_away(monkeypatch)
-    with make_trainer(*tiny(agent)) as trainer:
+    pacing = "trainer.update_every=1", "trainer.updates_per_round=5", "trainer.warmup_steps=8"
+    with make_trainer(*tiny(agent), *pacing) as trainer:
+        trainer.learner.rehearse(1)
         agent, buffer = filled(trainer)
-        agent.rehearse(agent.spaces.blank(1, agent.policy.memory_size), buffer.example())
+        errors = []
+        monkeypatch.setattr(buffer, "report", lambda found, _: errors.append(found.tobytes()))
         copies.clear()
-        updates = agent.update_round([buffer.sample(Clock()) for _ in range(5)], Clock())
+        trainer.learner.learn(trainer.collector.laps, one_by_one=False)
         assert [wait for _, wait in copies] == [False, True]
-        assert len({tuple(update.metrics.values()) for update in updates}) == 5
+        assert len(set(errors)) == 5
         agent.act(agent.spaces.blank(1, agent.policy.memory_size), Clock())
         assert [wait for _, wait in copies[2:]] == [False, True]
 

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import platformdirs
+
 from rltrain.system.locks import locked
 
 
@@ -18,7 +20,7 @@ def directory() -> Iterator[Path]:
         if chosen := os.environ.get("RLTRAIN_CACHE_DIR"):
             folder = Path(chosen).expanduser().absolute()
         else:
-            folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rltrain"
+            folder = platformdirs.user_cache_path("rltrain")
         folder.mkdir(parents=True, exist_ok=True)
     if folder is not None and os.access(folder, os.W_OK | os.X_OK):
         yield folder
