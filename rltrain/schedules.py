@@ -28,8 +28,9 @@ class Schedule:
             return self.start
         if self.kind == "per_episode":
             return max(self.end, self.start * self.decay**clock.episodes)
-        length = self.steps or max(clock.schedule_steps - clock.warmup_steps, 1)
-        done = min(max(clock.steps - clock.warmup_steps, 0) / length, 1.0)
+        length = self.steps or clock.schedule_steps - clock.warmup_steps
+        passed = clock.steps - clock.warmup_steps
+        done = 0.0 if passed <= 0 else 1.0 if passed >= length else passed / length
         if self.kind == "cosine":
             done = (1 - math.cos(math.pi * done)) / 2
         return self.start + (self.end - self.start) * done

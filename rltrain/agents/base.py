@@ -169,6 +169,8 @@ class Agent(nn.Module):
     def submit(self, kernel: Kernel, names: Sequence[str], *arguments: Any) -> Update:
         """Call a kernel that gives the first few of the metrics `names`, and perhaps each sample's error."""
         values, *errors = kernel.submit(*arguments)
+        if self.link.is_direct:
+            return Update(dict(zip(names, values.tolist(), strict=False)), *errors)
         metrics: dict[str, float] = {}
         self.link.after(lambda: metrics.update(zip(names, values.tolist(), strict=False)))
         return Update(metrics, *errors)
@@ -176,9 +178,10 @@ class Agent(nn.Module):
     # What a run calls.
 
     def update(self, batch: Any, clock: Clock) -> Update:
-        update = self.improve(self.units.scaled(batch), clock)
-        self.units.publish()  # Only now, so that the policy stays the same through a whole rollout.
-        self.link.after(self.units.review, update.metrics, self.value_metrics)
+        units = self.units
+        update = self.improve(units.scaled(batch), clock)
+        units.publish()  # Only now, so that the policy stays the same through a whole rollout.
+        self.link.after(units.review, update.metrics, self.value_metrics)
         return update
 
     def get_extra_state(self) -> Tensor:

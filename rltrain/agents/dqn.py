@@ -38,6 +38,9 @@ class Noise(NamedTuple, Generic[T]):
     target_levels: T | None = None
 
 
+NO_NOISE: Noise[Array] = Noise(None, None, None)
+
+
 class Passes(NamedTuple):
     """Network outputs, with a row for each step."""
 
@@ -101,6 +104,7 @@ class DQN(Agent):
         net = Net(self.network, featurizer.shapes, outputs, noise_sigma=noisy_sigma if noisy else None, levels=levels)
         self.adopt(QPolicy(featurizer, net, head, dueling))
         self._noise_size = net.noise_size
+        self._level_count = head.size if levels else 0
         self.held_noise = HeldNoise(net.noise_size, noise_hold) if noisy and noise_hold else None
         if learner:
             self.optimizer = self.make_optimizer(net)
@@ -129,7 +133,7 @@ class DQN(Agent):
     def improve(self, batch: Sample[Array], clock: Clock) -> Update:
         tau = self.tau if (clock.updates + 1) % self.target_period == 0 else 0.0
         lr = self.lr * self.lr_factor(clock)
-        noise = Noise(*self._noise(3), *self._levels(batch))
+        noise = Noise(*self._noise(3), *self._levels(batch)) if self._noise_size or self._level_count else NO_NOISE
         return self.submit(self.learn, METRICS, batch, noise, lr, tau, average_step(self.average_rate, clock))
 
     def gradient_step(
@@ -214,14 +218,17 @@ class DQN(Agent):
 
     def _levels(self, batch: Sample[Array]) -> tuple[Array, ...]:
         """For IQN, those of the online and of the target network, drawn for each observation."""
-        head = self.policy.head
+        if not self._level_count:
+            return ()
         rows = batch.restart.size if isinstance(batch, Sequences) else len(batch.reward)
-        return tuple(self.rng.random((2, rows, head.size), np.float32)) if isinstance(head, ImplicitHead) else ()
+        return tuple(self.rng.random((2, rows, self._level_count), np.float32))
 
     def _noise(self, passes: int) -> tuple[Array | None, ...]:
         """Each pass through a noisy network gets its own."""
-        size = self._noise_size
-        return tuple(NoisyLinear.draw(self.rng, passes, size)) if size else (None,) * passes
+        if not self._noise_size:
+            return (None,) * passes
+        drawn = NoisyLinear.draw(self.rng, passes, self._noise_size)
+        return tuple([drawn[number] for number in range(passes)])  # Iterating over an array ends with a slow error.
 
     def _sample_sequences(self, length: int | Literal["episode"], burn_in: int) -> None:
         if length == "episode":

@@ -8,6 +8,7 @@ Actions may also have choices. Those get a temperature of their own, as in Delal
 import math
 from typing import Annotated, Any, Unpack
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -70,6 +71,7 @@ class SAC(ActorCritic):
         net = self.make_actor(sum(actions.sizes) + gaussian.size)
         self.adopt(SquashedPolicy(self.make_featurizer(), net, self.trunk, gaussian if amounts else None, choices))
         self._amounts = amounts
+        self._gumbel = None if choices is None else choices.noise
         if learner:
             trained = nn.ModuleList([net, gaussian] if amounts else [net])
             self.actor_optimizer = self.make_optimizer(trained, self.actor_clip_norm)
@@ -168,5 +170,5 @@ class SAC(ActorCritic):
         return rows if self._draws == 1 else torch.cat([rows] * self._draws)
 
     def _noise(self, count: int) -> Noise:
-        gumbel = self.policy.choices.noise(self.rng, count) if self.spaces.actions.sizes else None  # type: ignore[union-attr]
-        return gumbel, self.normal(count, self._amounts) if self._amounts else None
+        gumbel = self._gumbel(self.rng, count) if self._gumbel else None
+        return gumbel, self.rng.standard_normal((count, self._amounts), np.float32) if self._amounts else None

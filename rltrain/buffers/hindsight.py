@@ -4,9 +4,9 @@ The steps are stored as they happened. Goals, rewards and terminations are repla
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,11 @@ from rltrain.types import Array, Clock, Goals, Observation, Sampling, State, sam
 logger = logging.getLogger(__name__)
 
 OWN = -1  # In place of a goal's slot, for a sample that keeps the goal that it had.
+
+
+class _Relabelled(NamedTuple):
+    observations: Callable[[Array], Observation[Array]]
+    windows: Callable[[Array], tuple[Array, Array, Array]]
 
 
 class HindsightReplay(UniformReplay):
@@ -97,7 +102,7 @@ class HindsightReplay(UniformReplay):
         relabelled, place = self.sampler.rng.random((2, len(anchors)))
         offsets = first + (place * (after - first + 1)).astype(np.int64)
         goals = np.where(relabelled < self.share, (anchors + offsets * ring.lanes) % ring.size, OWN)
-        return Reader(partial(self._gather_for, goals), partial(self._windows_for, goals))
+        return _Relabelled(partial(self._gather_for, goals), partial(self._windows_for, goals))
 
     def _gather_for(self, goals: Array, slots: Array) -> Observation[Array]:
         """The last axis of `slots` has one entry for each of the `goals`."""

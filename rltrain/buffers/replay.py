@@ -5,8 +5,7 @@ observation keeps a row that never gets one. Windows stop at such rows, so none 
 """
 
 from collections import deque
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 
 import numpy as np
 
@@ -25,15 +24,19 @@ from rltrain.types import Array, Batch, Clock, Episode, Observation, Sampling, S
 if TYPE_CHECKING:
     from rltrain.kernels.link import Link
 
+FLOAT = np.dtype(np.float32)
+SLOT = np.dtype(np.int64)
 Capacity = Annotated[PositiveInt, Fixed]
 LEAST_BYTES_FOR_DEVICE = 256  # A smaller row travels about as fast as its number.
 
 
-class Reader(NamedTuple):
-    """How one sample sees the stored rows."""
+class Reader(Protocol):
+    """How one sample sees the stored rows. The buffer itself shows them as they were stored."""
 
-    obs: Callable[[Array], Observation[Array]]
-    windows: Callable[[Array], tuple[Array, Array, Array]]  # Their rewards, discounts and next observations' slots.
+    def observations(self, slots: Array, /) -> Observation[Array]: ...
+
+    def windows(self, slots: Array, /) -> tuple[Array, Array, Array]:
+        """Their rewards, discounts and next observations' slots."""
 
 
 class UniformReplay(Buffer):
@@ -71,25 +74,29 @@ class UniformReplay(Buffer):
         self._residents: list[Any] = []
         self._on_host: tuple[int, ...] = ()  # The leaves that must stay out of a device's memory.
         self._lanes = np.arange(lanes)
+        self._places = np.empty(lanes, np.int64), np.empty(lanes, np.int64)  # Room for what `_advance` finds.
         self._changed = np.empty(5 * lanes, np.int64)
+        self._is_one_array = frames == len(self._obs) == 1
         self._empty = True
 
     def add(self, step: Step, first_lane: int = 0) -> None:
         ring = self.ring
-        lanes = self._lanes[first_lane : first_lane + len(step.reward)]
+        lanes = self._lanes
+        if len(step.reward) < ring.lanes:
+            lanes = lanes[first_lane : first_lane + len(step.reward)]
         if step.idle is not None:
             lanes = lanes[~step.idle]
             step = step.taken()
-        slots = np.empty(len(lanes), np.int64)
-        following = np.empty(len(lanes), np.int64)
+        slots, following = self._places if len(lanes) == ring.lanes else np.empty((2, len(lanes)), np.int64)
         starting = True in self._starting.tolist()
         rows = ring.written, ring.live, self._kind, self._age, self._starting
         changed = _advance(*rows, lanes, step.terminated, step.ended, self.frames, slots, following, self._changed)
         if starting:  # Otherwise these are already there, as the previous step's next observations.
             self._store(slots, step.obs)
         self._store(following, step.next_obs)
-        self._action[slots] = step.action
-        self._reward[slots] = step.reward
+        index = _index(slots)
+        self._action[index] = step.action
+        self._reward[index] = step.reward
         self.sampler.changed(self._changed[:changed])
         self._sampled.clear()
         self._empty = False
@@ -148,7 +155,7 @@ class UniformReplay(Buffer):
 
     def at(self, slots: Array) -> Batch[Array] | Sequences[Array]:
         """The sample that has these slots as its anchors, just as they were stored."""
-        batch = self._assemble(slots, np.ones(len(slots), np.float32), self._as_stored)
+        batch = self._assemble(slots, np.ones(len(slots), np.float32), self)
         self._sampled.clear()
         return batch
 
@@ -188,31 +195,25 @@ class UniformReplay(Buffer):
             resident.send(np.arange(self.ring.filled))
 
     def _store(self, slots: Array, obs: Observation[Array]) -> None:
-        for column, part in zip(self._obs, self._stored_parts(obs), strict=True):
-            column[slots] = part
+        index = _index(slots)
+        if self._is_one_array:
+            self._obs[0][index] = obs.leaves[0]
+        else:
+            for column, part in zip(self._obs, self._stored_parts(obs), strict=True):
+                column[index] = part
         for resident in self._residents:
             resident.send(slots)
 
     def _reader(self, anchors: Array) -> Reader:
-        return self._as_stored
-
-    @property
-    def _as_stored(self) -> Reader:
-        return Reader(self.observations, self._windows)
+        return self
 
     def _assemble(self, slots: Array, weight: Array, read: Reader) -> Batch[Array] | Sequences[Array]:
         if self.sampling.sequence_length is not None:
             return self._sequences(slots, weight, read, self.sampling.sequence_length)
         self._sampled.append((slots, None))
         reward, discount, following = read.windows(slots)
-        return Batch(
-            obs=read.obs(slots),
-            action=self._action.take(slots, 0),
-            reward=reward,
-            discount=discount,
-            next_obs=read.obs(following),
-            weight=weight,
-        )
+        obs, next_obs = read.observations(slots), read.observations(following)
+        return Batch(obs, self._action.take(slots, 0), reward, discount, next_obs, weight)
 
     def _sequences(self, anchors: Array, weight: Array, read: Reader, length: int) -> Sequences[Array]:
         """Episodes are tiled with sequences, and each anchor picks its tile. A long tile is picked more often and
@@ -226,7 +227,7 @@ class UniformReplay(Buffer):
         lengths = (following - steps) % ring.size // ring.lanes
         next_row = burn_in + np.arange(length)[:, None] + lengths
         return Sequences(
-            obs=read.obs(rows),
+            obs=read.observations(rows),
             restart=restart,
             action=self._action[steps],
             reward=reward,
@@ -236,14 +237,17 @@ class UniformReplay(Buffer):
             weight=weight,
         )
 
-    def _windows(self, slots: Array) -> tuple[Array, Array, Array]:
+    def windows(self, slots: Array) -> tuple[Array, Array, Array]:
         """Numba takes far longer to hand a new array back than to fill one."""
-        found = np.empty(len(slots), np.float32), np.empty(len(slots), np.float32), np.empty(len(slots), np.int64)
+        count = len(slots)
+        found = np.empty(count, FLOAT), np.empty(count, FLOAT), np.empty(count, SLOT)
         gamma = float(self.sampling.gamma)
         n_step_windows(slots, self.ring.lanes, self._kind, self._reward, self.sampling.n_step, gamma, *found)
         return found
 
     def observations(self, slots: Array) -> Observation[Array]:
+        if self._is_one_array:
+            return Observation((self._sources[0].take(slots, 0),))
         if self.frames == 1:
             return self._blank.with_parts([column.take(slots, 0) for column in self._sources])
         # An episode's first frame stands in for those before it.
@@ -281,6 +285,14 @@ class PrioritizedReplay(UniformReplay):
 
     def scheduled(self, clock: Clock) -> dict[str, float]:
         return {"beta": self.beta(clock)}
+
+
+def _index(slots: Array) -> Array | slice:
+    """NumPy writes to a slice several times as fast as to a list of one row."""
+    if len(slots) != 1:
+        return slots
+    slot = slots.item()
+    return slice(slot, slot + 1)
 
 
 @jit

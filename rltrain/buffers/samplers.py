@@ -62,7 +62,7 @@ class PrioritizedSampler(UniformSampler):
 
     def draw(self, count: int, beta: float) -> tuple[Array, Array]:
         """One slot from each of `count` equal shares of the total mass."""
-        slots, masses = self.tree.find((np.arange(count) + self.rng.random(count)) / count)
+        slots, masses = self.tree.find(self.rng.random(count), in_shares=True)
         return slots, self.weights(masses, beta)
 
     def draw_independently(self, count: int) -> Array:
@@ -70,19 +70,20 @@ class PrioritizedSampler(UniformSampler):
 
     def weights(self, masses: Array, beta: float) -> Array:
         """(N * chance) ** -beta over its greatest value; N and the total mass cancel."""
-        least = masses.min() if self.normalize == "batch" else self.tree.least
+        least = masses[masses.argmin()] if self.normalize == "batch" else self.tree.least
         return ((least / masses) ** beta).astype(np.float32)
 
     def changed(self, slots: Array) -> None:
-        self._set(slots, self.ring.live[slots] * self.highest)
+        self.priorities[slots] = priorities = self.ring.live.take(slots) * self.highest
+        self.tree.set(slots, priorities, self.alpha)
 
     def update(self, slots: Array, errors: Array) -> None:
-        priorities = np.maximum(np.abs(errors, dtype=np.float64) + self.epsilon, LEAST_PRIORITY)
-        highest = float(priorities.max(initial=0.0))
+        priorities = errors.astype(np.float64).reshape(len(slots))
+        highest = _prioritize(self.priorities, slots, priorities, float(self.epsilon))
         if not highest < np.inf:
             raise ValueError("A priority is NaN or infinite, so none was changed.")
         self.highest = max(self.highest, highest)
-        self._set(slots, priorities)
+        self.tree.set(slots, priorities, self.alpha)
 
     def set_alpha(self, alpha: float) -> None:
         self.alpha = alpha
@@ -99,9 +100,19 @@ class PrioritizedSampler(UniformSampler):
         fill(self.priorities, state["priorities"])
         self.set_alpha(self.alpha)
 
-    def _set(self, slots: Array, priorities: Array) -> None:
-        self.priorities[slots] = priorities
-        self.tree.set(slots, self.priorities[slots], self.alpha)  # Read back: a slot may be named twice.
+
+@jit
+def _prioritize(stored: Array, slots: Array, values: Array, epsilon: float) -> float:
+    """Turn errors into priorities, in place, and store them. Gives the highest, or infinity if it stored none."""
+    highest = 0.0
+    for i in range(len(slots)):
+        if not abs(values[i]) + epsilon < np.inf:
+            return np.inf
+        values[i] = max(abs(values[i]) + epsilon, LEAST_PRIORITY)
+        highest = max(highest, values[i])
+    for i in range(len(slots)):
+        stored[slots[i]] = values[i]
+    return highest
 
 
 @jit

@@ -40,16 +40,19 @@ class SumTree:
         return self._sums[slots]
 
     def set(self, slots: Array, priorities: Array, alpha: float) -> None:
-        """Each mass becomes `priority ** alpha`; priority 0 empties the slot."""
+        """Each mass becomes `priority ** alpha`; priority 0 empties the slot. A slot named twice gets the later."""
         _set_sums(self._sums, self._starts, slots, priorities, alpha)
         if len(self._least):
             _set_least(self._least, self._starts, slots, self._sums[slots])
 
-    def find(self, fractions: Array) -> tuple[Array, Array]:
-        """For each fraction of the total mass, the slot where it falls and that slot's mass."""
-        slots = np.zeros(len(fractions), np.int64)
-        _find(self._sums, self._starts, fractions * self.total, slots)
-        return slots, self._sums.take(slots)
+    def find(self, fractions: Array, in_shares: bool = False) -> tuple[Array, Array]:
+        """For each fraction of the total mass, the slot where it falls and that slot's mass.
+
+        With `in_shares`, the mass is cut into equal shares, and each fraction is one of its own share.
+        """
+        slots, masses = np.zeros(len(fractions), np.int64), fractions.copy()
+        _find(self._sums, self._starts, masses, slots, in_shares)
+        return slots, masses
 
 
 @njit(inline="always")
@@ -88,8 +91,12 @@ def _set_least(least: Array, starts: Array, slots: Array, masses: Array) -> None
 
 
 @jit
-def _find(sums: Array, starts: Array, remaining: Array, paths: Array) -> None:
-    for start in starts[-2::-1]:
+def _find(sums: Array, starts: Array, remaining: Array, paths: Array, in_shares: bool) -> None:
+    """`remaining` comes in with fractions, and goes out with masses."""
+    for i in range(len(paths)):
+        remaining[i] = ((i + remaining[i]) / len(paths) if in_shares else remaining[i]) * sums[len(sums) - GROUP]
+    for level in range(len(starts) - 2, -1, -1):
+        start = starts[level]
         for i in range(len(paths)):
             paths[i] *= GROUP
         for width in (4, 2, 1):
@@ -99,3 +106,5 @@ def _find(sums: Array, starts: Array, remaining: Array, paths: Array) -> None:
                 turn = (remaining[i] >= left) & (right > 0)  # Rounding must not lead to an empty slot.
                 remaining[i] -= turn * left
                 paths[i] += turn * width
+    for i in range(len(paths)):
+        remaining[i] = sums[paths[i]]

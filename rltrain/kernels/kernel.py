@@ -1,16 +1,17 @@
 """A function of tensors, called with arrays and run by one of the backends."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
+import optree
 import torch
 from torch import Tensor, nn
 
 from rltrain.kernels.arrays import Block, to_array, to_tensor
 from rltrain.kernels.link import link_to
-from rltrain.kernels.resident import Rows
+from rltrain.kernels.resident import TREES, on_device
 from rltrain.types import Array
 
 Backend = Literal["eager", "compiled", "cuda_graph"]
@@ -60,22 +61,24 @@ class Kernel:
         """On a GPU, the results are filled in only when its `Link` is flushed."""
         if self.program is None:
             return [to_array(output).copy() for output in self._first_call(arguments)]
-        leaves = _leaves(arguments, [])
-        self._require_shapes([getattr(leaf, "shape", ()) for leaf in leaves])
+        leaves: list[Any] = self._structure.flatten_up_to(arguments)
+        if (shapes := [getattr(leaf, "shape", ()) for leaf in leaves]) != self._shapes:
+            self._refuse(shapes)
         if not self._link.is_direct:
             return [result[0, ...] for result in self._run_all(np.array([tuple(leaves)], self._inputs.dtype))]
         self._inputs.record[0] = tuple(leaves)
         self.runner()
-        return [array.copy() for array in self._outputs.arrays]
+        return list(map(np.ndarray.copy, self._outputs.arrays))
 
     def each(self, *arguments: Any) -> list[Array]:
         """A call for each row of the arrays, all with the same Python numbers. It gives their results, stacked."""
-        leaves = _leaves(arguments, [])
+        leaves, structure = _flatten(arguments)
         count = max(len(leaf) for leaf in leaves if np.ndim(leaf))
         if self.program is None:
-            rows = (_rebuild(arguments, (x[row] if np.ndim(x) else x for x in leaves)) for row in range(count))
+            rows: Any = (structure.unflatten(x[row] if np.ndim(x) else x for x in leaves) for row in range(count))
             return [np.stack(results) for results in zip(*(self(*row) for row in rows), strict=True)]
-        self._require_shapes([np.shape(leaf)[1:] for leaf in leaves])
+        if (shapes := [np.shape(leaf)[1:] for leaf in leaves]) != self._shapes:
+            self._refuse(shapes)
         records = np.empty(count, self._inputs.dtype)
         for name, leaf in zip(self._inputs.names, leaves, strict=True):
             records[name] = leaf
@@ -87,10 +90,10 @@ class Kernel:
         device = next(self._module.parameters()).device
         self._link = link_to(device)
         self._link.flush()
-        self._example = example
-        given = [to_tensor(leaf, device) for leaf in _leaves(example, [])]
+        leaves, self._structure = _flatten(example)
+        given = [to_tensor(leaf, device) for leaf in leaves]
         self._shapes = [tuple(tensor.shape) for tensor in given]
-        outputs = [output.detach() for output in self._method(*_rebuild(example, iter(given)))]
+        outputs = [output.detach() for output in self._apply(given)]
         self._inputs = Block(given, device)
         self._outputs = Block(outputs, device)
         for tensor, value in zip(self._inputs.tensors, given, strict=True):  # A backend runs on these to warm up.
@@ -99,10 +102,13 @@ class Kernel:
         self.runner: Runner = self.program.run
         return outputs
 
-    def _require_shapes(self, shapes: list[tuple[int, ...]]) -> None:
-        if shapes != self._shapes:  # NumPy would broadcast them.
-            first, now = next(pair for pair in zip_longest(self._shapes, shapes) if pair[0] != pair[1])
-            raise ValueError(f"A kernel that was first called with the shape {first} got {now}")
+    def _apply(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        return self._method(*on_device(self._structure.unflatten(inputs)))
+
+    def _refuse(self, shapes: list[tuple[int, ...]]) -> NoReturn:
+        """Other shapes than the first, which NumPy would broadcast."""
+        first, now = next(pair for pair in zip_longest(self._shapes, shapes) if pair[0] != pair[1])
+        raise ValueError(f"A kernel that was first called with the shape {first} got {now}")
 
     def _run_all(self, records: Array) -> list[Array]:
         results = np.empty(len(records), self._outputs.dtype)
@@ -126,25 +132,10 @@ class Kernel:
             place.copy_(self._outputs.bytes)
 
     def _flat(self, *tensors: Tensor) -> None:
-        remaining = iter(tensors)
-        values = self._method(*_rebuild(self._example, remaining))
-        for output, value in zip(remaining, values, strict=True):
+        count = len(self._shapes)
+        for output, value in zip(tensors[count:], self._apply(tensors[:count]), strict=True):
             output.copy_(value.detach())
 
 
-def _leaves(tree: tuple[Any, ...], found: list[Any]) -> list[Any]:
-    for node in tree:
-        if isinstance(node, tuple):
-            _leaves(node, found)
-        elif node is not None:
-            found.append(node)
-    return found
-
-
-def _rebuild(tree: Any, leaves: Iterator[Any]) -> Any:
-    if isinstance(tree, Rows):
-        return tree.source.table[next(leaves)]
-    if not isinstance(tree, tuple):
-        return None if tree is None else next(leaves)
-    nodes = [_rebuild(node, leaves) for node in tree]
-    return type(tree)(*nodes) if hasattr(tree, "_fields") else tuple(nodes)
+def _flatten(arguments: Any) -> tuple[list[Any], optree.PyTreeSpec]:
+    return optree.tree_flatten(arguments, namespace=TREES)

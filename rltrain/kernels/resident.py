@@ -1,5 +1,6 @@
 """A replay buffer's images, kept on the device too, so that a batch travels as row numbers alone."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import optree
@@ -28,17 +29,28 @@ class Resident:
 
     def take(self, slots: Array, axis: int) -> "Rows":
         """It stands in for an array's `take` along axis 0."""
-        rows = Rows([slots])
-        rows.source = self
-        return rows
+        return Rows(slots, self)
 
 
-class Rows(tuple[Array]):
+@dataclass
+class Rows:
     """In place of an array among a kernel's arguments. The kernel gets the row numbers, and looks the rows up."""
 
+    slots: Any
     source: Resident
+
+
+TREES = "rltrain"  # In this namespace of optree, a `Rows` is a node whose one leaf is its row numbers.
+optree.register_pytree_node(
+    Rows, lambda rows: ((rows.slots,), rows.source), lambda source, leaves: Rows(*leaves, source), namespace=TREES
+)
+
+
+def on_device(tree: Any) -> Any:
+    """With tensors in place of any `Rows`."""
+    return optree.tree_map(lambda leaf: leaf.source.table[leaf.slots] if isinstance(leaf, Rows) else leaf, tree)
 
 
 def on_host(tree: Any) -> Any:
     """With arrays in place of any `Rows`."""
-    return optree.tree_map(lambda leaf: leaf.source.column[leaf[0]] if isinstance(leaf, Rows) else leaf, tree)
+    return optree.tree_map(lambda leaf: leaf.source.column[leaf.slots] if isinstance(leaf, Rows) else leaf, tree)

@@ -72,12 +72,17 @@ class Featurizer(nn.Module):
     def raw_columns(self, leaves: tuple[Array, ...]) -> Iterator[tuple[Array, int]]:
         """What `forward` normalizes, as blocks of rows, each with its first column in the statistics."""
         if self.numbers:
-            blocks = [leaves[i].reshape(len(leaves[i]), -1) * self.leaves[i].scale for i in self.numbers]
-            yield np.concatenate(blocks, 1), 0
+            blocks = [self._scaled_rows(leaves[i], i) for i in self.numbers]
+            yield blocks[0] if len(blocks) == 1 else np.concatenate(blocks, 1), 0
         for i, columns in self.image_columns.items():
             shape, channels_last = self.images[i]
             image = (np.moveaxis(leaves[i], -1, -3) if channels_last else leaves[i]).reshape(-1, *shape)
             yield np.moveaxis(image, 1, -1).reshape(-1, shape[0]), columns.start
+
+    def _scaled_rows(self, x: Array, index: int) -> Array:
+        scale = self.leaves[index].scale
+        rows = x.reshape(len(x), -1)
+        return rows if scale == 1 and rows.dtype.kind == "f" else rows * scale
 
     def _scaled(self, x: Tensor, index: int) -> Tensor:
         scale = self.leaves[index].scale

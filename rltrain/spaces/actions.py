@@ -18,6 +18,7 @@ from rltrain.text.figures import counted, figure
 from rltrain.types import Array, State
 
 MOST_CATEGORIES = 1_000_000
+FEW_AMOUNTS = 8  # Python scales this many sooner than NumPy does.
 
 Path = tuple[str | int, ...]
 """The keys that lead to a part of nested Dict and Tuple spaces."""
@@ -79,6 +80,12 @@ class Actions:
         return (start + end) / 2, (end - start) / 2, low, high
 
     @cached_property
+    def _plain_scaling(self) -> list[list[float]]:
+        """For each amount of a flat Box of floats. Empty for any other space."""
+        is_plain = self.kind == "Box" and len(self.shape) == 1 and np.dtype(self.dtype).kind == "f"
+        return np.transpose(self.scaling).tolist() if is_plain else []
+
+    @cached_property
     def offsets(self) -> Array:
         """Where each choice's options begin in a mask."""
         return np.cumsum((0, *self.sizes[:-1]))
@@ -130,7 +137,12 @@ class Actions:
     def to_env(self, actions: Array) -> list[Any]:
         """One action per row, each inside the env's space."""
         if self.kind == "Discrete":
-            return [int(row[0]) + self.starts[0] for row in actions.tolist()]
+            start = self.starts[0]
+            return [int(choice) + start for (choice,) in actions.tolist()]
+        if actions.size <= FEW_AMOUNTS and len(actions) == 1 and self._plain_scaling:
+            pairs = zip(actions.tolist()[0], self._plain_scaling, strict=True)
+            row = [min(max(centre + radius * x, low), high) for x, (centre, radius, low, high) in pairs]
+            return [np.array(row, self.dtype)]
         if self.children:
             columns = [part.actions.to_env(actions[:, part.columns]) for part in self.parts]
             return [self._nest(iter(row)) for row in zip(*columns, strict=True)]

@@ -12,10 +12,10 @@ from gymnasium import Space, spaces
 
 from rltrain.errors import UsageError
 from rltrain.spaces.actions import Actions, Path, categories_of, shape_of
+from rltrain.spaces.numbers import FLOAT32_MAX, are_finite
 from rltrain.types import Array, Observation, State
 
 SMALLEST_IMAGE_SIDE = 5
-FLOAT32_MAX = float(np.finfo(np.float32).max)
 ROUNDING = 1e-6  # A float this near to a whole number, for its size, is that number.
 Channels = Literal["auto", "first", "last"]
 MaskSource = Literal["info", "observation", "method"]
@@ -64,7 +64,7 @@ class Leaf:
             array = array.reshape(self.shape)
         if array.dtype is not self._dtype:
             array = self._cast(array)
-        elif self._needs_range_check and np.count_nonzero(self._in_range(array)) != array.size:
+        elif (self._is_float and not are_finite(array)) or self.dtype == "uint64":
             self._require_range(array)
         if self.sizes:
             for item, start, size in zip(array.ravel().tolist(), self.starts, self.sizes, strict=True):
@@ -77,8 +77,8 @@ class Leaf:
         return np.dtype(self.dtype)
 
     @cached_property
-    def _needs_range_check(self) -> bool:
-        return self._dtype.kind == "f" or self.dtype == "uint64"
+    def _is_float(self) -> bool:
+        return self._dtype.kind == "f"
 
     def _in_range(self, array: Array) -> Array:
         """Networks compute in float32, and take whole numbers as int64."""
@@ -100,7 +100,8 @@ class Leaf:
             array = array.astype(np.float64)
         if array.dtype.kind not in "biuf":
             raise Misfit(f"{self.name} holds {array.ravel().tolist()[0]!r:.40}, but it must hold real numbers")
-        self._require_range(array)
+        if array.dtype.kind != "f" or not are_finite(array):
+            self._require_range(array)
         if self.dtype in ("float32", "float64"):
             return array.astype(self._dtype)
         rounded = array.round() if array.dtype.kind == "f" and self._dtype.kind != "f" else array
@@ -139,6 +140,9 @@ class Spaces:
 
     def read(self, observation: Any) -> list[Array]:
         """Copies of the leaves of one of the env's observations, which may reuse its arrays."""
+        first = self.leaves[0]
+        if not first.path:  # It is the only one.
+            return [first.read(observation)]
         return [leaf.read(leaf.pick(observation)) for leaf in self.leaves]
 
     def to_json(self) -> State:

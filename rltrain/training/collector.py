@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from rltrain.agents import Agent
 from rltrain.envs import EnvBatch, EpisodesLost, Finished
 from rltrain.kernels import Backend
+from rltrain.spaces.numbers import are_finite
 from rltrain.training.laps import Laps
 from rltrain.types import Array, Clock, Observation, State, Step
 
@@ -106,20 +105,15 @@ class LocalCollector(Collector):
             except EpisodesLost as lost:
                 self._choose_again(lost.rows, action, memory, clock)
         self.laps.book("env")
-        step = Step(
-            obs=self._obs,
-            action=action,
-            reward=stepped.reward,
-            terminated=stepped.terminated,
-            ended=stepped.ended,
-            next_obs=_with_memory(stepped.next_obs, memory),
-            idle=stepped.idle,
-        )
-        if memory is not None and (stepped.finished or step.idle is not None):
-            memory = _forget(memory, step.ended if step.idle is None else step.ended | step.idle)
-        self._obs = _with_memory(self._envs.obs, memory)
+        reward, terminated, ended, next_obs, finished, _, infos, idle = stepped
+        obs, self._obs = self._obs, self._envs.obs
+        if memory is not None:
+            next_obs = _with_memory(next_obs, memory)
+            if finished or idle is not None:
+                memory = _forget(memory, ended if idle is None else ended | idle)
+            self._obs = _with_memory(self._obs, memory)
         self._chosen = None
-        collected = Collected(step, stepped.finished, stepped.infos, self._cut)
+        collected = Collected(Step(obs, action, reward, terminated, ended, next_obs, idle), finished, infos, self._cut)
         self._cut = []
         return collected
 
@@ -146,7 +140,7 @@ class LocalCollector(Collector):
 
     def _act(self, clock: Clock) -> tuple[Array, Array | None]:
         action, memory = self._agent.act(self._obs, clock)
-        if action.dtype.kind == "f" and np.count_nonzero(np.isfinite(action)) != action.size:
+        if action.dtype.kind == "f" and not are_finite(action):
             raise FloatingPointError("the policy's action is NaN or infinite")
         return action, memory
 

@@ -17,9 +17,9 @@ class Laps:
 
     def book(self, activity: Activity) -> float:
         """Gives the seconds that it booked."""
-        before = self._last
-        self._last = perf_counter()
-        self.seconds[activity] += (lap := self._last - before)
+        now = perf_counter()
+        self.seconds[activity] += (lap := now - self._last)
+        self._last = now
         return lap
 
     def skip(self) -> None:

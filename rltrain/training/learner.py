@@ -89,30 +89,19 @@ class Learner:
 
     def learn(self, laps: Laps, one_by_one: bool) -> None:
         """Make an update that is due, or as many as can go to a GPU together."""
-        clock = self.clock
         laps.book("other")
-        if self.can_queue:
-            left = (self._pacing.max_updates or math.inf) - clock.updates
-            count = 1 if one_by_one else int(min(self._owed, LONGEST_ROUND, left))
-            batches = [self.buffer.sample(clock) for _ in range(count)]
-            laps.book("sampling")
-            clocks = [dataclasses.replace(clock, updates=clock.updates + number) for number in range(count)]
-            with self.agent.link.round():
-                updates = list(map(self.agent.update, batches, clocks))
-        else:
-            batches = [self.buffer.sample(clock)]
-            laps.book("sampling")
-            updates = [self.agent.update(batches[0], clock)]
-        self._latest = batches[-1], updates[-1]
-        if self.lessons is not None:
-            for update in updates:
-                update.metrics.update(self.lessons.imitate(clock))
-        laps.book("updating")
-        for number, update in enumerate(updates, 1):
-            self._take(update, samples_ago=len(updates) - number)
+        if self.can_queue and not one_by_one:
+            self._learn_round(laps)
+            return
+        batch = self.buffer.sample(self.clock)
         laps.book("sampling")
-        clock.updates += len(updates)
-        self._owed -= len(updates)
+        update = self.agent.update(batch, self.clock)
+        self._latest = batch, update
+        if self.lessons is not None:
+            update.metrics.update(self.lessons.imitate(self.clock))
+        laps.book("updating")
+        self._take(update, samples_ago=0)
+        laps.book("sampling")
 
     def rest(self) -> None:
         """Updates that could not be made now are never made up for."""
@@ -148,6 +137,23 @@ class Learner:
         self._owed = state["owed"]
         self.metrics.update(state["metrics"])
 
+    def _learn_round(self, laps: Laps) -> None:
+        clock = self.clock
+        count = int(min(self._owed, LONGEST_ROUND, (self._pacing.max_updates or math.inf) - clock.updates))
+        batches = [self.buffer.sample(clock) for _ in range(count)]
+        laps.book("sampling")
+        clocks = [dataclasses.replace(clock, updates=clock.updates + number) for number in range(count)]
+        with self.agent.link.round():
+            updates = list(map(self.agent.update, batches, clocks))
+        self._latest = batches[-1], updates[-1]
+        if self.lessons is not None:
+            for update in updates:
+                update.metrics.update(self.lessons.imitate(clock))
+        laps.book("updating")
+        for number, update in enumerate(updates, 1):
+            self._take(update, samples_ago=count - number)
+        laps.book("sampling")
+
     def _take(self, update: Update, samples_ago: int) -> None:
         if not math.isfinite(sum(update.metrics.values())):
             name = next(name for name, value in update.metrics.items() if not math.isfinite(value))
@@ -155,3 +161,5 @@ class Learner:
         if update.errors is not None:
             self.buffer.report(update.errors, samples_ago)
         self.metrics.update(update.metrics)
+        self.clock.updates += 1
+        self._owed -= 1

@@ -1,5 +1,7 @@
 """Running statistics for normalizing observations."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -18,8 +20,8 @@ class RunningMoments(nn.Module):
         """`floor` is added to each variance."""
         super().__init__()
         self._floor = floor
-        self._table = np.zeros((3, columns))
-        self._count, self.mean, self._squares = self._table
+        self._table = np.zeros((3, columns))  # The weight of the rows, their mean, and their squared distances from it.
+        self.mean = self._table[1]
         self._told = np.zeros(1, bool)  # Whether `news` has given the present statistics.
 
     def add(self, rows: Array, first_column: int = 0) -> None:
@@ -35,13 +37,13 @@ class RunningMoments(nn.Module):
 
     def fade(self, kept: float) -> None:
         """Multiply the weight of all rows so far by `kept`."""
-        self._count *= kept
-        self._squares *= kept
+        self._table[::2] *= kept
 
     @property
     def std(self) -> Array:
-        std = np.sqrt(self._squares / np.maximum(self._count, 1) + self._floor)
-        return np.where(std > LEAST_STD, std, IGNORING_STD)
+        std = np.empty(len(self.mean))
+        _deviations(self._table, self._floor, std)
+        return std
 
     def get_extra_state(self) -> Tensor:
         return torch.tensor(self._table)
@@ -67,3 +69,10 @@ def _add(table: Array, rows: Array, first_column: int) -> None:
         for value in rows[:, column]:
             gain += (value - before) * (value - mean[column])
         squares[column] += gain
+
+
+@jit
+def _deviations(table: Array, floor: float, std: Array) -> None:
+    for column in range(len(std)):
+        found = math.sqrt(table[2, column] / max(table[0, column], 1.0) + floor)
+        std[column] = found if found > LEAST_STD else IGNORING_STD

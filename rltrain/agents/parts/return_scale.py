@@ -68,8 +68,9 @@ class ReturnScale(nn.Module):
         self._sizes *= kept
 
     def rewards(self, reward: Array) -> Array:
-        scaled = reward.astype(np.float64) * self.factor
-        return np.minimum(np.maximum(scaled, -4 * REACH), 4 * REACH).astype(np.float32)  # Only outliers reach this.
+        scaled = np.empty(reward.shape, np.float32)
+        _scale(reward.ravel(), self.factor, scaled.ravel())
+        return scaled
 
     def get_extra_state(self) -> Tensor:
         return torch.tensor(np.concatenate([[self._factor], self._sizes, self._lanes.ravel()]))
@@ -78,6 +79,12 @@ class ReturnScale(nn.Module):
         self._factor = float(state[0])
         self._sizes = state[1:3].numpy().copy()
         self._lanes = state[3:].numpy().copy().reshape(3, len(state) // 3 - 1)
+
+
+@jit
+def _scale(rewards: Array, factor: float, scaled: Array) -> None:
+    for i in range(len(rewards)):
+        scaled[i] = min(max(rewards[i] * factor, -4 * REACH), 4 * REACH)  # Only outliers reach this.
 
 
 @jit

@@ -53,6 +53,7 @@ class Units:
             )
         self._featurizer = featurizer
         if featurizer.column_count:
+            self._applied = featurizer.mean, featurizer.std
             self.moments = RunningMoments(featurizer.column_count, VARIANCE_FLOOR if self.normalize is True else 0.0)
 
     @property
@@ -98,8 +99,8 @@ class Units:
     def publish(self) -> None:
         """Give the policy the present statistics."""
         if self.moments is not None and (news := self.moments.news()):
-            self._link.assign(self._featurizer.mean, news[0])
-            self._link.assign(self._featurizer.std, news[1])
+            self._link.assign(self._applied[0], news[0])
+            self._link.assign(self._applied[1], news[1])
 
     def shaped(self, reward: Array) -> Array:
         """The env's rewards as buffers store them."""
@@ -113,7 +114,9 @@ class Units:
     def review(self, metrics: dict[str, float], in_returns: Collection[str]) -> None:
         """Undo the automatic scaling of the metrics that are measured `in_returns`."""
         if self.return_scale is not None:  # It lets the worst of early play pass the support's edge, on purpose.
-            for name in metrics.keys() & in_returns:
-                metrics[name] /= self.return_scale.factor
+            factor = self.return_scale.factor
+            for name in in_returns:
+                if name in metrics:
+                    metrics[name] /= factor
         elif "edge_mass" in metrics:
             self._watch.see(metrics["edge_mass"])

@@ -66,31 +66,22 @@ class SeparateEnvs(EnvBatch):
         self._replace(lanes, self._begin(lanes))
 
     def step(self, actions: Array) -> Stepped:
-        taken: Any = Transition._make(
-            zip(*self._transitions(actions), strict=True)
-        )  # Each field has a row for each lane.
-        ended = taken.ended
+        observed, rewards, scores, terminated, ended, infos = zip(*self._transitions(actions), strict=True)
         frame = self.require("render", [0])[0] if self._plan.film else None
         rows = self._ending(ended) if self._plan.max_steps or True in ended else None
         if rows:  # Before anything is recorded, so that a failure here leaves the whole step to be taken again.
             lanes = self.playing[rows].tolist()
             metrics = self.require("metrics", lanes)
             following = self._begin(lanes)
+        taken = actions.tobytes()
+        width = len(taken) // len(observed)
         for row, episode in enumerate(self._episodes.values()):
-            episode.parts = taken.parts[row]
-            episode.score += taken.score[row]
+            episode.parts = observed[row]
+            episode.score += scores[row]
             episode.length += 1
-            episode.actions += actions[row].tobytes()
-        self.obs = self._stack(taken.parts)
-        stepped = Stepped(
-            reward=np.array(taken.reward),
-            terminated=np.array(taken.terminated),
-            ended=np.array(ended),
-            next_obs=self.obs,
-            finished=[],
-            frame=frame,
-            infos=taken.info,
-        )
+            episode.actions += taken[row * width : (row + 1) * width]
+        self.obs = self._stack(observed)
+        stepped = Stepped(np.array(rewards), np.array(terminated), np.array(ended), self.obs, [], frame, infos)
         if rows:
             for row, lane, own in zip(rows, lanes, metrics, strict=True):
                 episode = self._episodes[lane]
@@ -238,6 +229,8 @@ class SeparateEnvs(EnvBatch):
         self.obs = self._stack(latest) if latest else self.spaces.blank(0)
 
     def _stack(self, rows: Sequence[Sequence[Array]]) -> Observation[Array]:
+        if len(rows) == len(rows[0]) == 1:
+            return Observation((rows[0][0][None],))
         if len(rows) == 1:
             parts = [part[None] for part in rows[0]]
         else:
