@@ -170,7 +170,7 @@ class Agent(nn.Module):
         """Call a kernel that gives the first few of the metrics `names`, and perhaps each sample's error."""
         values, *errors = kernel.submit(*arguments)
         if self.link.is_direct:
-            return Update(dict(zip(names, values.tolist(), strict=False)), *errors)
+            return Update(dict(zip(names, values.tolist())), *errors)  # noqa: B905 (the keyword is slow)
         metrics: dict[str, float] = {}
         self.link.after(lambda: metrics.update(zip(names, values.tolist(), strict=False)))
         return Update(metrics, *errors)

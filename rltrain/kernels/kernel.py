@@ -1,7 +1,7 @@
 """A function of tensors, called with arrays and run by one of the backends."""
 
 from collections.abc import Callable, Sequence
-from itertools import zip_longest
+from itertools import repeat, zip_longest
 from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
@@ -16,6 +16,7 @@ from rltrain.types import Array
 
 Backend = Literal["eager", "compiled", "cuda_graph"]
 Runner = Callable[[], None]
+SHAPE, NO_SHAPE = repeat("shape"), repeat(())
 
 
 class Program(NamedTuple):
@@ -62,7 +63,7 @@ class Kernel:
         if self.program is None:
             return [to_array(output).copy() for output in self._first_call(arguments)]
         leaves: list[Any] = self._structure.flatten_up_to(arguments)
-        if (shapes := [getattr(leaf, "shape", ()) for leaf in leaves]) != self._shapes:
+        if (shapes := list(map(getattr, leaves, SHAPE, NO_SHAPE))) != self._shapes:
             self._refuse(shapes)
         if not self._link.is_direct:
             return [result[0, ...] for result in self._run_all(np.array([tuple(leaves)], self._inputs.dtype))]

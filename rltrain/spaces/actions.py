@@ -129,6 +129,8 @@ class Actions:
         """Replace each row of `actions` with a uniform one, with probability `epsilon`."""
         if epsilon == 0:
             return actions
+        if len(actions) == 1:
+            return self.sample(rng, 1, mask) if rng.random() < epsilon else actions
         draws = rng.random(len(actions))
         if min(draws.tolist()) >= epsilon:
             return actions
@@ -140,8 +142,10 @@ class Actions:
             start = self.starts[0]
             return [int(choice) + start for (choice,) in actions.tolist()]
         if actions.size <= FEW_AMOUNTS and len(actions) == 1 and self._plain_scaling:
-            pairs = zip(actions.tolist()[0], self._plain_scaling, strict=True)
-            row = [min(max(centre + radius * x, low), high) for x, (centre, radius, low, high) in pairs]
+            row = actions.tolist()[0]
+            for i, (centre, radius, low, high) in enumerate(self._plain_scaling):
+                value = centre + radius * row[i]
+                row[i] = low if value < low else high if value > high else value
             return [np.array(row, self.dtype)]
         if self.children:
             columns = [part.actions.to_env(actions[:, part.columns]) for part in self.parts]

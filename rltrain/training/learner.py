@@ -100,7 +100,7 @@ class Learner:
         if self.lessons is not None:
             update.metrics.update(self.lessons.imitate(self.clock))
         laps.book("updating")
-        self._take(update, samples_ago=0)
+        self._take(update, 0)
         laps.book("sampling")
 
     def rest(self) -> None:

@@ -82,4 +82,7 @@ class Settings:
 
     def updates_due(self, before: int, after: int) -> int:
         """The updates earned as the steps since warm-up go from `before` to `after`. None is ever owed later."""
-        return (max(after, 0) // self.update_every - max(before, 0) // self.update_every) * self.updates_per_round
+        if after <= 0:
+            return 0
+        earlier = before // self.update_every if before > 0 else 0
+        return (after // self.update_every - earlier) * self.updates_per_round

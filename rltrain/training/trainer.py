@@ -150,13 +150,15 @@ class Trainer:
 
     def _learn(self) -> None:
         learner = self.learner
+        follows = self._callbacks.follows_updates
         while learner.is_due and not self.view.stopping:
             self.phase = "learning"
-            learner.learn(self.collector.laps, one_by_one=self._callbacks.follows_updates)
+            learner.learn(self.collector.laps, follows)
             self.phase = "between"
             if learner.buffer.on_policy:
                 self.monitor.end_round()
-            self._callbacks.call("on_update", self.view)
+            if follows:
+                self._callbacks.call("on_update", self.view)
         learner.rest()
 
     def _ending(self) -> str | None:

@@ -66,7 +66,7 @@ class SeparateEnvs(EnvBatch):
         self._replace(lanes, self._begin(lanes))
 
     def step(self, actions: Array) -> Stepped:
-        observed, rewards, scores, terminated, ended, infos = zip(*self._transitions(actions), strict=True)
+        observed, rewards, scores, terminated, ended, infos = zip(*self._transitions(actions))  # noqa: B905
         frame = self.require("render", [0])[0] if self._plan.film else None
         rows = self._ending(ended) if self._plan.max_steps or True in ended else None
         if rows:  # Before anything is recorded, so that a failure here leaves the whole step to be taken again.
@@ -163,7 +163,7 @@ class SeparateEnvs(EnvBatch):
         return dict(zip(calls, results, strict=True))
 
     def _transitions(self, actions: Array) -> Sequence[Transition]:
-        calls = zip(self._episodes, self.spaces.actions.to_env(actions), strict=True)
+        calls = zip(self._episodes, self.spaces.actions.to_env(actions))  # noqa: B905 (the keyword is slow)
         if self._taken:
             new = self._attempt("step", {lane: action for lane, action in calls if lane not in self._taken})
             results = [self._taken.get(lane) or new[lane] for lane in self._episodes]

@@ -104,7 +104,17 @@ template <int REST, class V> INLINE V padded(V x, V filler, bool whole) {
 #define ROUND_DOWN "vroundps $9,"
 #endif
 
+#ifdef __AVX512F__
+// An estimate and one of Newton's steps. The exact instruction would keep the divider busy for most of an Adam step.
+INLINE Vector sqrt_(Vector x) {
+    Vector inverse;
+    asm("vrsqrt14ps %1, %0" : "=v"(inverse) : "v"(x));
+    const Vector rough = x * inverse, root = rough + (x - rough * rough) * (0.5f * inverse);
+    return (x == 0) | (x == __builtin_inff()) ? x : root;
+}
+#else
 INLINE Vector sqrt_(Vector x) { UNARY("vsqrtps", "sqrtps", "fsqrt", __builtin_sqrtf); }
+#endif
 INLINE Vector floor_(Vector x) { UNARY(ROUND_DOWN, "roundps $9,", "frintm", __builtin_floorf); }
 
 // These two pass on a NaN in x, but need not pass on one in a.

@@ -120,8 +120,7 @@ INLINE void by_skipping(const float* a, const float* b, float* c, int number) {
     constexpr int VECTORS = strip_vectors(S::N, SPARSE_VECTORS), WIDTH = VECTORS * LANES;
     // Each term waits for the one before, so a narrow strip gains only from many zeros. Small vectors gain less,
     // because skipping loads one for each multiplication.
-    constexpr float MOST_DENSITY =
-        LANES == 16 ? 0.18f * least(VECTORS, 4) : (LANES == 8 ? 0.08f : 0.06f) * least(VECTORS, 8);
+    constexpr float MOST_DENSITY = (LANES == 16 ? 0.1f : LANES == 8 ? 0.08f : 0.06f) * least(VECTORS, 8);
     const Share share = share_of<SHARES, S::M, S::N, S::HEIGHT, common_multiple(WIDTH, S::WIDTH)>(number);
     float found = 1;
     if constexpr (has_runs<Columns>(LANES) && S::K >= LANES) found = density<Rows, Columns>(a);
