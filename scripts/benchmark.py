@@ -20,6 +20,7 @@ OTHERS = {
     "envs": growth.envs,
     "vector": growth.vector,
     "threads": growth.threads,
+    "busy": growth.busy,
     "snapshots": costs.snapshots,
     "atari": costs.atari,
     "data": loading.data,

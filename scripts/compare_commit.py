@@ -31,6 +31,8 @@ from comparison.outcomes import Outcome, agent_tensors, differences
 
 ROOT = Path(__file__).absolute().parents[1]
 ENV_FOLDERS = [ROOT / "scripts", ROOT / "docs/examples", ROOT / "tests/fixtures"]
+DEFAULT_RUNS = {"auto-lander": "LunarLander-v3", "auto-pendulum": "Pendulum-v1"}
+TIMED = [*WORKLOADS, *DEFAULT_RUNS, "warm-start", "cold-start"]
 
 
 def unpack(commit: str, folder: Path) -> Path:
@@ -94,18 +96,36 @@ def compare_tensors(other: Path, commit: str, only: list[str], keep: Path, scrat
 
 
 def compare_speed(other: Path, names: list[str], repeats: int, scratch: Path) -> None:
-    jobs.pin_to_one_core()
     print("| workload | that commit | this checkout | ratio |\n" + "| --- " * 4 + "|")
     for name in names:
-        work = WORKLOADS[name]
-        rates: dict[Path, list[float]] = {other: [], ROOT: []}
+        figures: dict[Path, list[float]] = {other: [], ROOT: []}
         for _ in range(repeats):
-            for checkout, found in rates.items():
+            for checkout, found in figures.items():
                 with mock.patch.dict(os.environ, python_path(checkout)):
-                    words = [*speed.settings(work), "device=cpu"]
-                    found.append(jobs.steps_per_second(words, work.untimed_steps, 4 * work.timed_steps, scratch))
-        there, here = (statistics.median(found) for found in rates.values())
-        print(f"| {name} | {there:,.0f} | {here:,.0f} | {here / there:.2f} |", flush=True)
+                    found.append(measure(name, scratch))
+        there, here = (statistics.median(found) for found in figures.values())
+        print(f"| {name} | {there:,.1f} | {here:,.1f} | {here / there:.2f} |", flush=True)
+
+
+def measure(name: str, scratch: Path) -> float:
+    """Seconds for a start, and otherwise steps per second on one core."""
+    if name == "cold-start":
+        with jobs.cold_cache(scratch):
+            return jobs.until_training(jobs.MAIN_JOB, scratch)[0]
+    if name == "warm-start":
+        jobs.run(*jobs.MAIN_JOB, "trainer.total_steps=64", "compile=true", f"run_dir={tempfile.mkdtemp(dir=scratch)}")
+        return jobs.until_training(jobs.MAIN_JOB, scratch)[0]
+    cores = os.sched_getaffinity(0)
+    jobs.pin_to_one_core()
+    try:
+        if name in DEFAULT_RUNS:
+            words = ["agent=auto", f"env={DEFAULT_RUNS[name]}", "device=cpu", "trainer.schedule_steps=300000"]
+            return jobs.steps_per_second(words, 8000, 40_000, scratch)
+        work = WORKLOADS[name]
+        words = [*speed.settings(work), "device=cpu"]
+        return jobs.steps_per_second(words, work.untimed_steps, 4 * work.timed_steps, scratch)
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def main() -> int:
@@ -113,7 +133,7 @@ def main() -> int:
     parser.add_argument("commit")
     parser.add_argument("--only", nargs="+", default=[""], metavar="WORD", help="by default all cases")
     parser.add_argument("--keep", type=lambda text: Path(text).absolute(), help="a folder for that commit's outcomes")
-    parser.add_argument("--speed", nargs="*", choices=WORKLOADS, help="these workloads; by default dqn-small and ppo")
+    parser.add_argument("--speed", nargs="*", choices=TIMED, help="these; by default dqn-small and ppo")
     parser.add_argument("--repeats", type=int, default=5, help="for --speed")
     options = parser.parse_args()
     commit = subprocess.check_output(["git", "rev-parse", "--verify", options.commit], cwd=ROOT, text=True).strip()

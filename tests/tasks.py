@@ -342,3 +342,20 @@ class Trouble(gym.Env):
 
 def make_chain(limit=2):
     return gym.wrappers.TimeLimit(Chain(), limit)
+
+
+class Dial(gym.Env):
+    """One step. Each of three settings pays more the nearer the action is to its own number."""
+
+    observation_space = gym.spaces.Discrete(3)
+
+    def __init__(self, count=40):
+        self.action_space = gym.spaces.Discrete(count)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.setting = int(self.np_random.integers(3))
+        return self.setting, {}
+
+    def step(self, action):
+        return self.setting, -(abs(action - 3 - 14 * self.setting) ** 0.5), True, False, {}

@@ -22,6 +22,7 @@ STEPS_BETWEEN_STARTS = 1600  # Over all copies.
 MOST_COPIES = 8
 ENTROPY_PER_AMOUNT = -1 / 3
 CAREFUL_ENTROPY_PER_AMOUNT = -1 / 2
+MOST_DISTRIBUTIONS = 20  # Each action's distribution has its own 64 outputs, and the time of an update grows with them.
 BODY_WARMUP_STEPS = 10_000
 BODY_RECENT_STEPS = 20_000
 
@@ -66,9 +67,13 @@ def choose(task: Task, given: dict[str, Any], raw_rewards: bool, name: str = "au
         is_careful = name == "frugal" and not task.is_endless  # Noise causes falls, and frugal has few steps to lose.
         entropy = CAREFUL_ENTROPY_PER_AMOUNT if is_careful else ENTROPY_PER_AMOUNT
         values["agent.target_entropy"] = round(entropy * len(actions.low), 2)
-    if (raw_rewards or given.get("agent.scale_rewards") is False) and not any("head." in key for key in given):
-        values["choices.agent/head"] = "squared"  # No support is known to fit unscaled returns.
+    is_unscaled = raw_rewards or given.get("agent.scale_rewards") is False  # No support is known to fit such returns.
+    has_many = choice.preset in ("auto/discrete", "auto/discrete_calendar") and actions.sizes[0] > MOST_DISTRIBUTIONS
+    if (is_unscaled or has_many) and not any("head" in key for key in given):
+        values["choices.agent/head"] = "squared"
         choice = choice._replace(dropped=("agent.head",))
+        if has_many:
+            reasons["values"] = f"one mean for each of the {actions.sizes[0]:,} actions, as distributions would be slow"
     step_bytes = sum(part.nbytes for part in task.spaces.blank(1).parts()) / task.spaces.frames
     values["buffer.capacity"] = min(
         RECENT_STEPS if task.has_calendar else CAPACITY, max(int(BUFFER_BYTES / step_bytes), 1000)

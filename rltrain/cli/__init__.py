@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from rltrain.cli.imports import quitting_on_ctrl_c
+from rltrain.cli.imports import preload
 
 __all__ = ["main"]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    with quitting_on_ctrl_c():
-        from rltrain.cli import command
+    preload("rltrain.cli.command")
+    from rltrain.cli import command
+
     return command.main(arguments)

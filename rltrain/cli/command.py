@@ -84,18 +84,20 @@ def _composer(options: argparse.Namespace) -> tuple[Composer, list[str]]:
 
 
 def _train(composer: Composer, words: Sequence[str], multirun: bool) -> None:
-    preload("rltrain.sweeps.sweep")
+    preload("rltrain.jobs.running")
     from rltrain.jobs.running import run_job
     from rltrain.sweeps import stored
-    from rltrain.sweeps.sweep import resume_sweep, run_sweep
 
     paths = [absolute(unquote(word.partition("=")[2])) for word in words if word.startswith("resume=")]
+    if not (multirun or (paths and stored.exists(paths[-1]))):
+        run_job(composer, composer.parse(words))
+        return
+    from rltrain.sweeps.sweep import resume_sweep, run_sweep
+
     if multirun:
         run_sweep(composer, words)
-    elif paths and stored.exists(paths[-1]):
-        resume_sweep(paths[-1], words)
     else:
-        run_job(composer, composer.parse(words))
+        resume_sweep(paths[-1], words)
 
 
 def _check(arguments: Sequence[str]) -> None:

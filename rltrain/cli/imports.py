@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 
 @contextlib.contextmanager
-def quitting_on_ctrl_c() -> Iterator[None]:
+def _quitting_on_ctrl_c() -> Iterator[None]:
     """A library that is interrupted as it loads may raise anything, or abort. There is nothing to save yet."""
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -24,7 +24,7 @@ def quitting_on_ctrl_c() -> Iterator[None]:
 
 
 def preload(module: str) -> None:
-    """Import a module that brings in torch, without the garbage collector.
+    """Import a module that brings in large libraries, without the garbage collector.
 
     The objects of such an import live to the end of the process. Searching them for garbage, while they load and
     again at exit, takes a sixth of a short command's time. Users' code is loaded later, and is collected as usual.
@@ -33,7 +33,7 @@ def preload(module: str) -> None:
         return
     gc.disable()
     try:
-        with quitting_on_ctrl_c():
+        with _quitting_on_ctrl_c():
             importlib.import_module(module)
         gc.freeze()
     finally:

@@ -6,6 +6,7 @@ from typing import Any
 
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.defaults_list import create_defaults_list
 from hydra.core.object_type import ObjectType
 from hydra.types import RunMode
 from omegaconf import OmegaConf
@@ -44,11 +45,7 @@ class ConfigFiles:
 
     def load(self, choices: dict[str, str]) -> Config:
         """The groups' files alone. `choices` has a word for each group that is not at its default."""
-        key = (self.config_name, *choices.values())
-        if key not in self._loaded:
-            with readable_errors():
-                self._loaded[key] = self._load_files(list(choices.values()))
-        return copy.deepcopy(self._loaded[key])
+        return copy.deepcopy(self._composed(choices)["config"])
 
     def keys_in(self, path: str, package: str = "") -> list[str]:
         """The keys that one file sets."""
@@ -69,15 +66,7 @@ class ConfigFiles:
 
     def packages(self, choices: dict[str, str]) -> dict[str, str]:
         """Each file that these choices load, and the key under which its contents go."""
-        key = ("packages of", self.config_name, *choices.values())
-        if key not in self._loaded:
-            found = self.loader.compute_defaults_list(self.config_name, list(choices.values()), RunMode.RUN).defaults
-            self._loaded[key] = {
-                str(entry.config_path): entry.package or ""
-                for entry in found
-                if not entry.package or not trees.within(entry.package, "hydra")
-            }
-        return self._loaded[key]
+        return self._composed(choices)["packages"]
 
     def read(self, path: str) -> Config:
         if (key := ("file", path)) not in self._loaded:
@@ -85,11 +74,24 @@ class ConfigFiles:
             self._loaded[key] = OmegaConf.to_container(result.config)  # type: ignore[assignment]
         return copy.deepcopy(self._loaded[key])
 
-    def _load_files(self, words: list[str]) -> Config:
-        loaded = self.loader.load_configuration(self.config_name, words, RunMode.RUN)
-        used = {group: name for group, name in loaded.hydra.runtime.choices.items() if not group.startswith("hydra")}
-        config: Any = OmegaConf.to_container(OmegaConf.masked_copy(loaded, [k for k in loaded if k != "hydra"]))  # type: ignore[misc]
+    def _composed(self, choices: dict[str, str]) -> Config:
+        key = (self.config_name, *choices.values())
+        if key not in self._loaded:
+            with readable_errors():
+                self._loaded[key] = self._compose(list(choices.values()))
+        return self._loaded[key]
+
+    def _compose(self, words: list[str]) -> Config:
+        """As `load_configuration` does, but without Hydra's own settings, which would take most of the time."""
+        parsed, files = self.loader._parse_overrides_and_create_caching_repo(self.config_name, words)
+        self.loader.validate_sweep_overrides_legal(parsed, RunMode.RUN, from_shell=True)
+        may_name_hydra = self.config_dir is not None or any("hydra" in word for word in words)
+        found = create_defaults_list(files, self.config_name, parsed, prepend_hydra=may_name_hydra, skip_missing=False)
+        entries = [entry for entry in found.defaults if not trees.within(entry.package or "", "hydra")]
+        config: Any = OmegaConf.to_container(self.loader._compose_config_from_defaults_list(entries, files))
+        config.pop("hydra", None)
+        used = {group: name for group, name in found.overrides.known_choices.items() if not group.startswith("hydra")}
         config["choices"] = config.get("choices") or {
             group: RENAMED.get(name, name) for group, name in sorted(used.items()) if name is not None
         }
-        return config
+        return {"config": config, "packages": {str(entry.config_path): entry.package or "" for entry in entries}}

@@ -5,10 +5,11 @@ whether the cache is warm, and a resumed run keeps them.
 """
 
 import logging
+import os
 from contextlib import AbstractContextManager
 from typing import Any
 
-import loky
+import torch
 
 from rltrain.agents import Agent
 from rltrain.agents.costs import batch_flops
@@ -24,10 +25,10 @@ from rltrain.training import Trainer
 
 logger = logging.getLogger(__name__)
 
-# Below these budgets, a cold compile may cost more time than it saves.
+# A cold compile takes about as long as these save.
 LEAST_STEPS = 20_000
-LEAST_UPDATES = 10_000
-LEAST_MINUTES = 2.0
+LEAST_UPDATES = 3000
+LEAST_MINUTES = 0.5
 LONGEST_UNROLL = 64  # Compile time grows with every unrolled time step.
 LEAST_WORK_FOR_THREADS = 8e6  # Trained weights times rows in a batch. Below it a second thread gains little or loses.
 
@@ -46,15 +47,20 @@ def given_threads(plan: Plan) -> int | None:
 
 
 def choose_threads(plan: Plan, agent: Agent) -> int:
+    """For a compiled run. An eager one takes more than one only if it is told to."""
     if threads := given_threads(plan):
         return threads
     rows = agent.sampling.batch_size * (agent.sampling.sequence_length or 1)
     work = rows * sum(weights.numel() for weights in agent.parameters() if weights.requires_grad)
-    spare_core = loky.cpu_count() - plan.config["trainer"]["actors"] > 1
-    return 2 if agent.device.type == "cpu" and spare_core and work >= LEAST_WORK_FOR_THREADS else 1
+    if agent.device.type != "cpu" or work < LEAST_WORK_FOR_THREADS or os.getenv("OMP_NUM_THREADS", "").strip() == "1":
+        return 1
+    import loky
+
+    return 2 if loky.cpu_count() - plan.config["trainer"]["actors"] > 1 else 1
 
 
-def start_kernels(trainer: Trainer, plan: Plan) -> Backend:
+def start_kernels(trainer: Trainer, plan: Plan) -> tuple[Backend, int]:
+    """Gives the backend and the threads."""
     learner = trainer.learner
     agent = learner.agent
     if learner.can_queue and learner.buffer.keep_on(agent.link, devices.free_bytes(agent.device) // 2):
@@ -68,16 +74,22 @@ def start_kernels(trainer: Trainer, plan: Plan) -> Backend:
         ) from error
     backend = choose_backend(plan.config, trainer)
     kept = _kept(plan, "compile", "backend") if is_traceable(agent) else None
-    backend = start_backend(kernels, kept if kept in ("eager", fast_backend(agent.device)) else backend)
+    threads = choose_threads(plan, agent)
+    backend = start_backend(kernels, kept if kept in ("eager", fast_backend(agent.device)) else backend, threads)
+    if backend != "compiled":
+        threads = given_threads(plan) or 1
+    # Torch's threads spin while they wait for each other, which on a busy machine costs many times the work itself.
+    # Those of compiled code do not, so `auto` uses only those.
+    if backend != "compiled" or plan.config["trainer"]["threads"] != "auto":
+        torch.set_num_threads(threads)
     if plan.snapshot and backend != (before := plan.snapshot.state["recorder"]["summary"]["backend"]):
         logger.warning(
             "The backend was %s and is now %s. They round differently, so the result will differ.", before, backend
         )
-    return backend
+    return backend, threads
 
 
 def choose_backend(config: Config, trainer: Trainer) -> Backend:
-    settings = trainer.settings
     agent = trainer.learner.agent
     fast = fast_backend(agent.device)
     if effect := side_effect(agent):
@@ -95,14 +107,18 @@ def choose_backend(config: Config, trainer: Trainer) -> Backend:
         return "eager"
     if config["compile"] is True or fast == "cuda_graph":
         return fast
-    steps = settings.total_steps and max(settings.total_steps, settings.schedule_steps or 0)  # It may go on in stages.
-    budgets = (
-        (steps, LEAST_STEPS),
-        (settings.max_updates, LEAST_UPDATES),
-        (settings.max_minutes, LEAST_MINUTES),
-    )
-    short = any(budget is not None and budget < least for budget, least in budgets)
-    return "eager" if short or agent.unrolled_steps > LONGEST_UNROLL else fast
+    return "eager" if _is_short(trainer) or agent.unrolled_steps > LONGEST_UNROLL else fast
+
+
+def _is_short(trainer: Trainer) -> bool:
+    settings = trainer.settings
+    if settings.total_steps is not None:
+        steps = max(settings.total_steps, settings.schedule_steps or 0)  # It may go on in stages.
+        updates = 0 if trainer.learner.buffer.on_policy else settings.updates_due(0, steps - settings.warmup_steps)
+        if steps < LEAST_STEPS and updates < LEAST_UPDATES:
+            return True
+    budgets = (settings.max_updates, LEAST_UPDATES), (settings.max_minutes, LEAST_MINUTES)
+    return any(budget is not None and budget < least for budget, least in budgets)
 
 
 def _kept(plan: Plan, key: str, fact: str) -> Any:

@@ -121,8 +121,7 @@ def _train(
     trackers = find_trackers(trainer.settings.trackers)
     trainer.view.config = copy.deepcopy(config)
     startup.restore(trainer, plan)
-    torch.set_num_threads(threads := execution.choose_threads(plan, trainer.learner.agent))
-    backend = execution.start_kernels(trainer, plan)
+    backend, threads = execution.start_kernels(trainer, plan)
     trainer.collector.use_backend(backend)
     hparams = {key: value for key, value in trees.leaves(config) if not trees.within(key, *INVOCATION)}
     evaluator = trainer.monitor.evaluator
@@ -206,7 +205,7 @@ def _is_finished(plan: Plan) -> bool:
 def _torch_settings(config: Config) -> Iterator[None]:
     """Optimizer moments decay into denormal numbers, which are many times slower, so those are flushed to zero."""
     before = torch.get_num_threads()
-    torch.set_num_threads(1)  # Until the agent is built.
+    torch.set_num_threads(1)  # Until the backend is known.
     torch.set_flush_denormal(True)
     try:
         with generators.seeded(seeds.integer(config["seed"], seeds.Stream.TORCH)):

@@ -20,7 +20,7 @@ def fast_backend(device: torch.device) -> Backend:
     return backends.get(device.type, "eager")
 
 
-def start_backend(kernels: Sequence[Kernel], backend: Backend) -> Backend:
+def start_backend(kernels: Sequence[Kernel], backend: Backend, threads: int = 1) -> Backend:
     """Move all `kernels` to `backend`, or leave all eager after one notice. Gives the backend in use."""
     called = [kernel for kernel in kernels if kernel.program is not None]
     programs = [kernel.program for kernel in called if kernel.program is not None]
@@ -31,7 +31,7 @@ def start_backend(kernels: Sequence[Kernel], backend: Backend) -> Backend:
         )
         return "eager"
     try:
-        runners = _runners(programs, backend)
+        runners = _runners(programs, backend, threads)
     except Exception as error:
         logger.warning("Could not compile, so this run is eager and slower. %s", describe(error)[:300])
         logger.debug("The compile failed here:", exc_info=True)
@@ -41,13 +41,13 @@ def start_backend(kernels: Sequence[Kernel], backend: Backend) -> Backend:
     return backend
 
 
-def _runners(programs: list[Program], backend: Backend) -> list[Runner]:
+def _runners(programs: list[Program], backend: Backend, threads: int) -> list[Runner]:
     if backend == "compiled":
         # Only now, so that a torch whose private functions have changed can cost no more than the compile.
         from rltrain.kernels.cpu import aot, cache
 
         notice = "Compiling this agent for the CPU. It takes a few seconds; later runs find it in the cache."
-        runners = aot.compile_programs(programs, lambda: logger.info(notice))
+        runners = aot.compile_programs(programs, lambda: logger.info(notice), threads)
         for program, runner in zip(programs, runners, strict=True):
             cache.once(runner.fingerprint, partial(verify, program, runner))
         return list(runners)

@@ -1,4 +1,7 @@
-"""TensorBoard event files, written without a background thread so that their length at a snapshot is known."""
+"""TensorBoard event files, written without a background thread so that their length at a snapshot is known.
+
+It fills in TensorBoard's messages itself, because the modules that would do so import TensorFlow if it is installed.
+"""
 
 import json
 import os
@@ -12,8 +15,10 @@ from typing import Any
 import google_crc32c
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-from tensorboard.compat.proto.summary_pb2 import Summary
-from torch.utils.tensorboard import summary as summaries
+from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary, SummaryMetadata
+from tensorboard.compat.proto.tensor_pb2 import TensorProto
+from tensorboard.plugins.custom_scalar import layout_pb2
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData, SessionStartInfo
 
 from rltrain.measures import RETURN, SUCCESS
 from rltrain.system.links import detach
@@ -49,7 +54,18 @@ class EventLog:
         self._write(step, summary=Summary(value=[Summary.Value(tag=k, simple_value=v) for k, v in values.items()]))
 
     def histogram(self, tag: str, values: Array, step: int) -> None:
-        self._write(step, summary=summaries.histogram(tag, values.astype(np.float64), bins=64))
+        values = values.astype(np.float64).ravel()
+        counts, edges = np.histogram(values, bins=64)
+        histogram = HistogramProto(
+            min=values.min(),
+            max=values.max(),
+            num=len(values),
+            sum=values.sum(),
+            sum_squares=values.dot(values),
+            bucket_limit=edges.tolist(),  # Each bucket's right edge, so an empty one gives the first left edge.
+            bucket=[0, *counts.tolist()],
+        )
+        self._write(step, summary=Summary(value=[Summary.Value(tag=tag, histo=histogram)]))
 
     def gif(self, tag: str, data: bytes, step: int) -> None:
         width, height = struct.unpack_from("<HH", data, 6)
@@ -58,19 +74,30 @@ class EventLog:
 
     def text(self, tag: str, text: str, step: int) -> None:
         """As an indented block, which Markdown shows letter for letter."""
-        self._write(step, summary=summaries.text(tag, "".join(f"    {line}\n" for line in text.splitlines())))
+        block = "".join(f"    {line}\n" for line in text.splitlines())
+        tensor = TensorProto(dtype="DT_STRING", string_val=[block.encode()], tensor_shape={"dim": [{"size": 1}]})
+        self._write_for("text", f"{tag}/text_summary", step, tensor=tensor)
 
     def hparams(self, settings: dict[str, Any]) -> None:
         """With no experiment summary. TensorBoard would take all its columns from the first one that it finds."""
         plain = {k: v if isinstance(v, bool | int | float | str) else json.dumps(v) for k, v in settings.items()}
-        _, start, _ = summaries.hparams(plain, {})
-        self._write(0, summary=start)
+        start = SessionStartInfo()
+        for key, value in plain.items():
+            kind = "bool" if isinstance(value, bool) else "string" if isinstance(value, str) else "number"
+            setattr(start.hparams[key], f"{kind}_value", value)
+        content = HParamsPluginData(session_start_info=start).SerializeToString()
+        self._write_for("hparams", "_hparams_/session_start_info", 0, content)
 
     def draw_with_baselines(self, objective: str) -> None:
         """In the Custom Scalars tab, which can put several tags on one chart."""
         tags = {RETURN: "return_mean"} | {name: f"metrics/{name}" for name in (objective, SUCCESS) if name != RETURN}
-        charts = {name: ["Multiline", [f"(eval|baseline/.*)/{re.escape(tag)}$"]] for name, tag in tags.items()}
-        self._write(0, summary=summaries.custom_scalars({"Against the baselines": charts}))
+        charts = [
+            layout_pb2.Chart(title=name, multiline={"tag": [f"(eval|baseline/.*)/{re.escape(tag)}$"]})
+            for name, tag in tags.items()
+        ]
+        layout = layout_pb2.Layout(category=[layout_pb2.Category(title="Against the baselines", chart=charts)])
+        tensor = TensorProto(dtype="DT_STRING", string_val=[layout.SerializeToString()], tensor_shape={})
+        self._write_for("custom_scalars", "custom_scalars__config__", 0, tensor=tensor)
 
     def flush(self) -> None:
         self._file.flush()
@@ -83,6 +110,10 @@ class EventLog:
 
     def close(self) -> None:
         self._file.close()
+
+    def _write_for(self, plugin: str, tag: str, step: int, content: bytes = b"", **value: Any) -> None:
+        metadata = SummaryMetadata(plugin_data=SummaryMetadata.PluginData(plugin_name=plugin, content=content))
+        self._write(step, summary=Summary(value=[Summary.Value(tag=tag, metadata=metadata, **value)]))
 
     def _write(self, step: int, **content: Any) -> None:
         """TensorBoard's own writer works its checksums out in Python, which takes longer than a short episode."""

@@ -17,7 +17,6 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import cloudpickle
-from loky.backend.context import LokyContext
 
 from rltrain.system.imports import release_own_children, safe_children
 from rltrain.system.signals import SIGNALS
@@ -37,6 +36,8 @@ class Worker:
     """
 
     def __init__(self, make: Callable[..., Any], *arguments: Any) -> None:
+        from loky.backend.context import LokyContext  # Most runs start no worker.
+
         context = LokyContext()  # Not by its name, which joblib's copy of loky takes too.
         recipe = cloudpickle.dumps((make, arguments))
         self.pipe, their_pipe = context.Pipe()

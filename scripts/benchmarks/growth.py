@@ -1,6 +1,10 @@
 """What a step costs as the buffer, the run, the envs and the threads grow."""
 
+import contextlib
+import os
 import statistics
+import subprocess
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -56,10 +60,19 @@ def vector(scratch: Path) -> None:
 
 
 def threads(scratch: Path) -> None:
-    _table("threads", ["dqn-small", "rainbow", "dqn-wide", "sac-wide", "pixels"], "trainer.threads", [1, 2], scratch)
+    _table("threads", ["rainbow", "dqn-wide", "sac-wide", "pixels"], "trainer.threads", [1, 2], scratch)
 
 
-def _table(title: str, names: list[str], key: str, values: list[int], scratch: Path) -> None:
+def busy(scratch: Path) -> None:
+    """With a spinning process for each core."""
+    spin = [sys.executable, "-c", "while True: pass"]
+    with contextlib.ExitStack() as stack:
+        for _ in os.sched_getaffinity(0):
+            stack.callback(stack.enter_context(subprocess.Popen(spin)).kill)
+        _table("busy", ["dqn-wide", "sac-wide", "pixels"], "trainer.threads", [1, "auto"], scratch)
+
+
+def _table(title: str, names: list[str], key: str, values: list[int | str], scratch: Path) -> None:
     def row(name: str) -> list[str]:
         work, rates = WORKLOADS[name], {value: [] for value in values}
         for _ in range(REPEATS):

@@ -55,6 +55,8 @@ def settings(work: Workload, compiled: bool = True) -> list[str]:
             "agent.tau=1",
             f"agent.target_period={shared.TARGET_STEPS // work.update_every}",
         ]
+    if work.env.startswith("ALE/"):
+        words += [f"agent.lr={shared.PIXELS_LR}"]
     if work.agent == "rainbow":
         words += [f"agent.head={{atoms:{shared.ATOMS},v_min:-{shared.SUPPORT},v_max:{shared.SUPPORT}}}"]
         words += [f"agent.n_step={shared.N_STEP}"]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 CAPACITY, RANDOM_STEPS, TARGET_STEPS = 100_000, 1000, 500
 ATOMS, SUPPORT, N_STEP = 51, 300, 3
 LSTM_WIDTH = 64
+PIXELS_LR = 1e-4  # SB3's default. At 1e-3 most of the CNN's units die, which would flatter a product that skips zeros.
 # SB3 asks for rgb_array by default, and LunarLander then simulates exhaust particles, which can slow it 18 times.
 UNRENDERED = {"render_mode": None}
 

@@ -230,3 +230,22 @@ def test_a_users_own_file_beats_what_is_chosen_for_any_env(tmp_path):
         composer = Composer(tmp_path / "conf", "mine")
         agent = composer.compose(composer.parse(["env=Acrobot-v1", *words]))["agent"]
         assert (agent["lr_schedule"], agent["reward_scale"], agent["scale_rewards"]) == ("cosine", 2, False)
+
+
+@pytest.mark.parametrize(
+    ("count", "words", "head"),
+    [
+        (20, [], "CategoricalHead"),
+        (21, [], "ScalarHead"),
+        (21, ["agent.head.targets=hl_gauss"], "CategoricalHead"),
+        (21, ["agent.head=quantile"], "QuantileHead"),
+    ],
+)
+def test_many_actions_get_one_output_each(count, words, head):
+    agent = compose("env=tests.tasks:Dial", f"env.kwargs.count={count}", *words)["agent"]
+    assert (agent["head"]["_target_"].rpartition(".")[2], agent["scale_rewards"]) == (head, True)
+
+
+def test_it_finds_the_best_of_many_actions():
+    policy = rltrain.load_policy(rltrain.train("env=tests.tasks:Dial", "trainer.total_steps=16000").run_dir)
+    assert [policy.act(setting) for setting in range(3)] == [3, 17, 31]

@@ -188,7 +188,7 @@ def test_compiled_users_encoders_agree_with_eager(encoder):
 
 @pytest.mark.parametrize("flaw", [0.0, 0.01, torch.nan])
 def test_a_program_that_is_wrong_in_one_number_is_not_used(flaw, monkeypatch, capsys, tmp_path):
-    def miscompile(programs, on_build):
+    def miscompile(programs, on_build, threads):
         def run(program):
             program.run()
             if hasattr(program.module, "optimizer"):

@@ -5,7 +5,6 @@ from contextlib import closing
 from rltrain.envs.making.factory import EnvFactory
 from rltrain.envs.stepping.batch import EnvBatch, Episodes
 from rltrain.envs.stepping.local import ENV_BYTES, LocalPool
-from rltrain.envs.stepping.processes import ProcessPool, worker_count
 from rltrain.envs.stepping.vector.batch import VectorEnvs
 from rltrain.randomness.seeds import Stream
 from rltrain.spaces import Spaces
@@ -26,6 +25,8 @@ def make_batch(factory: EnvFactory, count: int, episodes: Episodes, spaces: Spac
             require_ram(4 * sum(part.nbytes for part in lane.spaces.blank(1).parts()), count, key)
         batch = VectorEnvs(factory, count, episodes, lane.spaces, lane.traits)
     elif factory.subprocess:
+        from rltrain.envs.stepping.processes import ProcessPool, worker_count  # Most runs need no loky.
+
         require_ram(ENV_BYTES + PROCESS_BYTES * worker_count(factory, count) // count, count, key)
         batch = ProcessPool(factory, count, episodes, spaces)
     else:

@@ -21,12 +21,12 @@ from rltrain.kernels.kernel import Program
 Function = Callable[..., None]
 
 
-def compile_programs(programs: Sequence[Program], on_build: Callable[[], None]) -> list[Playback]:
+def compile_programs(programs: Sequence[Program], on_build: Callable[[], None], threads: int = 1) -> list[Playback]:
     """`on_build` is told before a compile."""
     lifted = [_lift(*program) for program in programs]
     with _without_collecting():
         plans = [make_plan(function, arguments) for function, arguments in lifted]
-        source = Source(plans, 1 if sys.platform == "win32" else torch.get_num_threads())  # It needs POSIX threads.
+        source = Source(plans, 1 if sys.platform == "win32" else threads)  # It needs POSIX threads.
     units = source.units
 
     def build(path: Path) -> None:

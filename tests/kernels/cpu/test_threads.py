@@ -25,11 +25,7 @@ def compiled(threads):
     """Gives a function that runs the step from blank results, and gives their bytes."""
     x = torch.randn(260, 260, generator=torch.Generator().manual_seed(0))
     results = [torch.zeros(260, 260), torch.zeros(260), torch.zeros(260, 260)]
-    torch.set_num_threads(threads)
-    try:
-        (runner,) = compile_programs([Program(nn.Module(), step, [x, *results])], lambda: None)
-    finally:
-        torch.set_num_threads(1)
+    (runner,) = compile_programs([Program(nn.Module(), step, [x, *results])], lambda: None, threads)
 
     def run():
         for result in results:
