@@ -8,7 +8,6 @@ Actions may also have choices. Those get a temperature of their own, as in Delal
 import math
 from typing import Annotated, Any, Unpack
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -171,4 +170,4 @@ class SAC(ActorCritic):
 
     def _noise(self, count: int) -> Noise:
         gumbel = self._gumbel(self.rng, count) if self._gumbel else None
-        return gumbel, self.rng.standard_normal((count, self._amounts), np.float32) if self._amounts else None
+        return gumbel, self.normal(count, self._amounts) if self._amounts else None

@@ -62,7 +62,7 @@ class Kernel:
         """On a GPU, the results are filled in only when its `Link` is flushed."""
         if self.program is None:
             return [to_array(output).copy() for output in self._first_call(arguments)]
-        leaves: list[Any] = self._structure.flatten_up_to(arguments)
+        leaves: list[Any] = self._structure.flatten_up_to(arguments)  # type: ignore[arg-type]
         if (shapes := list(map(getattr, leaves, SHAPE, NO_SHAPE))) != self._shapes:
             self._refuse(shapes)
         if not self._link.is_direct:

@@ -41,9 +41,8 @@ class Rows:
 
 
 TREES = "rltrain"  # In this namespace of optree, a `Rows` is a node whose one leaf is its row numbers.
-optree.register_pytree_node(
-    Rows, lambda rows: ((rows.slots,), rows.source), lambda source, leaves: Rows(*leaves, source), namespace=TREES
-)
+_register: Any = optree.register_pytree_node  # Its annotations allow only collections.
+_register(Rows, lambda rows: ((rows.slots,), rows.source), lambda source, x: Rows(x[0], source), namespace=TREES)
 
 
 def on_device(tree: Any) -> Any:

@@ -109,7 +109,7 @@ template <int REST, class V> INLINE V padded(V x, V filler, bool whole) {
 INLINE Vector sqrt_(Vector x) {
     Vector inverse;
     asm("vrsqrt14ps %1, %0" : "=v"(inverse) : "v"(x));
-    const Vector rough = x * inverse, root = rough + (x - rough * rough) * (0.5f * inverse);
+    const Vector rough = x * inverse, root = rough + 0.5f * rough * (1 - rough * inverse);
     return (x == 0) | (x == __builtin_inff()) ? x : root;
 }
 #else
