@@ -140,7 +140,8 @@ def test_every_tensor_is_on_the_chosen_device(agent, env):
         assert {x.device.type for x in (*meta.learner.agent.parameters(), *meta.learner.agent.buffers())} == {"meta"}
         for name, kernel in vars(meta.learner.agent).items():
             if isinstance(kernel, Kernel) and getattr(real.learner.agent, name).program:
-                outputs = kernel._first_call(getattr(real.learner.agent, name)._example)
+                known = getattr(real.learner.agent, name)
+                outputs = kernel._first_call(known._structure.unflatten(known._inputs.arrays))
                 assert {output.device.type for output in outputs} == {"meta"}
                 kernel.runner()
 

@@ -140,6 +140,7 @@ def other_types(rng):
     return program, [a, b]
 
 
+THRESHOLD = 0.1234  # Some moves give 0 or 1 up to rounding, which would then decide a comparison with those.
 MOVES = [
     lambda a, b: a + b,
     lambda a, b: a.mul_(0.5).add_(b.clone()),
@@ -150,8 +151,8 @@ MOVES = [
     lambda a, b: a[2:].copy_(b[:-2].clone()).sum(0) / 9 + a,
     lambda a, b: a.T.copy_(b + 1),
     lambda a, b: (a @ b).tanh(),
-    lambda a, b: a.gather(1, (b > 0).long()),
-    lambda a, b: a.scatter_add(0, (b > 0).long(), b / 9),
+    lambda a, b: a.gather(1, (b > THRESHOLD).long()),
+    lambda a, b: a.scatter_add(0, (b > THRESHOLD).long(), b / 9),
     lambda a, b: torch.cat([a.flatten(), (a @ b).flatten() / 9]).view(2, *a.shape).mean(0),
     lambda a, b: torch.stack([a, b])[1],
     lambda a, b: a.copy_(b.T @ b).div_(b.square().sum() + 1),

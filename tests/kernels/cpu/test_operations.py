@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional as f
@@ -113,7 +113,7 @@ def test_products_and_convolutions_of_awkward_sizes(threads, request):
     )
 
 
-@settings(max_examples=12)
+@settings(max_examples=12, phases=[Phase.generate])  # Shrinking would compile hundreds of programs.
 @given(st.lists(st.tuples(st.sampled_from(MOVES), st.integers(0, 3), st.integers(0, 3)), min_size=40, max_size=40))
 def test_fusing_keeps_the_order_of_reads_and_writes(moves):
     def program(*inputs):
