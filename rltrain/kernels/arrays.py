@@ -23,14 +23,6 @@ def to_array(tensor: Tensor) -> Array:
     return tensor.detach().cpu().numpy()
 
 
-def assign(tensor: Tensor, values: Array) -> None:
-    """On the CPU through NumPy, which takes a fraction of torch's time for a few numbers."""
-    if tensor.is_cpu:
-        tensor.numpy()[...] = values
-    else:
-        tensor.copy_(to_tensor(values))
-
-
 def aligned(size: int) -> int:
     return -(-size // ALIGNMENT) * ALIGNMENT
 

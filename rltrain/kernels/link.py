@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rltrain.kernels.arrays import aligned, assign, to_tensor
+from rltrain.kernels.arrays import aligned, to_tensor
 from rltrain.types import Array
 
 MOST_BYTES = 64_000_000  # A longer queue is sent at once.
@@ -42,11 +42,11 @@ class Link:
         if self._bytes > MOST_BYTES:
             self.flush()
 
-    def assign(self, tensor: Tensor, values: Array) -> None:
+    def setter(self, tensor: Tensor) -> Callable[[Array], None]:
+        """A function that copies values into it. NumPy takes a fraction of torch's time for a few numbers."""
         if self.is_direct:
-            assign(tensor, values)
-        else:
-            self.queue(lambda given, _: tensor.copy_(given), [to_tensor(values)])
+            return functools.partial(tensor.numpy().__setitem__, ...)
+        return lambda values: self.queue(lambda given, _: tensor.copy_(given), [to_tensor(values)])
 
     def after(self, function: Callable[..., object], *arguments: Any) -> None:
         """Call it once the results of all work so far have arrived."""

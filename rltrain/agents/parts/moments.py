@@ -22,6 +22,7 @@ class RunningMoments(nn.Module):
         self._floor = floor
         self._table = np.zeros((3, columns))  # The weight of the rows, their mean, and their squared distances from it.
         self.mean = self._table[1]
+        self._weighted = self._table[::2]
         self._told = np.zeros(1, bool)  # Whether `news` has given the present statistics.
 
     def add(self, rows: Array, first_column: int = 0) -> None:
@@ -37,7 +38,7 @@ class RunningMoments(nn.Module):
 
     def fade(self, kept: float) -> None:
         """Multiply the weight of all rows so far by `kept`."""
-        self._table[::2] *= kept
+        np.multiply(self._weighted, kept, self._weighted)
 
     @property
     def std(self) -> Array:

@@ -53,7 +53,7 @@ class Units:
             )
         self._featurizer = featurizer
         if featurizer.column_count:
-            self._applied = featurizer.mean, featurizer.std
+            self._setters = self._link.setter(featurizer.mean), self._link.setter(featurizer.std)
             self.moments = RunningMoments(featurizer.column_count, VARIANCE_FLOOR if self.normalize is True else 0.0)
 
     @property
@@ -99,8 +99,8 @@ class Units:
     def publish(self) -> None:
         """Give the policy the present statistics."""
         if self.moments is not None and (news := self.moments.news()):
-            self._link.assign(self._applied[0], news[0])
-            self._link.assign(self._applied[1], news[1])
+            self._setters[0](news[0])
+            self._setters[1](news[1])
 
     def shaped(self, reward: Array) -> Array:
         """The env's rewards as buffers store them."""

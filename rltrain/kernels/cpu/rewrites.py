@@ -53,20 +53,23 @@ def layer_norm(x: Tensor, shape: list[int], weight: Tensor | None, bias: Tensor 
 
 
 def layer_norm_backward(gradient: Tensor, x: Tensor, shape: list[int], *rest: Any) -> Any:
-    """Each pass works out its factors anew, which is faster than storing them."""
+    """Each pass works out its factors anew, which is faster than storing them.
+
+    The gradient is multiplied in last. Otherwise its products would join the loop that makes it, and be stored there.
+    """
     centre, scale, weight, _, (for_x, for_weight, for_bias) = rest
     axes = list(range(-len(shape), 0))
 
     def normed() -> Tensor:
         return (x - centre) * scale
 
-    def weighted() -> Tensor:
-        return gradient if weight is None else gradient * weight
+    def weighted(factor: Tensor) -> Tensor:
+        return factor if weight is None else factor * weight
 
-    shift = weighted().mean(axes, keepdim=True)
-    stretch = (weighted() * normed()).mean(axes, keepdim=True)
+    shift = weighted(gradient).mean(axes, keepdim=True)
+    stretch = (weighted(normed()) * gradient).mean(axes, keepdim=True)
     return (
-        (weighted() - shift - normed() * stretch) * scale if for_x else None,
+        weighted(scale) * gradient - (shift + normed() * stretch) * scale if for_x else None,
         (gradient * normed()).sum_to_size(shape) if for_weight else None,
         gradient.sum_to_size(shape) if for_bias else None,
     )
