@@ -26,7 +26,7 @@ snapshot_buffer: true # Save the buffer too. false makes snapshots small, but re
 log_every: 1000 # Steps between writes of training metrics to TensorBoard. 0 writes only the final ones.
 histogram_every: 0 # Steps between histograms of weights, TD errors and predicted returns. 0 writes none.
 trackers: [] # Also log to these: mlflow, wandb, or a class that _target_ names.
-threads: auto # auto is 2 for compiled wide networks and images if there is a second core, and otherwise 1.
+threads: auto # auto is 2 for a compiled run on large images if there is a second core, and otherwise 1.
 callbacks: [] # Each callback names its class with _target_.
 
 actors: 0 # Extra processes that each step env.num_envs envs. Only with 0 does a run resume exactly.

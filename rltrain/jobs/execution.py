@@ -30,7 +30,7 @@ LEAST_STEPS = 20_000
 LEAST_UPDATES = 3000
 LEAST_MINUTES = 0.5
 LONGEST_UNROLL = 64  # Compile time grows with every unrolled time step.
-LEAST_WORK_FOR_THREADS = 8e6  # Trained weights times rows in a batch. Below it a second thread gains little or loses.
+LEAST_WORK_FOR_THREADS = 8e6  # Trained weights times rows in a batch. Only with images does a second thread gain much.
 
 
 def placed(plan: Plan) -> AbstractContextManager[devices.Placement]:
@@ -52,7 +52,8 @@ def choose_threads(plan: Plan, agent: Agent) -> int:
         return threads
     rows = agent.sampling.batch_size * (agent.sampling.sequence_length or 1)
     work = rows * sum(weights.numel() for weights in agent.parameters() if weights.requires_grad)
-    if agent.device.type != "cpu" or work < LEAST_WORK_FOR_THREADS or os.getenv("OMP_NUM_THREADS", "").strip() == "1":
+    gains = agent.device.type == "cpu" and agent.policy.featurizer.images and work >= LEAST_WORK_FOR_THREADS
+    if not gains or os.getenv("OMP_NUM_THREADS", "").strip() == "1":
         return 1
     import loky
 

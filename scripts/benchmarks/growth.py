@@ -64,12 +64,12 @@ def threads(scratch: Path) -> None:
 
 
 def busy(scratch: Path) -> None:
-    """With a spinning process for each core."""
+    """With a spinning process for each core. Only on images does `auto` take a second thread."""
     spin = [sys.executable, "-c", "while True: pass"]
     with contextlib.ExitStack() as stack:
         for _ in os.sched_getaffinity(0):
             stack.callback(stack.enter_context(subprocess.Popen(spin)).kill)
-        _table("busy", ["dqn-wide", "sac-wide", "pixels"], "trainer.threads", [1, "auto"], scratch)
+        _table("busy", ["pixels"], "trainer.threads", [1, "auto"], scratch)
 
 
 def _table(title: str, names: list[str], key: str, values: list[int | str], scratch: Path) -> None:

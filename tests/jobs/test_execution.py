@@ -7,7 +7,8 @@ from rltrain.kernels import has_compiler
 from tests.helpers import compose, make_trainer, tiny
 
 WIDE = ["network.hidden=[512,512]", "agent.batch_size=128"]
-COMPILED = [*WIDE, "compile=true"]
+IMAGES = ["env=tests.tasks:Spaced-v0", "env.kwargs.observations=channels_first"]
+COMPILED = [*WIDE, *IMAGES, "compile=true"]
 
 pytestmark = pytest.mark.skipif(not has_compiler(), reason="no C++ compiler")
 
@@ -31,9 +32,10 @@ def threads_of(*words):
 @pytest.mark.parametrize(
     ("words", "cores", "threads"),
     [
-        (["compile=true"], 8, (1, 1)),
+        ([*IMAGES, "compile=true"], 8, (1, 1)),
+        ([*WIDE, "compile=true"], 8, (1, 1)),
         (COMPILED, 8, (2, 1)),
-        (WIDE, 8, (1, 1)),
+        ([*WIDE, *IMAGES], 8, (1, 1)),
         (COMPILED, 1, (1, 1)),
         ([*COMPILED, "trainer.threads=1"], 8, (1, 1)),
         ([*COMPILED, "trainer.threads=2"], 1, (2, 2)),
@@ -49,16 +51,6 @@ def test_omp_num_threads_limits_the_choice(monkeypatch):
     monkeypatch.setattr("loky.cpu_count", lambda: 8)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert threads_of(*tiny(steps=30), *COMPILED) == (1, 1)
-
-
-@pytest.mark.parametrize(
-    ("words", "threads"),
-    [(["agent=rainbow"], 1), (["agent=dqn", "network.hidden=[256,256]", "agent.batch_size=128"], 2)],
-)
-def test_threads_are_the_faster_count_on_both_sides_of_the_benchmarked_threshold(words, threads, monkeypatch):
-    monkeypatch.setattr("loky.cpu_count", lambda: 8)
-    short = "env=LunarLander-v3", "device=cpu", "compile=true", "trainer.total_steps=8", "trainer.eval_episodes=0"
-    assert rltrain.train(*short, *words).summary["threads"] == threads
 
 
 def test_a_resumed_run_keeps_its_threads_unless_told_otherwise(monkeypatch):
