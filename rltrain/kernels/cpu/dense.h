@@ -3,6 +3,9 @@
 
 constexpr int PANEL_FLOATS = 6144;  // Three quarters of the usual nearest cache.
 
+// With all three read first, nothing comes between the two operations. So if the CPU can fuse them, every product does.
+INLINE Vector add_term(Vector sum, float factor, Vector row) { return sum + factor * row; }
+
 // HEIGHT rows by COUNT columns of c, summed in registers. `steps` has the offsets of a's columns, if they are uneven.
 template <int HEIGHT, int COUNT, int B_STRIDE, class A, class CRows>
 INLINE void tile(const float* a, const int* steps, const float* b, float* c, int i, int depth, bool add) {
@@ -24,7 +27,7 @@ INLINE void tile(const float* a, const int* steps, const float* b, float* c, int
         UNROLLED for (int x = 0; x < WIDTH; x++) row[x] = in_register(load(b + k * B_STRIDE + x * LANES));
         UNROLLED for (int y = 0; y < HEIGHT; y++) {
             const float factor = rows[y][step];
-            UNROLLED for (int x = 0; x < WIDTH; x++) sums[y][x] += factor * row[x];
+            UNROLLED for (int x = 0; x < WIDTH; x++) sums[y][x] = add_term(sums[y][x], factor, row[x]);
         }
     }
     UNROLLED for (int y = 0; y < HEIGHT; y++)

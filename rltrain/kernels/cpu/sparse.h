@@ -21,7 +21,7 @@ template <int COUNT> APART void sparse_strip(const Terms* rows, int count, const
             const uint64_t k = __builtin_ctzll(mask);
             const float* b = panel + k * (WIDTH * LANES);
             asm("" : "+r"(b));  // One register for the address is faster than two.
-            UNROLLED for (int x = 0; x < WIDTH; x++) sums[x] += a[k] * load(b + x * LANES);
+            UNROLLED for (int x = 0; x < WIDTH; x++) sums[x] = add_term(sums[x], a[k], load(b + x * LANES));
         }
         UNROLLED for (int x = 0; x < WIDTH; x++) store_part<COUNT>(c, x, sums[x]);
     }
