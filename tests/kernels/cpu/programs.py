@@ -150,7 +150,7 @@ MOVES = [
     lambda a, b: torch.cat([a[:, 3:], b[:, :3]], 1),
     lambda a, b: a[2:].copy_(b[:-2].clone()).sum(0) / 9 + a,
     lambda a, b: a.T.copy_(b + 1),
-    lambda a, b: (a @ b).tanh(),
+    lambda a, b: (a.tanh() @ b.tanh()).tanh(),  # Large terms would cancel, and leave mostly their rounding.
     lambda a, b: a.gather(1, (b > THRESHOLD).long()),
     lambda a, b: a.scatter_add(0, (b > THRESHOLD).long(), b / 9),
     lambda a, b: torch.cat([a.flatten(), (a @ b).flatten() / 9]).view(2, *a.shape).mean(0),
