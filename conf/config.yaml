@@ -14,6 +14,7 @@ resume: null # A run directory or a snapshot (checkpoint) to continue from.
 init_from: null # A run directory or a snapshot whose weights start a new run.
 trust_code: false # Lets a saved config name code that is not built in.
 preset: auto # Tuned settings: auto, none, or a file under preset/, such as rainbow/LunarLander-v3.
+candidates: {} # agent=auto fills this in, with the settings of each agent that it tries.
 
 eval_env: # Where evaluation's env differs from training's. null is the same as under env.
   id: null # Another env with the same spaces.

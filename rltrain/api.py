@@ -1,6 +1,7 @@
 """The Python interface: train, and use what was trained."""
 
 import contextlib
+import inspect
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
@@ -19,6 +20,7 @@ from rltrain.policies.evaluation import Request, evaluate_policy
 from rltrain.policies.loading import Trained
 from rltrain.policies.playing import TrainedPolicy
 from rltrain.reports.result import Result
+from rltrain.runs.snapshots import which_policy
 from rltrain.system.paths import absolute
 
 AnyPath = str | PathLike[str]
@@ -65,6 +67,7 @@ def evaluate(
     seed: int = 0,
     env: Any = None,
     best: bool = False,
+    last: bool = False,
     sample: bool = False,
     baseline: str | Rule | Sequence[str | Rule] | None = None,
     video: AnyPath | None = None,
@@ -74,9 +77,9 @@ def evaluate(
 ) -> dict[str, Any]:
     """The fields of `rltrain evaluate --json`. `env` is as for `train`, and a baseline may be a function itself."""
     for name in unknown:
-        known = ["episodes", "seed", "env", "best", "sample", "baseline", "video", "video_episodes", "trust_code"]
-        raise UsageError(f"evaluate takes no {name}=.{did_you_mean(name, known)}")
-    trained = Trained(_path(path), best, trust_code, PERMISSION)
+        known = inspect.signature(evaluate).parameters.keys() - {"path", "overrides", "unknown"}
+        raise UsageError(f"evaluate takes no {name}=.{did_you_mean(name, sorted(known))}")
+    trained = Trained(_path(path), which_policy(best, last), trust_code, PERMISSION)
     with _with_env(env, _words(overrides)) as words:
         request = Request(
             words=words,
@@ -91,15 +94,21 @@ def evaluate(
 
 
 def load_policy(
-    path: AnyPath, *, best: bool = False, device: str = "cpu", seed: int | None = None, trust_code: bool = False
+    path: AnyPath,
+    *,
+    best: bool = False,
+    last: bool = False,
+    device: str = "cpu",
+    seed: int | None = None,
+    trust_code: bool = False,
 ) -> TrainedPolicy:
-    """The policy of a snapshot, or a run's latest; with `best`, the one that had evaluated best by then."""
-    return TrainedPolicy(Trained(_path(path), best, trust_code, PERMISSION), device, seed)
+    """A run's chosen policy, or a snapshot's own. `last` gives a run's newest weights, and `best` its `best/`."""
+    return TrainedPolicy(Trained(_path(path), which_policy(best, last), trust_code, PERMISSION), device, seed)
 
 
 def load_env(path: AnyPath, *, trust_code: bool = False, **kwargs: Any) -> gym.Env[Any, Any]:
     """A new env with a run's id, arguments and wrappers. `kwargs`, such as `render_mode`, go to `gymnasium.make`."""
-    return Trained(_path(path), False, trust_code, PERMISSION).env_factory().make(**kwargs)
+    return Trained(_path(path), "chosen", trust_code, PERMISSION).env_factory().make(**kwargs)
 
 
 def write_data(

@@ -8,6 +8,10 @@ from rltrain.errors import UsageError
 from rltrain.marks.ranges import NonNegative, PositiveFraction, PositiveInt
 from rltrain.types import Clock
 
+RESTART = 0.3  # Of the first value.
+PAUSE = 0.01  # Of a fall's length. Many envs overshoot a budget, and those steps should not begin another.
+RISE = 0.04
+
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
@@ -22,6 +26,7 @@ class Schedule:
     end: NonNegative
     steps: PositiveInt | None
     decay: PositiveFraction
+    is_step_size: bool = False  # Nothing is learned once it is 0. The mark `StepSize` sets this.
 
     def __call__(self, clock: Clock) -> float:
         if self.kind == "constant":
@@ -30,10 +35,19 @@ class Schedule:
             return max(self.end, self.start * self.decay**clock.episodes)
         length = self.steps or clock.schedule_steps - clock.warmup_steps
         passed = clock.steps - clock.warmup_steps
+        if passed > length and self.is_step_size and not self.end:
+            return self.start * _restarted(clock.steps / (clock.warmup_steps + length))
         done = 0.0 if passed <= 0 else 1.0 if passed >= length else passed / length
         if self.kind == "cosine":
             done = (1 - math.cos(math.pi * done)) / 2
         return self.start + (self.end - self.start) * done
+
+
+def _restarted(age: float) -> float:
+    """A run that has outlasted its schedule `age` times over goes on learning. The value rises a little and falls to 0
+    again, each time over as many steps as the run has had."""
+    done = age / 2 ** (math.ceil(math.log2(age)) - 1) - 1
+    return RESTART * min(max((done - PAUSE) / RISE, 0.0), 1.0) * (1 - done)
 
 
 def as_schedule(value: float | Schedule, key: str, at_most: float = math.inf) -> Schedule:

@@ -1,7 +1,7 @@
 """The records that pass between collector, buffer, agent and snapshot."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
@@ -160,13 +160,22 @@ class Update(NamedTuple):
 
 @dataclass(slots=True)
 class Clock:
-    """The counters of a run. Every schedule is a function of them."""
+    """The counters of an agent. Every schedule is a function of them."""
 
     steps: int = 0
     updates: int = 0
     episodes: int = 0
     warmup_steps: int = 0
     schedule_steps: int = 1  # Where a schedule with no length of its own ends.
+    earlier: dict[str, int] = field(default_factory=lambda: {"steps": 0, "updates": 0, "episodes": 0})
+    """What the run's other candidates have used."""
+
+    @property
+    def run_steps(self) -> int:
+        return self.steps + self.earlier["steps"]
+
+    def run_counters(self) -> dict[str, int]:
+        return {name: count + self.earlier[name] for name, count in self.counters().items()}
 
     def counters(self) -> dict[str, int]:
         return {"steps": self.steps, "updates": self.updates, "episodes": self.episodes}

@@ -30,7 +30,7 @@ from rltrain.types import Batch, Observation
 
 ROOT = Path(__file__).parent.parent
 OFFLINE = ("bc", "iql")
-AGENTS = sorted({path.stem for path in (ROOT / "conf/agent").glob("*.yaml")} - {*CHOOSERS, *OFFLINE})
+AGENTS = sorted({path.stem for path in (ROOT / "conf/agent").glob("*.yaml")} - {*CHOOSERS, *OFFLINE, "table"})
 SIGNAL_AT = "trainer.callbacks=[{_target_:tests.tasks.SignalAt}]"
 AVERAGED, HELD_NOISE = "agent.average_rate=0.1", "agent.noise_hold=7"
 MUNCHAUSEN = "agent.munchausen=true"

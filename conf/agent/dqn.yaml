@@ -13,6 +13,7 @@ agent:
   noisy_sigma: 0.5 # The initial scale of that noise.
   noise_hold: 0 # Each env keeps its own noise sample for this many steps. With 0, all share a new one each step.
   random_hold: 1 # A random action is repeated for up to this many steps, which explores further.
+  holding_envs: 1.0 # The share of the envs that repeat their random actions.
   n_step: 1 # The target sums this many rewards before it bootstraps.
   reduction: mean # The loss is the mean or the sum over the batch.
   tau: 0.01 # The target network moves this fraction of the way to the online network. 1 is a hard update.

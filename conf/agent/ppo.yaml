@@ -26,6 +26,7 @@ agent:
   target_kl: null # End an update after a minibatch whose KL estimate is above this.
   shared_torso: false # One network for actor and critic.
   initial_std: 1.0 # The policy's initial standard deviation, for Box actions scaled to [-1, 1].
+  ordered_choices: false # Neighbouring options of a choice of 8 or more learn together, as prices should.
   normalize_rewards: false # true does what scale_rewards does.
   sequence_length: 16 # With network.memory: the steps that gradients flow back through.
 env:

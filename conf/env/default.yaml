@@ -5,6 +5,10 @@ kwargs: {} # Arguments for gymnasium.make.
 wrappers: [] # Wrappers are applied in order. Each names its class with _target_.
 max_episode_steps: null # The time limit. null keeps the env's own.
 frame_stack: 1 # The agent sees this many recent observations at once.
+history: 0 # The policy remembers this many observations and actions, and a summary of its episode.
+clock: null # The policy counts the steps of its episode, which has this many.
+finite_horizon: false # Learn as if nothing came after a time limit. The agent then needs to see the time.
+subtract_idle: false # Learn from the reward less what a constant action earns on the same seed. It doubles the steps.
 action_mask: true # Use the env's action masks if it has any.
 vector: false # Step the env's own vector form. A VectorEnv class needs no such setting.
 subprocess: false # Step the copies in other processes, for slow simulators.

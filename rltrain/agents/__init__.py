@@ -9,5 +9,6 @@ from rltrain.agents.policy import Policy
 from rltrain.agents.ppo import PPO
 from rltrain.agents.pqn import PQN
 from rltrain.agents.sac import SAC
+from rltrain.agents.table import Table
 
-__all__ = ["BC", "DDPG", "DQN", "IQL", "PPO", "PQN", "SAC", "Agent", "AgentArguments", "Policy", "Role"]
+__all__ = ["BC", "DDPG", "DQN", "IQL", "PPO", "PQN", "SAC", "Agent", "AgentArguments", "Policy", "Role", "Table"]

@@ -17,7 +17,7 @@ from rltrain.agents.parts.sequences import Unrolled, first_steps, rows_of
 from rltrain.errors import UsageError
 from rltrain.kernels import Kernel, to_tensor
 from rltrain.marks import Fixed, Shapes
-from rltrain.marks.ranges import Count, Hold, Positive, PositiveFraction, PositiveInt
+from rltrain.marks.ranges import Count, Fraction, Hold, Positive, PositiveFraction, PositiveInt
 from rltrain.networks import Head, ImplicitHead, Net, QuantileHead, losses
 from rltrain.networks.features import Features
 from rltrain.optimizers import Optimizer, Target
@@ -42,6 +42,7 @@ class ActorCriticArguments(AgentArguments):
     actor_clip_norm: Positive | None
     critic_clip_norm: Positive | None
     random_hold: Annotated[Hold, Fixed]
+    holding_envs: Fraction
     sequence_length: PositiveInt
     burn_in: Count
 
@@ -70,7 +71,11 @@ class ActorCritic(Agent):
         self.actor_hidden = common["actor_hidden"]
         self.actor_clip_norm = common["actor_clip_norm"]
         self.exploration = Exploration(
-            self.spaces.actions, self.rng, common["role"].exploration_scale, common["random_hold"]
+            self.spaces.actions,
+            self.rng,
+            common["role"].exploration_scale,
+            common["random_hold"],
+            common["holding_envs"],
         )
         self.held_actions = self.exploration.held  # As a child, it is saved.
         self._check_head()

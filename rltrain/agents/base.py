@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rltrain.agents.parts.imitation import Pupil
+from rltrain.agents.parts.rare_losses import RareLosses
 from rltrain.agents.parts.return_scale import ReturnScale
 from rltrain.agents.parts.units import Units
 from rltrain.agents.policy import Policy
@@ -53,6 +54,7 @@ class AgentArguments(TypedDict):
     scale_rewards: Annotated[bool, Shapes]
     normalize_observations: Annotated[Normalize, Shapes]
     forgetting: NonNegative
+    average_rare_losses: Annotated[bool, Fixed]
     eval_epsilon: Fraction
 
 
@@ -79,7 +81,12 @@ class Agent(nn.Module):
         self.rng = np.random.default_rng(common["seed"])
         self.lr = common["lr"]
         self.lr_factor = Schedule(
-            kind=common["lr_schedule"], start=1.0, end=common["lr_end_fraction"], steps=None, decay=1.0
+            kind=common["lr_schedule"],
+            start=1.0,
+            end=common["lr_end_fraction"],
+            steps=None,
+            decay=1.0,
+            is_step_size=True,
         )
         self.gamma = common["gamma"]
         self.eval_epsilon = common["eval_epsilon"]
@@ -89,6 +96,7 @@ class Agent(nn.Module):
             reward_clip=common["reward_clip"],
             reward_scale=common["reward_scale"],
             return_scale=ReturnScale(self.gamma) if common["scale_rewards"] else None,
+            rare_losses=RareLosses(self.spaces) if common["average_rare_losses"] else None,
             normalize=common["normalize_observations"],
             forgetting=common["forgetting"],
             stand_ins=common["role"].stand_ins,
@@ -155,6 +163,7 @@ class Agent(nn.Module):
         self.units.serve(policy.featurizer)
         self.add_module("moments", self.units.moments)  # As children, they are saved.
         self.add_module("return_scale", self.units.return_scale)
+        self.add_module("rare_losses", self.units.rare_losses)
 
     def make_featurizer(self) -> Featurizer:
         return self.network.featurizer(self.spaces, self.units.normalize)

@@ -73,6 +73,7 @@ class DQN(Agent):
         sequence_length: PositiveInt | Literal["episode"],
         burn_in: Count,
         random_hold: Annotated[Hold, Fixed],
+        holding_envs: Fraction,
         munchausen: bool,
         munchausen_alpha: Fraction,
         munchausen_tau: Annotated[Positive, RewardUnits],
@@ -91,7 +92,9 @@ class DQN(Agent):
         self.target_period = target_period
         self.average_rate = average_rate
         self.epsilon = as_schedule(epsilon, "agent.epsilon", at_most=1)
-        self.exploration = Exploration(self.spaces.actions, self.rng, common["role"].exploration_scale, random_hold)
+        self.exploration = Exploration(
+            self.spaces.actions, self.rng, common["role"].exploration_scale, random_hold, holding_envs
+        )
         self.held_actions = self.exploration.held  # As a child, it is saved.
         self.value_metrics = ("q_mean", "td_error") if head.error_is_a_return else ("q_mean",)
         self.sampling = self.sampling._replace(n_step=n_step)

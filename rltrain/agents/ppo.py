@@ -40,6 +40,7 @@ class PPO(OnPolicy):
         target_kl: Positive | None,
         shared_torso: Annotated[bool, Shapes],
         initial_std: Annotated[Positive, Fixed],
+        ordered_choices: Annotated[bool, Shapes],
         normalize_rewards: Annotated[bool, Inherited, RewardUnits],
         sequence_length: PositiveInt,
         learner: bool = True,
@@ -58,7 +59,7 @@ class PPO(OnPolicy):
         actions = self.spaces.actions
         if self.eval_epsilon and not actions.bounded:
             raise UsageError("agent.eval_epsilon needs bounded actions to draw from. Set it to 0.")
-        distribution = distribution_for(actions, initial_std)
+        distribution = distribution_for(actions, initial_std, ordered_choices)
         self.adopt(StochasticPolicy(self.make_featurizer(), self.network, distribution, shared_torso, critic=learner))
         if learner:
             self.optimizer = self.make_optimizer(self.policy)

@@ -18,3 +18,9 @@ def load_weights(agent: Agent, weights: dict[str, Tensor]) -> None:
     for child in agent.children():
         if isinstance(child, Target):
             child.restart()
+
+
+def load_policy_weights(agent: Agent, weights: dict[str, Tensor]) -> None:
+    """Into an agent that was built only to act."""
+    own = {name.removeprefix("policy."): x for name, x in weights.items() if name.startswith("policy.")}
+    agent.policy.load_state_dict(agent.policy.own_part(own))

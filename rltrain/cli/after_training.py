@@ -9,7 +9,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rltrain.cli.arguments import Parser
 from rltrain.cli.imports import preload
@@ -18,6 +18,9 @@ from rltrain.marks.ranges import MOST_EPISODES
 from rltrain.system.paths import absolute
 from rltrain.text.escapes import printable
 from rltrain.text.figures import figure
+
+if TYPE_CHECKING:
+    from rltrain.policies.loading import Trained
 
 
 def evaluate(arguments: Sequence[str]) -> None:
@@ -38,10 +41,9 @@ def evaluate(arguments: Sequence[str]) -> None:
     preload("rltrain.policies.evaluation")
     from rltrain.envs.making.baselines import find_rule
     from rltrain.policies.evaluation import Request, evaluate_policy
-    from rltrain.policies.loading import Trained
 
     with contextlib.redirect_stdout(sys.stderr):  # Whatever the env prints must not spoil the JSON.
-        trained = Trained(options.path, options.best, options.trust_code, "--trust-code")
+        trained = _trained(options.path, options)
         request = Request(
             words=options.words,
             episodes=options.episodes,
@@ -55,7 +57,7 @@ def evaluate(arguments: Sequence[str]) -> None:
     if options.json:
         print(json.dumps(found))
         return
-    which = f"The {'best' if options.best else 'last'} policy{', sampled' if options.sample else ''}"
+    which = f"The {trained.which} policy{', sampled' if options.sample else ''}"
     where = " ".join([found["env_id"], *(word for word in options.words if not word.startswith("env="))])
     print(printable(f"{which}, from step {found['step']:,}, on {options.episodes} episodes of {where}:"))
     for line in _score_lines(found):
@@ -84,7 +86,7 @@ def export(arguments: Sequence[str]) -> None:
     options = parser.parse_args(arguments)
     with needing_extra("export", "rltrain export"):
         from rltrain.policies.export import export_policy
-    print(export_policy(options.path, options.output, best=options.best, trust_code=options.trust_code))
+    print(export_policy(_trained(options.path, options), options.output))
 
 
 def record(arguments: Sequence[str]) -> None:
@@ -95,25 +97,23 @@ def record(arguments: Sequence[str]) -> None:
     parser.add_argument("--output", "-o", type=absolute, required=True, metavar="DIR", help="a new directory")
     parser.add_argument("--seed", type=_at_least(0), default=0, metavar="S", help="picks the episodes; default: 0")
     parser.add_argument("--sample", action="store_true", help="draw actions as training does, not greedily")
-    parser.add_argument("--best", action="store_true", help="the policy that evaluated best, not the last")
-    parser.add_argument("--trust-code", action="store_true", help="let the saved config run code that is not built in")
+    _add_policy_options(parser)
     parser.add_argument("-cd", "--config-dir", type=absolute, metavar="DIR", help="with --policy, your own env files")
     options = parser.parse_intermixed_args(arguments)
     has_path = not re.match(r"[+~]*(eval_)?env\b[^=/]*=", options.words[0])
-    if has_path == bool(options.policy) or (options.policy and (options.sample or options.best)):
+    if has_path == bool(options.policy) or (options.policy and (options.sample or options.best or options.last)):
         raise UsageError(
-            "Give either a run's PATH, with --sample and --best if you like, or env=ID with --policy random or "
+            "Give either a run's PATH, with --sample or --last if you like, or env=ID with --policy random or "
             "--policy MODULE:FUNCTION."
         )
     preload("rltrain.policies.evaluation")
     with needing_extra("data", "rltrain record"):
         from rltrain.policies.recording import Order, record_policy, record_rule
     from rltrain.config.compose import Composer
-    from rltrain.policies.loading import Trained
 
     order = Order(words=options.words[has_path:], output=options.output, episodes=options.episodes, seed=options.seed)
     if has_path:
-        trained = Trained(absolute(options.words[0]), options.best, options.trust_code, "--trust-code")
+        trained = _trained(absolute(options.words[0]), options)
         written = record_policy(trained, options.sample, order)
     else:
         written = record_rule(options.policy, Composer(options.config_dir), order)
@@ -161,9 +161,21 @@ SUBCOMMANDS = {"evaluate": evaluate, "export": export, "record": record, "report
 def _policy_parser(name: str, description: str) -> Parser:
     parser = Parser(prog=f"rltrain {name}", description=description)
     parser.add_argument("path", type=absolute, metavar="PATH", help="a run directory or a snapshot")
-    parser.add_argument("--best", action="store_true", help="the policy that evaluated best, not the last")
-    parser.add_argument("--trust-code", action="store_true", help="let the saved config run code that is not built in")
+    _add_policy_options(parser)
     return parser
+
+
+def _add_policy_options(parser: Parser) -> None:
+    parser.add_argument("--last", action="store_true", help="a run's newest weights, not its chosen policy")
+    parser.add_argument("--best", action="store_true", help="the weights in best/, even if the run has not ended")
+    parser.add_argument("--trust-code", action="store_true", help="let the saved config run code that is not built in")
+
+
+def _trained(path: Path, options: argparse.Namespace) -> "Trained":
+    from rltrain.policies.loading import Trained
+    from rltrain.runs.snapshots import which_policy
+
+    return Trained(path, which_policy(options.best, options.last), options.trust_code, "--trust-code")
 
 
 def _at_least(least: int, most: float = math.inf) -> Callable[[str], int]:

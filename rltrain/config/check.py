@@ -5,7 +5,7 @@ import typing
 from collections.abc import Collection
 from typing import Any
 
-from rltrain.config import trees
+from rltrain.config import candidates, trees
 from rltrain.config.declarations import Declarations
 from rltrain.config.overrides import suggest_key
 from rltrain.config.signatures import GROUPS, SUPPLIED, TOP_LEVEL, find_target, signature_of
@@ -26,10 +26,12 @@ def check(config: Config) -> Config:
         if key not in config:
             raise UsageError(f"The setting {key} is missing.")
     config = config | {"eval_env": _check_eval_env(config["eval_env"]), "data": _check_data(config["data"])}
-    return {
+    checked = {
         key: check_group(config, key) if key in GROUPS else _value(key, config[key], TOP_LEVEL[key].annotation)
         for key in config
+        if key != "candidates"
     }
+    return checked | {"candidates": _check_candidates(checked | {"candidates": config["candidates"]})}
 
 
 def check_group(config: Config, group: str) -> Config:
@@ -38,6 +40,19 @@ def check_group(config: Config, group: str) -> Config:
         raise UsageError(f"{group} has no _target_. Begin your file with a defaults list that names a built-in one.")
     section = {group: config[group]}
     return check_part(group, Declarations(section).complete(section)[group])
+
+
+def _check_candidates(config: Config) -> Config:
+    given = config["candidates"]
+    budgets = [f"{name}.{key}" for name in given for key in candidates.OWN_BUDGET] if isinstance(given, dict) else []
+    if not isinstance(given, dict) or any(trees.get(given, key) in (None, trees.ABSENT) for key in budgets):
+        raise UsageError("candidates is for agent=auto to fill in. Leave it as it was, or set candidates={}.")
+    found = {}
+    for name, own in given.items():
+        plain = check(candidates.config_of(config, name))
+        found[name] = {key: plain[key] for key in own if key in candidates.WHOLE}
+        found[name] |= {section: {key: plain[section][key] for key in own[section]} for section in candidates.BY_KEY}
+    return found
 
 
 def _check_eval_env(given: Any) -> Config:

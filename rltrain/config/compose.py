@@ -3,7 +3,7 @@
 import copy
 import logging
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -23,6 +23,7 @@ from rltrain.runs import upgrade
 from rltrain.types import NO_ENV
 
 if TYPE_CHECKING:  # These bring in Gymnasium, which not every command needs.
+    from rltrain.choosing.candidate import Candidate
     from rltrain.choosing.task import Task
     from rltrain.config.surveys import Surveys
 
@@ -69,8 +70,8 @@ class Composer(ConfigFiles):
         """Plain data, with its interpolations still in it."""
         return self.with_values(self.read_files(given).config, given)
 
-    def read_files(self, given: Overrides) -> Files:
-        """The groups' files, the preset, and what follows from them."""
+    def read_files(self, given: Overrides, like: str | None = None) -> Files:
+        """The groups' files, the preset, and what follows from them. `like` is the preset of weights to start from."""
         choices = {group: word for group, word in given.choices.items() if group != "preset"}
         for group in choices:
             self._check_choice(group, given)
@@ -82,7 +83,7 @@ class Composer(ConfigFiles):
             else:
                 derived.fit_to_game(self, layers)
                 if (agent := layers.config["choices"].get("agent")) in CHOOSERS:
-                    return self._choose(agent, layers, given, choices)
+                    return self._choose(agent, layers, given, choices, like)
             name = presets.name_for(self, layers, given, choices)
             if name != "none":
                 layers = presets.layered(self, name, presets.read(self, name), given, choices)
@@ -111,23 +112,32 @@ class Composer(ConfigFiles):
         reasons = reasons | derived.choose_units(self, layers)
         return Files(layers.config | {"preset": preset}, reasons)
 
-    def _choose(self, name: str, layers: Layers, given: Overrides, choices: dict[str, str]) -> Files:
+    def _choose(self, name: str, layers: Layers, given: Overrides, choices: dict[str, str], like: str | None) -> Files:
         """`name` is auto or frugal."""
-        from rltrain.choosing.rules import choose
+        from rltrain.config.chosen import compose_field
 
         if (given.choice("preset") or layers.config["preset"]) != "auto":
             raise UsageError(f"agent={name} chooses its own preset. Name an agent such as agent=dqn, or no preset.")
+
+        def compose(candidate: "Candidate") -> Files:
+            preset = presets.read(self, candidate.preset)
+            for key, value in (dict.fromkeys(candidate.dropped, ABSENT) | candidate.values).items():
+                trees.put(preset, key, value)
+            own = presets.layered(
+                self, candidate.preset, preset, given, choices | {"agent": f"agent={candidate.agent}"}
+            )
+            own.config["choices"]["agent"] = name
+            return self._finish(own, candidate.preset, candidate.reasons)
+
         draft = layers.draft
         values = {key: trees.get(draft, key) for key in layers.set_by_user}
-        choice = choose(self._task(layers, given), values, bool(derived.keys_in_reward_units(layers)), name)
-        preset = presets.read(self, choice.preset)
-        for key, value in (dict.fromkeys(choice.dropped, ABSENT) | choice.values).items():
-            trees.put(preset, key, value)
-        layers = presets.layered(self, choice.preset, preset, given, choices | {"agent": f"agent={choice.agent}"})
-        layers.config["choices"]["agent"] = name
-        return self._finish(layers, choice.preset, choice.reasons)
+        values |= {f"choices.{group}": given.choice(group) for group in choices.keys() - {"agent", "env"}}
+        task = self._task(name, layers, given, values)
+        raw_rewards = bool(derived.keys_in_reward_units(layers))
+        return Files(*compose_field(task, values, raw_rewards, name, compose, partial(_applied, given=given), like))
 
-    def _task(self, layers: Layers, given: Overrides) -> "Task":
+    def _task(self, name: str, layers: Layers, given: Overrides, values: Config) -> "Task":
+        from rltrain.choosing import field
         from rltrain.choosing.task import Task
         from rltrain.envs import EnvFailure
         from rltrain.envs.survey import Ask
@@ -135,8 +145,9 @@ class Composer(ConfigFiles):
         config = layers.draft | {"env": _applied(layers.config, given.only("env")).get("env")}
         env = check_group(resolve_group(config, "env"), "env")
         metric = Objective(str(trees.get(config, "trainer.objective"))).name  # So that the run needs no second survey.
+        ask = Ask(field.survey_steps(values, name), field.may_idle(values, name), goals=True, metric=metric)
         try:
-            survey = self.surveys.of(env, Ask(endings=True, goals=True, metric=metric))
+            survey = self.surveys.of(env, ask)
         except EnvFailure as error:
             raise UsageError(f"agent=auto tried the env, and {error}.") from error
         return Task.of(survey, build_group({"env": env}, "env"))

@@ -17,7 +17,7 @@ class Declarations:
         self._config = config
         self._marks = {key: setting.marks for key, setting in TOP_LEVEL.items()}
         self._marks |= {f"data.{name}": own.marks for name, own in signature_of(DataSettings).settings.items()}
-        for key, part in trees.parts(config):
+        for key, part in trees.parts({key: value for key, value in config.items() if key != "candidates"}):
             with contextlib.suppress(UsageError):
                 settings = signature_of(find_target(key, part["_target_"])).settings
                 self._marks |= {trees.join(key, name): setting.marks for name, setting in settings.items()}

@@ -14,17 +14,18 @@ from rltrain.errors import UsageError
 from rltrain.marks import Inherited, Shapes
 
 
-def inheriting(composer: Composer, given: Overrides, source: Config, path: Path) -> tuple[Config, list[str]]:
-    """The resolved config, and a `key=value` for each setting that it took from `source` against its own files.
+def inheriting(
+    composer: Composer, given: Overrides, source: Config, as_stored: Config, path: Path
+) -> tuple[Config, list[str], dict[str, str]]:
+    """The resolved config, a `key=value` for each setting that it took from `source`, and the reasons for any choices.
 
     The source's values replace those of the presets and defaults, but never one that the user gave.
     """
     given = _with_agent_of(source, composer, given)
-    composed = composer.read_files(given)
+    composed = composer.read_files(given, like=source["preset"])
     files = composed.config
     draft = given.drafted(files)
     declared = Declarations(draft)
-    as_stored = source
     source = declared.complete(source)
     chosen = _chosen_keys(composer, given, source)
     if "rewards" in composed.reasons:  # The command has a value in the env's units, which a scale would change.
@@ -50,7 +51,8 @@ def inheriting(composer: Composer, given: Overrides, source: Config, path: Path)
             "Leave those out, or give them the source's values, or leave out init_from=."
         )
     taken = stored.changes(draft, inherited)
-    return config, [f"{key}={stored.show_value(new)}" for key, (_, new) in taken.items() if new is not ABSENT]
+    words = [f"{key}={stored.show_value(new)}" for key, (_, new) in taken.items() if new is not ABSENT]
+    return config, words, composed.reasons
 
 
 def _with_agent_of(source: Config, composer: Composer, given: Overrides) -> Overrides:

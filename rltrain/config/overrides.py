@@ -12,7 +12,7 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from rltrain.choosing import CHOOSERS
-from rltrain.config import trees
+from rltrain.config import candidates, trees
 from rltrain.config.sources import RENAMED
 from rltrain.config.trees import ABSENT, Config
 from rltrain.errors import UsageError, did_you_mean
@@ -36,9 +36,9 @@ class Overrides:
     def apply(self, config: Config) -> None:
         for override in self.values:
             key = override.key_or_group
-            if trees.get(config, key) is ABSENT:
+            if trees.get(config, key) is ABSENT and not candidates.keys_for(config, key, is_new=False):
                 _check_new_key(config, key, override)
-            trees.put(config, key, ABSENT if override.is_delete() else override.value())
+            _put(config, override)
         config.update(self.paths)
 
     def only(self, section: str) -> "Overrides":
@@ -48,7 +48,7 @@ class Overrides:
         """A copy of `config` with the values in it, whether or not their keys exist. It shows which classes to ask."""
         draft = copy.deepcopy(config)
         for override in self.values:
-            trees.put(draft, override.key_or_group, ABSENT if override.is_delete() else override.value())
+            _put(draft, override)
         return draft
 
     def named(self) -> dict[str, Any]:
@@ -125,6 +125,18 @@ def unquote(text: str) -> str:
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
 
 
+def _put(config: Config, override: Override) -> None:
+    """It holds for every candidate that has the key."""
+    key = override.key_or_group
+    value = ABSENT if override.is_delete() else override.value()
+    is_new = override.is_add() or override.is_force_add()
+    if is_new or trees.get(config, key) is not ABSENT or not candidates.keys_for(config, key, is_new):
+        trees.put(config, key, value)
+    for leaf, own in trees.leaves(value, key) if key in candidates.BY_KEY else [(key, value)]:
+        for place in candidates.keys_for(config, leaf, is_new):
+            trees.put(config, place, copy.deepcopy(own))
+
+
 def _check_new_key(config: Config, key: str, override: Override) -> None:
     above = key
     while trees.get(config, above) is ABSENT:
@@ -146,7 +158,7 @@ def _check_new_key(config: Config, key: str, override: Override) -> None:
 def suggest_key(config: Config, key: str) -> str:
     """In order: a longer name beside it, the same name in another section, a near name beside it, or one anywhere."""
     known = {".".join(k.split(".")[:n]) for k, _ in trees.leaves(config) for n in range(1, k.count(".") + 2)}
-    known = {k for k in known if not trees.within(k, "choices")}
+    known = {k for k in known if not trees.within(k, "choices", "candidates")}
     above, _, name = key.rpartition(".")
     siblings: Any = trees.get(config, above)
     if isinstance(siblings, dict) and (longer := [s for s in siblings if str(s).endswith(f"_{name}")]):

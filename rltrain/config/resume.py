@@ -4,7 +4,7 @@ import copy
 from pathlib import Path
 from typing import Any
 
-from rltrain.config import stored, trees, trust
+from rltrain.config import candidates, stored, trees, trust
 from rltrain.config.check import check
 from rltrain.config.compose import Composer
 from rltrain.config.declarations import Declarations
@@ -71,7 +71,12 @@ def needing_trust(before: Config, config: Config, given: Overrides) -> set[str]:
 def check_resumable(before: Config, config: Config) -> None:
     """`before` is the snapshot's config, completed."""
     fixed = Declarations(config).keys(Fixed, Shapes, Inherited)
-    if refused := stored.changes(before, config, within=fixed):
+    refused = stored.changes(before, config, within=fixed)
+    if list(before["candidates"]) != list(config["candidates"]):
+        refused["candidates"] = list(before["candidates"]), list(config["candidates"])
+    for name in config["candidates"] if not refused else ():
+        check_resumable(candidates.config_of(before, name), candidates.config_of(config, name))
+    if refused:
         raise UsageError(
             f"A resume cannot change what the snapshot's contents depend on ({'; '.join(stored.show(refused))}). "
             "Leave that out, or start a new run, with init_from= if the network stays the same."

@@ -50,6 +50,7 @@ TOP_LEVEL = {
         "eval_env": Annotated[Any, Scores],
         "data": Any,
         "trainer": Any,
+        "candidates": Any,
     }.items()
 }
 """The keys that belong to no class."""

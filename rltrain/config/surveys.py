@@ -1,5 +1,7 @@
 """The surveys that one command has made, so that choosing an agent, building it and a sweep's jobs share one."""
 
+import dataclasses
+
 from rltrain.config.instantiate import build_group
 from rltrain.config.trees import Config
 from rltrain.envs.survey import Ask, Survey, survey
@@ -12,7 +14,9 @@ class Surveys:
     def of(self, env: Config, ask: Ask) -> Survey:
         """`env` is that group of a checked config."""
         factory = build_group({"env": env}, "env")
-        key = repr(env | {"num_envs": factory.shares_processes})  # Their number matters in no other way.
+        plain = {"history": 0, "clock": None, "finite_horizon": False, "subtract_idle": False}
+        key = repr(env | plain | {"num_envs": factory.shares_processes})  # Their number matters in no other way.
         if key not in self._made or not self._made[key].asked.covers(ask):
-            self._made[key] = survey(factory, ask)
-        return self._made[key]
+            self._made[key] = survey(factory.changed(**plain), ask)
+        found = self._made[key]
+        return dataclasses.replace(found, spaces=found.spaces.recalling(factory.history, factory.clock))

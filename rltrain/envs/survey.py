@@ -5,12 +5,12 @@ import dataclasses
 import itertools
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 from rltrain.envs.making.factory import EnvFactory
 from rltrain.envs.stepping.batch import EnvBatch, Traits
-from rltrain.envs.trials import copies, goals
+from rltrain.envs.trials import copies, episodes, goals
 from rltrain.envs.trials.copies import Company
+from rltrain.envs.trials.episodes import Shape
 from rltrain.envs.trials.goals import GoalRules
 from rltrain.envs.trials.play import FIRST_EPISODES, OPENING_STEPS, Play, play
 from rltrain.measures import HELD_OUT, RETURN
@@ -24,9 +24,6 @@ GOAL_SECONDS = 5.0
 METRIC_SECONDS = 5.0
 THOROUGH_STEPS = 20_000
 THOROUGH_SECONDS = 2.0
-# `Endings` decide what is trained, so they never depend on the clock.
-PATIENCE_STEPS = 400
-FIRST_REWARDS = 40
 LONGEST_EPISODE = 10_000
 
 
@@ -34,22 +31,16 @@ LONGEST_EPISODE = 10_000
 class Ask:
     """What is wanted beyond the spaces and whether copies agree. The play lasts until all of it is known."""
 
-    endings: bool = False
+    shape_steps: int = 0  # At most this many are played to find the `Shape`.
+    luck: bool = False  # Whether that is to say `is_mostly_luck`, which takes up to twice as many more.
     goals: bool = False
     metric: str = RETURN  # Whether episodes report this.
     thorough: bool = False  # All that `rltrain check` shows.
 
     def covers(self, other: "Ask") -> bool:
-        flags = all(getattr(self, name) >= getattr(other, name) for name in ("endings", "goals", "thorough"))
-        return flags and other.metric in (self.metric, RETURN)
-
-
-class Endings(NamedTuple):
-    """What the first few episodes show."""
-
-    length: int | None = None  # The step at which the env, with no time limit, ends every episode by itself.
-    is_endless: bool = False  # None reached a final state.
-    is_guided: bool = False  # Most steps had a reward of their own, so rewards lead the way.
+        flags = all(getattr(self, name) >= getattr(other, name) for name in ("goals", "thorough"))
+        same_shape = not other.shape_steps or (self.shape_steps, self.luck) == (other.shape_steps, other.luck)
+        return flags and same_shape and other.metric in (self.metric, RETURN)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +50,7 @@ class Survey:
     traits: Traits
     company: Company
     play: Play | None
-    endings: Endings
+    shape: Shape
     goals: GoalRules | None  # If hindsight can relabel its steps.
     goal_fault: str | None  # Why it cannot.
     lacks_metric: bool  # An env that is too slow to tell gets the benefit of the doubt.
@@ -78,7 +69,7 @@ def survey(factory: EnvFactory, ask: Ask) -> Survey:
     with copies.trying():
         with copies.one_copy(factory, plan) as envs:
             goes_on = partial(_goes_on, ask=ask, spaces=envs.spaces, compares=compares, metric=metric)
-            seen = play(envs, goes_on, PATIENCE_STEPS if ask.endings else None) if steps else None
+            seen = play(envs, goes_on) if steps else None
             generators = copies.generators_used(envs) if ask.thorough and steps else []
             rules, goal_fault = _goals(envs, seen) if ask.goals else (None, None)
             company = _company(envs, factory, seen, ask) if compares else Company()
@@ -87,8 +78,8 @@ def survey(factory: EnvFactory, ask: Ask) -> Survey:
             spaces=envs.spaces,
             traits=envs.traits,
             company=company,
-            play=seen and dataclasses.replace(seen, opening=[]),
-            endings=_endings(seen, envs.spaces) if seen and ask.endings else Endings(),
+            play=seen and dataclasses.replace(seen, opening=[], readings=[]),
+            shape=_shape(factory, seen, envs.spaces, ask, company),
             goals=rules,
             goal_fault=goal_fault,
             lacks_metric=bool(seen and metric and _has_shown_metrics(seen) and metric not in seen.metrics),
@@ -103,7 +94,7 @@ def _goes_on(seen: Play, *, ask: Ask, spaces: Spaces, compares: bool, metric: st
         (compares and steps < _most_compared(ask) and (steps < 2 or seen.seconds < COMPARED_SECONDS))
         or (ask.thorough and steps < THOROUGH_STEPS and seen.seconds < THOROUGH_SECONDS)
         or (ask.goals and goals.has_goals(spaces) and steps < GOAL_STEPS and seen.seconds < GOAL_SECONDS)
-        or (ask.endings and len(seen.episodes) < FIRST_EPISODES and _may_end_otherwise(seen, spaces))
+        or episodes.is_unsettled(seen, ask.shape_steps)
         or bool(
             metric and metric not in seen.metrics and not _has_shown_metrics(seen) and seen.seconds < METRIC_SECONDS
         )
@@ -115,32 +106,16 @@ def _most_compared(ask: Ask) -> int:
 
 
 def _has_shown_metrics(seen: Play) -> bool:
-    return sum(episode.metrics is not None for episode in seen.episodes) >= FIRST_EPISODES
+    return len(seen.episodes) >= FIRST_EPISODES
 
 
-def _may_end_otherwise(seen: Play, spaces: Spaces) -> bool:
-    """Whether more steps could change the `Endings`."""
-    return len(seen.rewards) < FIRST_REWARDS or _is_endless(seen, spaces) or _has_one_length(seen, spaces)
-
-
-def _is_endless(seen: Play, spaces: Spaces) -> bool:
-    """Nothing that is chosen for a single discrete action depends on it, so there it is not worth finding out."""
-    return not (spaces.actions.is_one_choice or any(x.terminated for x in seen.episodes[:FIRST_EPISODES]))
-
-
-def _has_one_length(seen: Play, spaces: Spaces) -> bool:
-    first = seen.episodes[:FIRST_EPISODES]
-    return spaces.time_limit is None and all(x.is_whole and x.length == first[0].length for x in first)
-
-
-def _endings(seen: Play, spaces: Spaces) -> Endings:
-    first = seen.episodes[:FIRST_EPISODES]
-    count = FIRST_REWARDS if len(first) < FIRST_EPISODES else min(sum(x.length for x in first), FIRST_REWARDS)
-    return Endings(
-        length=first[0].length if first and _has_one_length(seen, spaces) else None,
-        is_endless=_is_endless(seen, spaces),
-        is_guided=len(set(seen.rewards[:count])) > FIRST_REWARDS / 2,
-    )
+def _shape(factory: EnvFactory, seen: Play | None, spaces: Spaces, ask: Ask, company: Company) -> Shape:
+    if seen is None or not ask.shape_steps:
+        return Shape()
+    shape = episodes.shape_of(seen.within(ask.shape_steps), spaces.time_limit)
+    if not (ask.luck and shape.length and company.repeats):
+        return shape
+    return shape._replace(is_mostly_luck=episodes.is_mostly_luck(factory, seen.within(ask.shape_steps), shape.length))
 
 
 def _goals(envs: EnvBatch, seen: Play | None) -> tuple[GoalRules | None, str | None]:

@@ -13,7 +13,9 @@ import torch
 
 from rltrain.agents import Agent, Role
 from rltrain.choosing import CHOOSERS
+from rltrain.config import candidates
 from rltrain.config.compose import Composer
+from rltrain.config.declarations import Declarations
 from rltrain.config.instantiate import blaming, build_group
 from rltrain.config.signatures import find_target
 from rltrain.config.surveys import Surveys
@@ -25,8 +27,10 @@ from rltrain.envs.trials.copies import spaces_of
 from rltrain.errors import UsageError
 from rltrain.jobs import experience, findings, logged
 from rltrain.jobs.evaluators import build_evaluator, metric_to_find
+from rltrain.marks import StepSize
 from rltrain.measures import HELD_OUT, RETURN, Objective
 from rltrain.randomness import generators, seeds
+from rltrain.schedules import Schedule
 from rltrain.spaces import Spaces
 from rltrain.spaces.actions import Actions
 from rltrain.system.ram import require_ram
@@ -61,6 +65,9 @@ def build_agent(
         raise UsageError(f"agent._target_={config['agent']['_target_']} must be a subclass of rltrain.agents.Agent.")
     if not make.func.fits(spaces.actions):
         raise UsageError(_misfit(config, make.func, spaces.actions))
+    for key in Declarations({"agent": config["agent"]}).keys(StepSize):
+        if isinstance(schedule := make.keywords.get(name := key.removeprefix("agent.")), Schedule):
+            make = partial(make, **{name: replace(schedule, is_step_size=True)})
     if "learner" in inspect.signature(make.func).parameters:
         make = partial(make, learner=learner)
     seed = seed or seeds.sequence(config["seed"], seeds.Stream.AGENT)
@@ -75,6 +82,9 @@ def build_trainer(
     """Its envs and actors are closed when the block ends. A run that has `begun` is only warned of a faulty env."""
     settings: Settings = build_group(config, "trainer")
     settings = replace(settings, callbacks=[*settings.callbacks, *callbacks])
+    for key in ("history", "clock", "subtract_idle") if config["data"]["path"] else ():
+        if config["env"][key]:
+            raise UsageError(f"Logged episodes do not hold what env.{key} needs. Leave out that or data.path.")
     if is_offline(config):
         yield _offline_trainer(config, settings, device, surveys, begun)
         return
@@ -111,7 +121,7 @@ def build_trainer(
         if source is not None:
             lessons = logged.load(source, config, agent, make_buffer if own_goals else None)
             buffer = logged.mixed(buffer, lessons, config["data"]["share"])
-        learner = Learner(agent, buffer, settings, lessons)
+        learner = Learner(agent, buffer, settings, lessons, factory.step_cost)
         collector: Collector
         if envs is None:
             make_actor = partial(build_agent, config, survey.spaces, torch.device("cpu"), learner=False)
@@ -120,6 +130,19 @@ def build_trainer(
         else:
             collector = LocalCollector(envs, agent)
         yield Trainer(settings, learner, collector, evaluator)
+
+
+def try_candidates(config: Config, surveys: Surveys, names: Sequence[str]) -> None:
+    """Refuse now what their turns would refuse later. This opens no env."""
+    for name in names:
+        own = candidates.config_of(config, name)
+        with generators.seeded(0):
+            agent = build_agent(
+                own, surveys.of(own["env"], Ask(metric=metric_to_find(own))).spaces, torch.device("cpu")
+            )
+            buffer = experience.buffer_maker(own, agent, own["env"]["num_envs"], None)()
+        pace = own["trainer"]
+        buffer.check_pacing(pace["warmup_steps"], pace["update_every"], pace["updates_per_round"])
 
 
 def is_offline(config: Config) -> bool:

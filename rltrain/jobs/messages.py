@@ -5,19 +5,18 @@ import logging
 import shlex
 import shutil
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from rltrain import measures
 from rltrain.buffers import Buffer
 from rltrain.buffers.logged import Mixed
-from rltrain.config import held_out, stored, trees, trust
+from rltrain.config import candidates, held_out, stored, trees, trust
 from rltrain.config.trees import Config
 from rltrain.envs import EnvFailure
-from rltrain.errors import UsageError, describe_with_place
+from rltrain.errors import Interrupted, UsageError, describe_with_place
 from rltrain.jobs.plan import Plan
-from rltrain.marks import Budget, StepSize
+from rltrain.marks import Budget
 from rltrain.measures import RETURN, Objective
 from rltrain.runs.scoreboard import MOST_TOLD
 from rltrain.text.figures import figure
@@ -27,8 +26,6 @@ from rltrain.training.lessons import Lessons
 from rltrain.types import GIVEN_OBJECT, NO_ENV
 
 logger = logging.getLogger(__name__)
-
-FLOOR = 0.1  # The share of its first value that a spent schedule keeps when the run goes on.
 
 
 def cause(error: BaseException) -> str:
@@ -50,7 +47,7 @@ def what_is_kept(plan: Plan, error: Exception) -> str:
 
 def present_step(trainer: Trainer) -> int:
     """The number of the step being taken, or else of the latest."""
-    return trainer.clock.steps + (trainer.collector.count if trainer.phase == "collecting" else 0)
+    return trainer.clock.run_steps + (trainer.collector.count if trainer.phase == "collecting" else 0)
 
 
 def waiting(signal_name: str, trainer: Trainer) -> None:
@@ -66,34 +63,66 @@ def waiting(signal_name: str, trainer: Trainer) -> None:
     )
 
 
-def facts(plan: Plan, trainer: Trainer, backend: str, threads: int) -> dict[str, str]:
+def facts(plan: Plan, trainer: Trainer, summary: dict[str, Any], why_there: str | None) -> dict[str, str]:
     config = plan.config
     choices = plan.config["choices"]
+    several = ", ".join(config["candidates"])
+    threads = summary["threads"]
     limits = {key.rpartition(".")[2]: trees.get(config, key) for key in plan.declared.keys(Budget)}
     budgets = [f"{name} {value:,}" for name, value in limits.items() if isinstance(value, int | float)]
     pace = trainer.settings
     differences = stored.changes(config, held_out.for_evaluation(config)).items()
     held = [f"{key}={stored.show_value(new)}" for key, (_, new) in differences if new is not trees.ABSENT]
     reasons = dict(plan.reasons)
-    copies = f" x {trainer.collector.count}" if trainer.collector.plays else ""
+    copies = f" x {trainer.collector.count}" if trainer.collector.plays and not several else ""
     learner = trainer.learner
-    if "chose" in reasons and not learner.agent.on_policy:
+    if "chose" in reasons and not (learner.agent.on_policy or several):
         reasons["pace"] = f"update_every {pace.update_every}, updates_per_round {pace.updates_per_round}"
     if learner.agent.units.return_scale is not None:
         reasons["rewards"] = "scaled automatically for learning; all that you see is in the env's units"
     if learner.lessons is not None:
         reasons["data"] = _use_of_data(config, learner.buffer, learner.lessons)
     return {
-        "agent": f"{choices['agent']}, {choices['buffer']} buffer, hidden {config['network']['hidden']}",
+        "agent": f"{choices['agent']}, " + (f"the best of {several}" if several else _parts(config)),
         **reasons,
         "env": f"{config['env']['id']}{copies}, seed {config['seed']}",
         **({"evaluates": " ".join(held)} if held else {}),
         **({"objective": pace.objective} if pace.objective != RETURN else {}),
-        "preset": config["preset"],
+        **({} if several else {"preset": config["preset"]}),
         "budget": ", ".join(budgets),
-        "backend": f"{backend} on {learner.agent.device}" + (f", {threads} threads" if threads > 1 else ""),
+        "backend": f"{summary['backend']} on {learner.agent.device}" + (f", {threads} threads" if threads > 1 else ""),
         "run": str(plan.directory.path),
+        **({"device": f"{learner.agent.device}, because {why_there}"} if why_there else {}),
     }
+
+
+def turn(plan: Plan, name: str, trainer: Trainer, goes_on: bool) -> str:
+    if goes_on:
+        return f"The winner, {name}, trains on."
+    order = list(plan.config["candidates"])
+    config = candidates.config_of(plan.config, name)
+    return (
+        f"Candidate {order.index(name) + 1} of {len(order)} is {name}: preset {config['preset']}, {_parts(config)}, "
+        f"{trainer.collector.count} envs, until step {trainer.until.total_steps:,}."
+    )
+
+
+def _parts(config: Config) -> str:
+    return f"{config['choices']['buffer']} buffer, hidden {config['network']['hidden']}"
+
+
+def tell_stop(plan: Plan, summary: dict[str, Any], signal: Interrupted) -> None:
+    logger.info("Stopped by %s at step %s, with a snapshot. To go on:", signal, f"{summary['steps']:,}")
+    logger.info("  %s", resume_command(plan))
+
+
+def tell_end(plan: Plan, summary: dict[str, Any]) -> None:
+    steps = f"{summary['steps']:,}"
+    seconds = summary["train_seconds"]
+    path = plan.directory.path
+    logger.info("Finished by %s, after %s steps in %.0f s. The run is in %s", summary["reason"], steps, seconds, path)
+    _tell_scores(summary)
+    suggest_next_steps(plan, summary)
 
 
 def _use_of_data(config: Config, buffer: Buffer, lessons: Lessons) -> str:
@@ -107,12 +136,15 @@ def _use_of_data(config: Config, buffer: Buffer, lessons: Lessons) -> str:
     return "; ".join(words)
 
 
-def tell_scores(summary: dict[str, Any]) -> None:
-    """Those of the last evaluation that its line had no room for."""
+def _tell_scores(summary: dict[str, Any]) -> None:
+    """Those that no other line had room for."""
     objective = Objective.of_run(summary)
     metrics = summary["metrics"]
-    if others := measures.foremost(metrics, objective)[MOST_TOLD:]:
-        logger.info("Its other metrics: %s", ", ".join(f"{name} {figure(metrics[name])}" for name in others))
+    names = measures.foremost(metrics, objective)
+    if others := [name for name in names if name != objective.name] if summary["chosen"] else names[MOST_TOLD:]:
+        logger.info(
+            "Its other metrics: %s", ", ".join(f"{name} {measures.show(name, metrics[name])}" for name in others)
+        )
     for name, baseline in summary["baselines"].items():
         logger.info("%s", "\n".join(measures.show_baseline(name, baseline, objective)))
 
@@ -126,7 +158,6 @@ def suggest_next_steps(plan: Plan, summary: dict[str, Any]) -> None:
     path = plan.directory.path
     if _has_given_env(plan):
         logger.info("Score it:\n  rltrain.evaluate(%r, env=...)", str(path))
-        _mention_the_best(summary, "best=True")
     else:
         names = trust.foreign_code(plan.config, ("agent", "network", "env", "eval_env"))
         command = f"{program('rltrain', 'rltrain')} evaluate {shlex.quote(str(path))}"
@@ -138,34 +169,15 @@ def suggest_next_steps(plan: Plan, summary: dict[str, Any]) -> None:
             logger.info("Score and watch it:\n  %s --video agent.gif", command)
         else:
             logger.info("Score it:\n  %s", command)
-        _mention_the_best(summary, "--best")
-    if summary["reason"] == "trainer.total_steps":
-        words = [f"trainer.total_steps={2 * summary['steps']}", *_floors(plan)]
-        logger.info("Train for longer:\n  %s", resume_command(plan, *words))
-
-
-def _mention_the_best(summary: dict[str, Any], option: str) -> None:
-    objective = Objective.of_run(summary)
-    last, best = objective.score(summary), summary["best_score"]
-    if last is None or best is None:
-        return
-    now, earlier = measures.show(objective.name, last), measures.show(objective.name, best)
-    if now != earlier:
+    if summary["chosen"] and (winner := summary["chosen"]["candidate"]):
+        folder = str(plan.directory.winner)
+        command = f"{program('rltrain', 'rltrain')} --config-dir {shlex.quote(folder)}"
+        call = f"rltrain.train(config_dir={folder!r}, env=...)"
         logger.info(
-            "An earlier policy evaluated better (%s %s, against %s). To score that one, add %s.",
-            *(objective.name, earlier, now, option),
+            "Train %s by itself, with its plain settings:\n  %s", winner, call if _has_given_env(plan) else command
         )
-
-
-def _floors(plan: Plan) -> Iterator[str]:
-    """Overrides for the schedules that end at 0, where further steps would teach nothing."""
-    agent = plan.config["agent"]
-    if agent["lr_schedule"] in ("linear", "cosine") and not agent["lr_end_fraction"]:
-        yield f"agent.lr_end_fraction={FLOOR}"
-    for key in plan.declared.keys(StepSize):
-        schedule = trees.get(plan.config, key)
-        if trees.get(schedule, "kind") in ("linear", "cosine") and schedule.get("end") == 0:
-            yield f"{key}.end={FLOOR * schedule['start']:g}"
+    if summary["reason"] == "trainer.total_steps":
+        logger.info("Train for longer:\n  %s", resume_command(plan, f"trainer.total_steps={2 * summary['steps']}"))
 
 
 def resume_command(plan: Plan, *words: str) -> str:

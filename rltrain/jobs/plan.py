@@ -1,14 +1,15 @@
 """Deciding what a command means: a new run, the same run continued, or a fork."""
 
 import contextlib
+import copy
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from rltrain.archives import Damaged
-from rltrain.config import resume, stored, yaml_files
+from rltrain.config import candidates, resume, stored, yaml_files
 from rltrain.config.check import check
 from rltrain.config.compose import Composer
 from rltrain.config.declarations import Declarations
@@ -35,6 +36,11 @@ class Plan:
     inherited: list[str] = field(default_factory=list)  # The settings that a new run takes from its init_from.
     reasons: dict[str, str] = field(default_factory=dict)  # For what rltrain chose for a new run by itself.
     warning: str | None = None
+    candidate: str | None = None  # Set in the plan of one candidate's turn.
+
+    def of_candidate(self, name: str | None, resumes: bool) -> "Plan":
+        config = copy.deepcopy(candidates.config_of(self.config, name))
+        return replace(self, config=config, candidate=name, snapshot=self.snapshot if resumes else None)
 
     @cached_property
     def declared(self) -> Declarations:
@@ -43,7 +49,7 @@ class Plan:
     @cached_property
     def snapshot_config(self) -> Config:
         assert self.snapshot is not None
-        return self.declared.complete(read_config(self.snapshot).config)
+        return self.declared.complete(candidates.config_of(read_config(self.snapshot).config, self.candidate))
 
 
 @contextlib.contextmanager
@@ -60,6 +66,14 @@ def make_plan(composer: Composer, given: Overrides) -> Iterator[Plan]:
 def read_config(snapshot: Snapshot) -> Stored:
     path = snapshot.path / snapshots.CONFIG
     return stored.parse(yaml_files.decode(snapshot.read(snapshots.CONFIG), path), path)
+
+
+def config_of_weights(weights: snapshots.Weights) -> Config:
+    config = read_config(weights.snapshot).config
+    try:
+        return candidates.config_of(config, weights.facts.candidate)
+    except (KeyError, TypeError) as error:
+        raise Damaged(weights.snapshot.path, snapshots.CONFIG, "lacks the candidate that it was saved with") from error
 
 
 def _commanded(composer: Composer, given: Overrides, locks: contextlib.ExitStack) -> Plan:
@@ -86,14 +100,14 @@ def _compose(composer: Composer, given: Overrides) -> tuple[Config, list[str], d
     """The checked config that the command would give a new run, what it takes from `init_from`, and the reasons."""
     composed = composer.read_files(given)
     files = composed.config
-    reasons = composed.reasons
     source = given.paths.get("init_from", files.get("init_from"))
     if source is None:
-        return check(resolve(composer.with_values(files, given))), [], reasons
+        return check(resolve(composer.with_values(files, given))), [], composed.reasons
     weights = snapshots.find_weights(absolute(source))
-    config, inherited = inheriting(composer, given, read_config(weights).config, weights.path)
-    same_agent = config["choices"]["agent"] == files["choices"]["agent"]
-    return check(config) | {"init_from": str(absolute(source))}, inherited, reasons if same_agent else {}
+    config, inherited, reasons = inheriting(
+        composer, given, config_of_weights(weights), read_config(weights.snapshot).config, weights.snapshot.path
+    )
+    return check(config) | {"init_from": str(absolute(source))}, inherited, reasons
 
 
 def _repeated(directory: RunDirectory, composer: Composer, given: Overrides, fresh: Config | None) -> Plan | None:

@@ -1,21 +1,25 @@
 """Getting a built trainer ready: its state from a snapshot, from another run's weights or from the start."""
 
+import copy
 import dataclasses
 import logging
 
+import numpy as np
+import safetensors.torch
 from torch import Tensor
 
 from rltrain.agents.weights import load_weights, weights_of
 from rltrain.archives import encode_state
-from rltrain.config import stored
 from rltrain.envs import EnvFailure
 from rltrain.errors import UsageError, describe_with_place
 from rltrain.jobs.plan import Plan
 from rltrain.runs import snapshots
+from rltrain.runs.best import serialize
 from rltrain.runs.snapshots import Snapshot
 from rltrain.spaces import Spaces
 from rltrain.system.paths import absolute
 from rltrain.training import Trainer
+from rltrain.types import State
 
 logger = logging.getLogger(__name__)
 
@@ -25,8 +29,9 @@ def restore(trainer: Trainer, plan: Plan) -> None:
     agent = trainer.learner.agent
     if snapshot is None:
         if plan.config["init_from"] is not None:
-            source = snapshots.find_weights(absolute(plan.config["init_from"]))
-            weights = agent.inherit(source.tensors())
+            found = snapshots.find_weights(absolute(plan.config["init_from"]))
+            source = found.snapshot
+            weights = agent.inherit(found.tensors())
             _require_fit(source, agent.spaces, weights, weights_of(agent), "init_from")
             load_weights(agent, weights)
             if plan.inherited:
@@ -40,9 +45,7 @@ def restore(trainer: Trainer, plan: Plan) -> None:
         except RuntimeError as error:
             raise UsageError(f"The tensors in {snapshot.path} do not fit: {' '.join(str(error).split())}") from error
         trainer.load_state_dict(snapshot.state["trainer"], snapshot.buffer())
-        logger.info("Resuming from step %s.", f"{trainer.clock.steps:,}")
-        for line in stored.show(stored.changes(plan.snapshot_config, plan.config)):
-            logger.info("Changed %s", line)
+        logger.info("Resuming from step %s.", f"{trainer.clock.run_steps:,}")
     try:
         encode_state(trainer.state_dict(), {})
     except TypeError as error:
@@ -52,10 +55,22 @@ def restore(trainer: Trainer, plan: Plan) -> None:
         raise UsageError(f"The state_dict of the env or a callback failed: {cause}.") from error
 
 
+def shelved(trainer: Trainer) -> State:
+    """A copy of all that a candidate needs to go on later. Only agents with small buffers make way for others."""
+    learner = trainer.learner
+    own = {"trainer": trainer.state_dict() | {"callbacks": {"states": []}}, "buffer": learner.buffer.state_dict()}
+    return copy.deepcopy(own) | {"agent": np.frombuffer(serialize(learner.agent.state_dict()), np.uint8)}
+
+
+def unshelve(trainer: Trainer, state: State) -> None:
+    trainer.learner.agent.load_state_dict(safetensors.torch.load(state["agent"].tobytes()))
+    trainer.load_state_dict(state["trainer"], state["buffer"])
+
+
 def _require_fit(
     source: Snapshot, spaces: Spaces, found: dict[str, Tensor], needed: dict[str, Tensor], key: str
 ) -> None:
-    if dataclasses.replace(source.spaces, time_limit=spaces.time_limit) != spaces and key == "resume":
+    if dataclasses.replace(source.spaces, time_limit=spaces.time_limit) != spaces.plain and key == "resume":
         raise UsageError(f"The env's spaces are not those that {source.path} was trained on. Start a new run.")
     sections = {name.partition(".")[0] for name in needed}
     for name in [*needed, *(name for name in found if name.partition(".")[0] in sections)]:

@@ -51,7 +51,7 @@ Budget = Mark("Budget")
 """This setting ends the run. A repeated command may raise it."""
 
 StepSize = Mark("StepSize")
-"""Learning stops when this schedule reaches 0, so the suggested command for a longer run gives it a floor."""
+"""Learning stops when this schedule reaches 0, so in a run that goes on for longer it starts again."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,16 +12,22 @@ from rltrain.errors import UsageError
 from rltrain.networks.losses import ILLEGAL, amount_error
 from rltrain.types import Array
 
+LEAST_ORDERED = 8
+CURVE_GAIN = 8.0  # Adam moves every weight about as fast, and a narrow bell needs large ones.
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 
 class Choices(nn.Module):
     """Independent categorical distributions, one for each element of the action."""
 
-    def __init__(self, sizes: tuple[int, ...]) -> None:
+    def __init__(self, sizes: tuple[int, ...], ordered: bool = False) -> None:
+        """If `ordered`, more outputs add smooth curves to a large choice's logits, so neighbours share evidence."""
         super().__init__()
         self.sizes = sizes
         self.size = sum(sizes)
+        curves = torch.block_diag(*map(_curves, sizes)) if ordered else torch.zeros(0)
+        self.curves = nn.Buffer(curves, persistent=False) if len(curves) else None
+        self.size += len(curves)
 
     def noise(self, rng: np.random.Generator, count: int) -> Array:
         return rng.gumbel(size=(count, len(self.sizes), max(self.sizes)))
@@ -56,6 +62,9 @@ class Choices(nn.Module):
 
     def _logits(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
         """[B, elements, choices], padded with illegal choices."""
+        if self.curves is not None:
+            own, shared = outputs.split([sum(self.sizes), len(self.curves)], -1)
+            outputs = own + shared @ self.curves
         if mask is not None:
             outputs = torch.where(mask, outputs, ILLEGAL)
         widest = max(self.sizes)
@@ -63,6 +72,14 @@ class Choices(nn.Module):
             return outputs.unflatten(-1, (len(self.sizes), widest))
         parts = outputs.split(list(self.sizes), -1)
         return torch.stack([nn.functional.pad(x, (0, widest - x.shape[-1]), value=ILLEGAL) for x in parts], 1)
+
+
+def _curves(size: int) -> Tensor:
+    """[curves, options]: the first Legendre polynomials, of which two make a bell around any option."""
+    if size < LEAST_ORDERED:
+        return torch.zeros(0, size)
+    values = np.polynomial.legendre.legvander(np.linspace(-1, 1, size), 2).T[1:]
+    return torch.tensor(CURVE_GAIN * values, dtype=torch.float32)
 
 
 def _entropy(log_probs: Tensor) -> Tensor:

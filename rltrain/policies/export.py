@@ -22,6 +22,7 @@ from rltrain.errors import TrainingError, describe
 from rltrain.policies.loading import Trained
 from rltrain.spaces import Spaces
 from rltrain.spaces.actions import Part
+from rltrain.spaces.recall import Recall
 from rltrain.system.paths import check_output
 from rltrain.text.escapes import printable
 from rltrain.types import Array, Observation
@@ -52,6 +53,21 @@ class EnvUnits(nn.Module):
         return action.to(dtype).reshape(-1, *actions.shape)
 
 
+class RecallingPolicy(Policy):
+    """It takes the env's own observations, and keeps what it recalls in its memory."""
+
+    def __init__(self, policy: Policy, recall: Recall) -> None:
+        super().__init__(policy.featurizer)
+        self.policy = policy
+        self.recall = recall
+        self.memory_size = recall.memory_size + policy.memory_size
+
+    def forward(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        shown = self.recall.show(obs, torch)
+        action, memory = self.policy(shown, noise)
+        return action, self.recall.remember(shown, action, memory, torch)
+
+
 class Deployed(nn.Module):
     """The greedy policy, with an output in the env's units for each part of the action."""
 
@@ -70,12 +86,13 @@ class Deployed(nn.Module):
         return action if memory is None else (*action, memory)
 
 
-def export_policy(path: Path, output: Path, *, best: bool, trust_code: bool) -> str:
+def export_policy(trained: Trained, output: Path) -> str:
     """Gives the text to show. The file is written only if it passes the check."""
     check_output(output, (".onnx",))
-    trained = Trained(path, best, trust_code, "--trust-code")
     policy = trained.policy()
-    spaces = trained.spaces
+    if trained.spaces.recall is not None:
+        policy = RecallingPolicy(policy, trained.spaces.recall)
+    spaces = trained.spaces.plain
     names = [".".join(map(str, ("observation", *leaf.path))) for leaf in spaces.leaves]
     names += [name for name, size in (("action_mask", spaces.mask_source), ("memory", policy.memory_size)) if size]
     outside = _outside_the_graph(trained.config["env"])

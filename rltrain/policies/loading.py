@@ -5,18 +5,20 @@ from pathlib import Path
 import numpy as np
 
 from rltrain.agents import Agent, Policy
-from rltrain.agents.weights import load_weights
+from rltrain.agents.weights import load_policy_weights, load_weights
 from rltrain.config import held_out, trust
 from rltrain.config.check import check_group
 from rltrain.config.instantiate import build_group
 from rltrain.config.overrides import Overrides
 from rltrain.config.resolving import resolve
 from rltrain.config.resume import needing_trust
+from rltrain.config.signatures import signature_of
 from rltrain.config.trees import Config
+from rltrain.config.values import validate
 from rltrain.envs import EnvFactory
 from rltrain.errors import UsageError, describe
 from rltrain.jobs.build import build_agent
-from rltrain.jobs.plan import read_config
+from rltrain.jobs.plan import config_of_weights, read_config
 from rltrain.kernels import choose_device
 from rltrain.runs import snapshots
 from rltrain.training.evaluation import Choose
@@ -24,15 +26,17 @@ from rltrain.types import Array, Clock, Observation
 
 
 class Trained:
-    def __init__(self, path: Path, best: bool, trust_code: bool, permission: str) -> None:
+    def __init__(self, path: Path, which: snapshots.Which, trust_code: bool, permission: str) -> None:
         """`permission` is how the caller would grant trust."""
-        self.snapshot = snapshots.find_weights(path, best)
-        self.config = read_config(self.snapshot).config
-        self.spaces = self.snapshot.spaces
-        self._best = best
+        self._weights = snapshots.find_weights(path, which)
+        self._facts = self._weights.facts
+        self.snapshot = self._weights.snapshot
+        self._stored = read_config(self.snapshot).config
+        self.config = config_of_weights(self._weights)
+        self.spaces = self.snapshot.spaces.recalling(*_recalled(self.config))
+        self.which = "last" if not self._weights.is_best else "best" if which == "best" else "chosen"
         self._trust_code = trust_code
         self._permission = permission
-        self._facts = self.snapshot.facts(best)
 
     @property
     def step(self) -> int:
@@ -45,7 +49,7 @@ class Trained:
         data = self.config["data"]
         is_clone = data["path"] and data["clone_updates"] not in (0, "auto")  # It has no random warm-up.
         return Clock(
-            self.step,
+            self.step - self._facts.earlier_steps,
             warmup_steps=0 if is_clone else trainer["warmup_steps"],
             schedule_steps=trainer["schedule_steps"] or 1,
         )
@@ -57,9 +61,7 @@ class Trained:
         """An agent that can only act. `seed` is for its samples."""
         own = np.random.SeedSequence(seed)
         agent = build_agent(self._agent_config(), self.spaces, choose_device(device), learner=False, seed=own)
-        tensors = self.snapshot.tensors(self._best).items()
-        weights = {name.removeprefix("policy."): x for name, x in tensors if name.startswith("policy.")}
-        agent.policy.load_state_dict(agent.policy.own_part(weights))
+        load_policy_weights(agent, self._weights.tensors())
         return agent.eval()
 
     def chooser(self, actor: Agent, sample: bool) -> Choose:
@@ -76,7 +78,7 @@ class Trained:
     def learner(self, device: str = "cpu") -> tuple[Agent, float]:
         """The whole agent, and what its value of 1 is worth in the env's units."""
         agent = build_agent(self._agent_config(), self.spaces, choose_device(device))
-        tensors = self.snapshot.tensors(self._best)
+        tensors = self._weights.tensors()
         if self._facts.is_whole:
             agent.load_state_dict(tensors)
         elif self._facts.value_unit is None and agent.units.return_scale is not None:
@@ -113,7 +115,16 @@ class Trained:
 
     def _require_trust(self, names: set[str]) -> None:
         if not self._trust_code:
-            trust.require(names, self.snapshot.path, self.config, self._permission)
+            trust.require(names, self.snapshot.path, self._stored, self._permission)
+
+
+def _recalled(config: Config) -> tuple[int, int | None]:
+    """These are checked by themselves, since a policy needs nothing else of its env."""
+    settings = signature_of(EnvFactory).settings
+    history, clock = (
+        validate(f"env.{name}", config["env"].get(name), [settings[name].annotation]) for name in ("history", "clock")
+    )
+    return history, clock
 
 
 def _factory(config: Config) -> EnvFactory:

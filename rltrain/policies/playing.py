@@ -17,13 +17,15 @@ from rltrain.types import Array, Observation
 
 
 class TrainedPolicy:
-    """A recurrent one keeps a state for each episode in progress, which `act` and `act_batch` advance."""
+    """One with a memory, a history or a clock keeps a state for each episode, which `act` and `act_batch` advance."""
 
     def __init__(self, trained: Trained, device: str, seed: int | None) -> None:
         self._trained = trained
         self._device = device
-        self._spaces = trained.spaces
+        self._spaces = trained.spaces.plain
+        self._recall = trained.spaces.recall
         self._actor = trained.actor(device, seed)
+        self._memory_size = self._actor.policy.memory_size + (self._recall.memory_size if self._recall else 0)
         self._memory: Array | None = None
 
     def reset(self, rows: Any = None) -> None:
@@ -48,7 +50,7 @@ class TrainedPolicy:
         """The expected discounted return of each Discrete action, if the agent has those, or else of the state."""
         agent, unit = self._learner
         obs = self._read_one(observation, action_mask, warn=False)
-        found = agent.values(agent.policy.tensors(obs))
+        found = agent.values(agent.policy.tensors(self._seen(obs)))
         if found is None:
             raise UsageError(f"{type(agent).__name__} estimates no values.")
         values = unit * to_array(found)[0].astype(np.float64)
@@ -60,7 +62,7 @@ class TrainedPolicy:
     def probabilities(self, observation: Any, action_mask: Any = None) -> Array:
         """Of each option. With several choices, those of the first come first, as in a mask."""
         policy = self._actor.policy
-        found = policy.probabilities(policy.tensors(self._read_one(observation, action_mask)))
+        found = policy.probabilities(policy.tensors(self._seen(self._read_one(observation, action_mask))))
         if found is None:
             raise UsageError(
                 "This policy has no probabilities: the DQN family and continuous actions have none. Use values(), "
@@ -74,9 +76,15 @@ class TrainedPolicy:
             return self._trained.learner(self._device)
 
     def _act(self, obs: Observation[Array], sample: bool) -> list[Any]:
-        action, memory = self._trained.chooser(self._actor, sample)(obs)
+        seen = self._seen(obs)
+        action, memory = self._trained.chooser(self._actor, sample)(seen)
+        if self._recall is not None:
+            memory = self._recall.remember(seen, action, memory)
         self._memory = None if memory is None else memory.copy()
         return self._spaces.actions.to_env(action)
+
+    def _seen(self, obs: Observation[Array]) -> Observation[Array]:
+        return obs if self._recall is None else self._recall.show(obs)
 
     def _rows(self, observations: Any) -> Sequence[Any]:
         """A vector env gives a Dict or Tuple space as one nest of arrays."""
@@ -96,7 +104,7 @@ class TrainedPolicy:
     def _read(self, observations: Sequence[Any], given: Any, warn: bool = True) -> Observation[Array]:
         spaces = self._spaces
         count = len(observations)
-        memory = spaces.blank(count, self._actor.policy.memory_size).memory if self._memory is None else self._memory
+        memory = spaces.blank(count, self._memory_size).memory if self._memory is None else self._memory
         if memory is not None and len(memory) != count:
             raise UsageError(f"This policy remembers {len(memory)} episodes, not {count}. Call reset() first.")
         if given is None and spaces.mask_source not in (None, "observation") and warn:

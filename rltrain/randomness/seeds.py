@@ -21,6 +21,8 @@ class Stream(enum.IntEnum):
     WORKERS = 10
     DATA = 11
     RECORDED_EPISODES = 12
+    CHOOSING_EPISODES = 13
+    REPORTED_EPISODES = 14
 
 
 def sequence(seed: int, stream: Stream, *index: int) -> np.random.SeedSequence:

@@ -27,6 +27,8 @@ def settings_of(config: Config, kept: Sequence[str] = ()) -> Config:
     found = {key: value for key, value in trees.leaves(config) if _matters(key) or (kept and trees.within(key, *kept))}
     if found.get("trainer.schedule_steps") == found.get("trainer.total_steps"):  # It was only filled in.
         found["trainer.schedule_steps"] = None
+    if config["candidates"]:  # Their settings follow from the others, but for a change of the presets.
+        found["candidates"] = list(config["candidates"])
     return found
 
 
@@ -59,7 +61,7 @@ def _word(key: str, value: object) -> str:
 
 @functools.cache
 def _matters(key: str) -> bool:
-    return not trees.within(key, *INVOCATION, *_incidental_keys())
+    return not trees.within(key, "candidates", *INVOCATION, *_incidental_keys())
 
 
 @functools.cache

@@ -25,7 +25,7 @@ class Group:
 
     @property
     def scores(self) -> Array:
-        """Each seed's latest evaluation."""
+        """Each seed's."""
         return np.array([run.latest(self.objective.name) for run in self.runs])
 
 

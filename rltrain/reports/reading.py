@@ -30,13 +30,16 @@ class RunCurve:
     diagnosis: list[str]
     seconds: Array  # At each evaluation.
     evaluations: dict[str, Curve]  # Of the return and of each metric.
+    chosen: dict[str, float] | None  # The means of its chosen policy, if it has chosen one.
 
     @property
     def steps(self) -> Array:
         return self.evaluations[RETURN].steps
 
     def latest(self, name: str) -> float | None:
-        """None if the latest evaluation did not have it."""
+        """The chosen policy's mean, or else the latest evaluation's. None if that did not have it."""
+        if self.chosen is not None:
+            return self.chosen.get(name)
         curve = self.evaluations.get(name)
         return float(curve.values[-1]) if curve and curve.steps[-1] == self.steps[-1] else None
 
@@ -89,6 +92,7 @@ def _read(path: Path) -> RunCurve:
             diagnosis=list(map(str, summary["diagnosis"])),
             seconds=table["train_seconds"].values,
             evaluations=evaluations,
+            chosen=summary["chosen"] and _means(summary),
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise UsageError(f"{name} is damaged ({describe(error)}).") from error

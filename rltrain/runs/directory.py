@@ -21,7 +21,7 @@ from rltrain.types import State
 
 LOCK = ".lock"
 LOCK_SECONDS = 1.0  # A job that was just killed may take a moment to go.
-OWN_NAMES = ("config.yaml", "summary.json", *WIDE, *LONG, "train.log", "tensorboard", "best", "trackers")
+OWN_NAMES = ("config.yaml", "summary.json", *WIDE, *LONG, "train.log", "tensorboard", "best", "winner", "trackers")
 
 
 class RunDirectory:
@@ -30,6 +30,7 @@ class RunDirectory:
         self.config = path / "config.yaml"
         self.snapshots = path / "snapshots"
         self.best = path / "best"
+        self.winner = path / "winner"  # It holds the winning candidate's config.
 
     @property
     def exists(self) -> bool:

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import platform
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any, NamedTuple
@@ -14,11 +14,12 @@ from torch import Tensor
 from rltrain.archives import Archive, ArchiveWriter, discard, write_atomically, write_state
 from rltrain.measures import Measures, Objective
 from rltrain.runs import scoreboard, snapshots, tables
-from rltrain.runs.best import Best, add_policy, serialize
+from rltrain.runs.best import Kept, Shortlist, add_policy, serialize
 from rltrain.runs.console import Display
 from rltrain.runs.directory import RunDirectory
 from rltrain.runs.snapshots import Snapshot
 from rltrain.runs.tensorboard import EventLog
+from rltrain.runs.turns import Turns
 from rltrain.spaces import Spaces
 from rltrain.trackers import Tracker
 from rltrain.trackers.relay import Relay
@@ -39,6 +40,7 @@ class Description:
     named_metrics: Collection[str]
     trackers: dict[str, Tracker]
     facts: State  # For the summary.
+    ranking_episodes: int | None  # If only the first few of an evaluation may have a part in choosing a policy.
 
 
 class EpisodeRow(NamedTuple):
@@ -50,7 +52,7 @@ class EpisodeRow(NamedTuple):
 
 class Recorder:
     def __init__(
-        self, directory: RunDirectory, about: Description, display: Display, snapshot: Snapshot | None
+        self, directory: RunDirectory, about: Description, display: Display, snapshot: Snapshot | None, turns: Turns
     ) -> None:
         """It goes on from `snapshot`, which may come from another directory. Nothing is written until `open`."""
         self.directory = directory
@@ -63,7 +65,8 @@ class Recorder:
         self.summary: State = {"status": "running", **Clock().counters(), "train_seconds": 0.0, "snapshot_seconds": 0.0}
         self.summary |= scoreboard.BLANK | {"env_errors": 0} | self._facts
         self.latest: Archive | None = None  # The newest snapshot in this directory.
-        self._best: Best | None = None
+        self.turns = turns
+        self.shortlist = Shortlist(about.objective, about.ranking_episodes)
         self._scores = scoreboard.Scoreboard(about.objective, about.named_metrics)
         self._relays: list[Relay] = []
         self._files = contextlib.ExitStack()
@@ -84,8 +87,8 @@ class Recorder:
         self._tables = self._files.enter_context(contextlib.closing(tables.Tables(directory.path, snapshot)))
         if snapshot is not None:
             self._resume(snapshot, new_task)
-        if self._best is not None:
-            self._best.write(directory.best, self._config, self._about.spaces)
+        if self.shortlist.best is not None:
+            self._write_best()
         elif directory.best.exists():
             discard(directory.best)
         self._open_events(snapshot, new_task)
@@ -122,7 +125,7 @@ class Recorder:
 
     def progress(self, clock: Clock, fraction: float | None, training: dict[str, float]) -> None:
         self._flush()
-        self._display.progress(clock.steps, fraction, self._scores.curve, self._scores.gauges(training))
+        self._display.progress(clock.run_steps, fraction, self._scores.curve, self._scores.gauges(training))
         for relay in self._relays:
             relay.prompt()
 
@@ -130,11 +133,8 @@ class Recorder:
         self, clock: Clock, train_seconds: float, played: Measures, baselines: dict[str, Measures]
     ) -> dict[str, float]:
         """Gives the mean of each metric."""
-        step = clock.steps
-        played, *others = (
-            own._replace(metrics=list(map(self._scores.admit, own.metrics))) for own in (played, *baselines.values())
-        )
-        found = self._scores.evaluation(step, played, dict(zip(baselines, others, strict=True)))
+        step = clock.run_steps
+        found = self._scores.evaluation(step, played, baselines)
         mean = found["return_mean"]
         scalars = {}
         if mean is not None:  # A run with no env has only metrics.
@@ -151,18 +151,45 @@ class Recorder:
         self._bring_up_to_date(clock, train_seconds)
         return found["metrics"]
 
-    def keep_if_best(self, clock: Clock, weights: Callable[[], dict[str, Tensor]], value_unit: float) -> None:
-        """After `evaluation`. Of equal scores the higher return wins, and then the later."""
+    def keep(self, clock: Clock, weights: dict[str, Tensor], value_unit: float, played: Measures, steps: int) -> None:
+        """After `evaluation`, whose episodes took these `steps`."""
         objective = self._about.objective
-        mean = self.summary["return_mean"]
-        score = objective.score(self.summary)
-        best = self._best
-        if best is None or (objective.merit(score), mean or 0) >= (objective.merit(best.score), best.return_mean or 0):
-            self._best = best = Best(clock.counters(), serialize(weights()), mean, score, value_unit)
-            best.write(self.directory.best, self._config, self._about.spaces)
-        self.summary["best_score"] = best.score
+        before = self.shortlist.best, self._hands_over_best
+        kept = Kept(
+            **self._whose(clock),
+            weights=serialize(weights),
+            value_unit=value_unit,
+            return_mean=self.summary["return_mean"],
+            score=objective.score(self.summary),
+            returns=played.returns,
+            metrics=list(map(self._scores.admit, played.metrics)),
+            length=steps / len(played.returns) if played.returns else None,
+        )
+        self.shortlist.add(kept)
+        best = self.shortlist.best or kept
+        if (best, self._hands_over_best) != before:
+            self._write_best()
+        self.summary |= {"best_score": best.score, "chosen": None, "candidates": []}
         self._flush()
         self.directory.write_summary(self.summary)
+
+    def hand_over(self, chosen: Kept, played: Measures, baselines: dict[str, Measures], account: State) -> None:
+        """The run's scores become those of its `chosen` policy. `account` has the summary's fields on the choice."""
+        self.shortlist.chosen = chosen
+        self._write_best()
+        found = self._scores.fields(played, baselines)
+        self.summary |= found | account | {"best_score": self._about.objective.score(found)}
+        scalars = {"return_mean": found["return_mean"], "step": chosen.step} | _tagged("metrics", found["metrics"])
+        self._events.scalars(_tagged("chosen", scalars), self.summary["steps"])
+
+    def describe_backend(self, facts: State) -> None:
+        """Each candidate has its own."""
+        self.summary |= facts
+
+    @property
+    def curve(self) -> list[float]:
+        """The objective at each evaluation."""
+        return self._scores.curve
 
     def table(self, name: str) -> Array:
         """The rows of one of the wide CSV files so far, since the task last changed."""
@@ -185,18 +212,21 @@ class Recorder:
             "summary": self.summary,
             "events": self._events.lengths(),
             "scores": self._scores.state_dict(),
-            "best": self._best and self._best.facts,
+            "turns": self.turns.state_dict(),
+            **self.shortlist.state_dict(),
         }
-        with ArchiveWriter(self.directory.snapshots / f"step-{int(clock.steps):09d}", self.latest) as writer:
+        with ArchiveWriter(self.directory.snapshots / f"step-{int(clock.run_steps):09d}", self.latest) as writer:
             add_policy(writer, serialize(agent), self._config, self._about.spaces)
             for name, content in self._tables.contents().items():
                 writer.add(name, content)
-            if self._best is not None:
-                writer.add(snapshots.BEST, self._best.weights)
+            for name, weights in self.shortlist.files():
+                writer.add(name, weights)
             write_state(writer, "state", {"trainer": trainer, "recorder": recorder, "has_buffer": buffer is not None})
             if buffer is not None:
                 write_state(writer, "buffer", buffer)
-            self.latest = writer.commit({"kind": "snapshot", "counters": clock.counters()})
+            self.latest = writer.commit(
+                {"kind": "snapshot", **self._whose(clock), "hands_over_best": self._hands_over_best}
+            )
         for path in self.directory.snapshot_paths()[self._about.keep_snapshots :]:
             discard(path)
         self.directory.write_summary(self.summary)
@@ -212,8 +242,24 @@ class Recorder:
             afterwards.callback(self.directory.write_summary, self.summary)
             self._files.close()
 
+    @property
+    def _hands_over_best(self) -> bool:
+        """Among several candidates, the newest weights may be those of one that has hardly begun."""
+        return self.shortlist.chosen is not None or (self.turns.current is not None and bool(self.shortlist.kept))
+
+    def _write_best(self) -> None:
+        assert self.shortlist.best is not None
+        self.shortlist.best.write(self.directory.best, self._config, self._about.spaces, self._hands_over_best)
+
+    def _whose(self, clock: Clock) -> State:
+        return {
+            "counters": clock.run_counters(),
+            "candidate": self.turns.current,
+            "earlier_steps": clock.earlier["steps"],
+        }
+
     def _bring_up_to_date(self, clock: Clock, train_seconds: float) -> None:
-        self.summary |= clock.counters()
+        self.summary |= clock.run_counters()
         self.summary |= {"train_seconds": train_seconds, "training_metrics": self._scores.training_metrics()}
 
     def _open_events(self, snapshot: Snapshot | None, new_task: Sequence[str]) -> None:
@@ -243,7 +289,8 @@ class Recorder:
         self.summary |= {key: saved["summary"][key] for key in self.summary} | self._facts
         if "changes" in saved["summary"]:  # It is there only if the task has changed.
             self.summary["changes"] = saved["summary"]["changes"]
-        self._best = Best.of(snapshot)
+        self.summary |= {"chosen": None, "candidates": []}
+        self.shortlist.load(snapshot)
         self._scores.load_state_dict(saved["scores"])
         self._event_lengths = dict(saved["events"])
 
@@ -259,11 +306,12 @@ class Recorder:
     def _begin_task(self, snapshot: Snapshot, changes: Sequence[str]) -> None:
         """The best weights so far are set aside, with the config that they were scored under."""
         step = int(self.summary["steps"])
-        if self._best is not None:
+        if snapshot.state["recorder"]["best"] is not None:
             kept = self.directory.path / f"best-until-step-{step}"
-            self._best.write(kept, snapshot.read(snapshots.CONFIG), self._about.spaces)
+            best = Kept.of(snapshot.state["recorder"]["best"], snapshot.read(snapshots.BEST))
+            best.write(kept, snapshot.read(snapshots.CONFIG), self._about.spaces, is_handed_over=False)
             logger.info("Earlier scores cannot be compared with new ones, so best/ starts anew. The old is %s", kept)
-        self._best = None
+        self.shortlist.kept.clear()
         self._scores.forget_scores()
         self.summary |= scoreboard.BLANK
         self.summary["changes"] = [*self.summary.get("changes", []), {"step": step, "settings": list(changes)}]

@@ -17,6 +17,7 @@ RECENT_EPISODES = 100
 MOST_TOLD = 4  # The metrics on an evaluation's line.
 BLANK: State = {"return_mean": None, "return_std": None, "best_return_mean": None, "best_score": None, "diagnosis": {}}
 BLANK |= {"metrics": {}, "success_interval": None, "training_metrics": {}, "baselines": {}}
+BLANK |= {"chosen": None, "candidates": []}
 
 
 class Scoreboard:
@@ -50,11 +51,7 @@ class Scoreboard:
 
     def evaluation(self, step: int, played: Measures, baselines: dict[str, Measures]) -> State:
         """Tell the user, and give its fields of the summary."""
-        found = played.summary()
-        # Unlike NumPy's, this is exactly 0 for equal returns.
-        found["return_std"] = statistics.pstdev(played.returns) if played.returns else None
-        found["success_interval"] = played.interval(SUCCESS) if SUCCESS in found["metrics"] else None
-        found["baselines"] = {name: played.against(baseline) for name, baseline in baselines.items()}
+        found = self.fields(played, baselines)
         if (score := self.objective.score(found)) is not None:
             self.curve.append(score)
         words = []
@@ -67,6 +64,18 @@ class Scoreboard:
         for name in sorted(self._wanted - found["metrics"].keys()):
             effect = " Such an evaluation ranks last." if name == self.objective.name else ""
             logger.warning("No episode of an evaluation had %s in its info.%s", name, effect, extra=ONCE)
+        return found
+
+    def fields(self, played: Measures, baselines: dict[str, Measures]) -> State:
+        """Of the summary."""
+        played, *others = (
+            own._replace(metrics=list(map(self.admit, own.metrics))) for own in (played, *baselines.values())
+        )
+        found = played.summary()
+        # Unlike NumPy's, this is exactly 0 for equal returns.
+        found["return_std"] = statistics.pstdev(played.returns) if played.returns else None
+        found["success_interval"] = played.interval(SUCCESS) if SUCCESS in found["metrics"] else None
+        found["baselines"] = {name: played.against(baseline) for name, baseline in zip(baselines, others, strict=True)}
         return found
 
     def gauges(self, training: dict[str, float]) -> list[str]:

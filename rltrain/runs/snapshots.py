@@ -1,10 +1,11 @@
 """Finding and reading snapshots. `best/` has the same form, with the weights alone."""
 
+import contextlib
 import logging
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import safetensors.torch
 from torch import Tensor
@@ -30,6 +31,8 @@ class Facts(NamedTuple):
     """What is known of some weights."""
 
     counters: State
+    candidate: str | None
+    earlier_steps: int  # Those of the run's steps that other candidates took.
     is_whole: bool = False  # They come with all of the agent's state.
     value_unit: float | None = None
 
@@ -45,20 +48,21 @@ class Snapshot(Archive):
 
     @property
     def spaces(self) -> Spaces:
+        """The env's own."""
         return Spaces.from_json(upgrade.spaces(read_json(self.read(SPACES), self.path / SPACES), self._version))
 
     def tensors(self, best: bool = False) -> dict[str, Tensor]:
-        """The agent's; or with `best`, the weights that had evaluated best by this snapshot."""
+        """The agent's; or with `best`, those that `best/` had at this snapshot."""
         name = BEST if best and not self._is_policy else AGENT
         return upgrade.tensors(safetensors.torch.load(self.read(name)), self._version)
 
     def facts(self, best: bool) -> Facts:
-        if not (best or self._is_policy):
-            return Facts(self.manifest["counters"], is_whole=True)
-        known = self.manifest if self._is_policy else self.state["recorder"]["best"]
+        is_whole = not (best or self._is_policy)
+        known = self.manifest if is_whole or self._is_policy else self.state["recorder"]["best"]
         if known is None:
             raise UsageError(f"{self.path} is from before any evaluation, so it has no best policy.")
-        return Facts(known["counters"], value_unit=known["value_unit"])
+        unit = None if is_whole else known["value_unit"]
+        return Facts(known["counters"], known["candidate"], known["earlier_steps"], is_whole, unit)
 
     @cached_property
     def state(self) -> State:
@@ -82,10 +86,18 @@ class Snapshot(Archive):
             raise UsageError(f"{self.path} holds weights only, and cannot be resumed. Use init_from= instead.")
         self.verify(name for name in self.files if not (spare_buffer and name.startswith("buffer")))
         self.require([*POLICY_FILES, *WIDE, *([BEST] if self.state["recorder"]["best"] else [])])
-        if self.manifest["counters"] != self.state["trainer"]["learner"]["counters"]:
+        self.require(finalist_file(facts["counters"]["steps"]) for facts in self.state["recorder"]["finalists"])
+        learner = self.state["trainer"]["learner"]
+        if self.manifest["counters"] != {
+            name: own + learner["earlier"][name] for name, own in learner["counters"].items()
+        }:
             raise Damaged(self.path, "manifest.json", "has counters that are not the snapshot's")
         self.has_buffer = self.state["has_buffer"] and not spare_buffer
         self.buffer()
+
+
+def finalist_file(step: int) -> str:
+    return f"finalists/step-{int(step):09d}.safetensors"
 
 
 def run_of(path: Path) -> RunDirectory | None:
@@ -137,13 +149,41 @@ def why_none(run: RunDirectory) -> str:
     return f"{run.path} has no snapshot yet."
 
 
-def find_weights(path: Path, best: bool = False) -> Snapshot:
-    """The newest snapshot under `path` whose policy is whole. With `best`, a run gives its `best/`."""
+Which = Literal["chosen", "best", "last"]
+
+
+def which_policy(best: bool, last: bool) -> Which:
+    if best and last:
+        raise UsageError("Ask for the best policy or for the last, and not for both.")
+    return "best" if best else "last" if last else "chosen"
+
+
+class Weights(NamedTuple):
+    snapshot: Snapshot
+    is_best: bool  # They are not the snapshot's own, but those that `best/` had then.
+
+    @property
+    def facts(self) -> Facts:
+        return self.snapshot.facts(self.is_best)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return self.snapshot.tensors(self.is_best)
+
+
+def find_weights(path: Path, which: Which = "chosen") -> Weights:
+    """A run stands for the policy that it has chosen, or else for its newest. A snapshot stands for its own."""
     paths = candidates(path)
-    if best and RunDirectory(path).best.is_dir():
-        paths.insert(0, RunDirectory(path).best)
-    if not paths:
-        run = RunDirectory(path)
+    run = RunDirectory(path)
+    with_best = [run.best, *paths] if run.best.is_dir() else paths
+    is_best = which == "best" or (which == "chosen" and run.exists and _hands_over_best(with_best))
+    if not (paths := with_best if is_best else paths):
         fix = "Use its best policy, with --best." if run.best.is_dir() else "Let it train for longer."
         raise UsageError(f"{why_none(run)} {fix}")
-    return first_good(paths, Snapshot.check_policy)
+    return Weights(first_good(paths, Snapshot.check_policy), is_best)
+
+
+def _hands_over_best(paths: Sequence[Path]) -> bool:
+    for path in paths:
+        with contextlib.suppress(Damaged):
+            return Snapshot(path).manifest["hands_over_best"]
+    return False

@@ -17,11 +17,13 @@ from rltrain.types import State
 
 # Each group's newer settings. A class may be a user's own, so it is known by a key that its family has always had.
 SETTINGS: dict[tuple[str, str], State] = {
-    ("agent", "reward_scale"): {"scale_rewards": False, "forgetting": 0.0},
+    ("agent", "reward_scale"): {"scale_rewards": False, "forgetting": 0.0, "average_rare_losses": False},
+    ("agent", "clip_range"): {"ordered_choices": False},
     ("agent", "noisy_sigma"): {
         "noise_hold": 0,
         "average_rate": None,
         "random_hold": 1,
+        "holding_envs": 1.0,
         "munchausen": False,
         "munchausen_alpha": 0.9,
         "munchausen_tau": 0.03,
@@ -34,6 +36,7 @@ SETTINGS: dict[tuple[str, str], State] = {
         "target_critics": True,
         "average_rate": None,
         "random_hold": 1,
+        "holding_envs": 1.0,
         "sequence_length": 8,
         "burn_in": 4,
     },
@@ -47,10 +50,15 @@ SETTINGS: dict[tuple[str, str], State] = {
         "metrics": {},
         "vector": False,
         "workers": "auto",
+        "history": 0,
+        "clock": None,
+        "finite_horizon": False,
+        "subtract_idle": False,
     },
     ("trainer", "total_steps"): {"objective": "return", "baselines": [], "trackers": []},
 }
 SECTIONS: State = {
+    "candidates": {},
     "eval_env": {"id": None, "kwargs": {}, "wrappers": None, "max_episode_steps": None},
     "data": {"path": None, "share": 0.5, "clone_updates": "auto", "imitation": 0.0, "held_out": 0.05},
 }
@@ -65,9 +73,13 @@ SUMMARY: State = {
     "env_code": None,
     "renders": False,
     "threads": None,
+    "chosen": None,
+    "candidates": [],
 }
-EPISODE: State = {"failed": False, "usage": None, "generators": {}, "metrics": {}}
+ALONE: State = {"candidate": None, "earlier_steps": 0, "hands_over_best": False}  # Such a run hands over its newest.
+EPISODE: State = {"failed": False, "usage": None, "generators": {}, "metrics": {}, "idle": []}
 NORMALIZER = "reward_normalizer."  # Format 1 had a second way to scale PPO's rewards, by a standard deviation.
+SCALE = "return_scale._extra_state"
 REACH = 4.0  # Scaled returns of this size set the factor of `ReturnScale`.
 
 
@@ -84,9 +96,11 @@ def summary(stored: State) -> State:
 
 
 def manifest(stored: State) -> State:
-    if stored["format"] > 1 or stored["kind"] != "policy":
+    if stored["format"] > 1:
         return stored
-    return _filled(stored, {"score": stored["return_mean"], "value_unit": None})
+    if stored["kind"] != "policy":
+        return _filled(stored, ALONE)
+    return _filled(stored, ALONE | {"score": stored["return_mean"], "value_unit": None})
 
 
 def spaces(stored: State, version: int) -> State:
@@ -104,12 +118,16 @@ def state(stored: State, version: int) -> State:
 
 def tensors(stored: State, version: int) -> State:
     """The reward scale goes on from the standard deviation that rewards were divided by."""
-    if version > 1 or (std := _reward_std(stored)) is None:
+    if version > 1:
+        return stored
+    if (scale := stored.get(SCALE)) is not None:  # It did not keep the largest reward, which now comes fourth.
+        return stored | {SCALE: scale.new_tensor(np.insert(scale.numpy(), 3, 0.0))}
+    if (std := _reward_std(stored)) is None:
         return stored
     like = stored[f"{NORMALIZER}moments._extra_state"]
-    scale = like.new_tensor([1 / std, REACH * std, REACH * std] if std else [0.0] * 3)
+    scale = like.new_tensor([1 / std, REACH * std, REACH * std, 0.0] if std else [0.0] * 4)
     kept = {name: tensor for name, tensor in stored.items() if not name.startswith(NORMALIZER)}
-    return {"return_scale._extra_state": scale} | kept
+    return {SCALE: scale} | kept
 
 
 def buffer(stored: State, version: int, agent_tensors: Callable[[], State]) -> State:
@@ -139,11 +157,13 @@ def _filled(stored: State, newer: State) -> State:
 
 def _trainer(old: State) -> State:
     old = _filled(old, {"owed": 0, "lessons": None, "evaluation_metrics": {}})
+    earlier = {"earlier": dict.fromkeys(old["counters"], 0)}
     loop, chores = old["seconds"]
     return {
         key: old[key] for key in ("done_at", "reason", "stopping", "returns", "evaluation_metrics", "callbacks")
     } | {
-        "learner": {key: old[key] for key in ("counters", "refill_from", "owed", "metrics", "lessons")},
+        "learner": {key: old[key] for key in ("counters", "refill_from", "owed", "metrics", "lessons")} | earlier,
+        "earlier_errors": 0,
         "seconds": {"loop": loop, "chores": chores},
         "collector": _collector(old["collector"]),
         "generators": old.get("generators") or {"torch": old["torch_rng"]},
@@ -162,11 +182,14 @@ def _collector(old: State) -> State:
 def _recorder(old: State) -> State:
     highest = old["summary"]["best_return_mean"]
     facts = _filled(old.get("best_facts") or {}, {"return_mean": highest, "score": highest, "value_unit": None})
+    facts |= {"candidate": None, "earlier_steps": 0, "returns": [], "metrics": [], "length": None}
     return {
         "summary": summary(old["summary"]),
         "events": old["events"],
         "scores": _filled(old.get("scores", {}), {"curve": [], "names": [], "recent": []}),
         "best": old["best"] and {"counters": old["best"], **facts},
+        "finalists": [],
+        "turns": {"current": None, "winner": None, "taken": {}, "shelf": {}},
     }
 
 

@@ -112,6 +112,16 @@ class Actions:
     def blank(self, count: int) -> Array:
         return np.zeros((count, self.dimensions), np.float32 if self.low else np.int64)
 
+    def idle(self, mask: Array | None = None) -> Array:
+        """One row: the first legal option of each choice, and the amounts that are nearest to 0 in the env's units."""
+        row = self.blank(1)
+        if mask is not None:
+            row[0, : len(self.sizes)] = [legal.argmax() for legal in np.split(mask, self.offsets[1:])]
+        if self.low:
+            centre, radius, low, high = self.scaling
+            row[0, len(self.sizes) :] = (np.clip(0, low, high) - centre) / np.where(radius > 0, radius, 1)
+        return row
+
     def sample(self, rng: np.random.Generator, count: int, mask: Array | None = None) -> Array:
         """Uniform over the legal actions."""
         rows = self.blank(count)

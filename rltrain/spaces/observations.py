@@ -13,8 +13,10 @@ from gymnasium import Space, spaces
 from rltrain.errors import UsageError
 from rltrain.spaces.actions import Actions, Path, categories_of, shape_of
 from rltrain.spaces.numbers import FLOAT32_MAX, are_finite
+from rltrain.spaces.recall import Recall
 from rltrain.types import Array, Observation, State
 
+RECALLED = "recalled"
 SMALLEST_IMAGE_SIDE = 5
 ROUNDING = 1e-6  # A float this near to a whole number, for its size, is that number.
 Channels = Literal["auto", "first", "last"]
@@ -131,6 +133,23 @@ class Spaces:
     mask_source: MaskSource | None = None
     frames: int = 1  # Above 1, the first axis of each leaf stacks that many consecutive frames.
     time_limit: int | None = None
+    history: int = 0  # With this or a clock, the last leaf is not the env's. It holds what the policy recalls.
+    clock: int | None = None
+
+    @cached_property
+    def recall(self) -> Recall | None:
+        return Recall(self.history, self.clock, self.leaves[:-1], self.actions) if self.history or self.clock else None
+
+    @cached_property
+    def plain(self) -> "Spaces":
+        """The env's own."""
+        return self if self.recall is None else replace(self, leaves=self.leaves[:-1], history=0, clock=None)
+
+    def recalling(self, history: int, clock: int | None) -> "Spaces":
+        if not (history or clock):
+            return self
+        size = Recall(history, clock, self.leaves, self.actions).size
+        return replace(self, leaves=(*self.leaves, Leaf((RECALLED,), (size,), "float32")), history=history, clock=clock)
 
     def blank(self, count: int, memory_size: int = 0) -> Observation[Array]:
         """Observations of the right form, for allocating and tracing."""
@@ -146,7 +165,9 @@ class Spaces:
         return [leaf.read(leaf.pick(observation)) for leaf in self.leaves]
 
     def to_json(self) -> State:
-        return asdict(self) | {"actions": self.actions.to_json()}
+        """Of the env's own."""
+        state = asdict(self.plain) | {"actions": self.actions.to_json()}
+        return {name: value for name, value in state.items() if name not in ("history", "clock")}
 
     @staticmethod
     def from_json(state: State) -> "Spaces":

@@ -34,15 +34,15 @@ class Run:
 
     @property
     def steps(self) -> int:
-        return self._clock.steps
+        return self._clock.run_steps
 
     @property
     def updates(self) -> int:
-        return self._clock.updates
+        return self._clock.run_counters()["updates"]
 
     @property
     def episodes(self) -> int:
-        return self._clock.episodes
+        return self._clock.run_counters()["episodes"]
 
     def evaluated(self, returns: list[float], metrics: dict[str, float]) -> None:
         self.returns = returns
@@ -62,7 +62,7 @@ class Callback:
     """Override any of these. Add `state_dict` and `load_state_dict` to be saved in snapshots."""
 
     def on_start(self, run: Run) -> None:
-        """Before the first step, and again after each resume."""
+        """Before the first step, and again after each resume and for each candidate of `agent=auto`."""
 
     def on_step(self, run: Run) -> None:
         """After all envs have stepped once."""

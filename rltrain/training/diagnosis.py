@@ -9,8 +9,10 @@ import torch
 
 from rltrain.agents import Agent
 from rltrain.kernels import to_array
+from rltrain.measures import show
+from rltrain.measures.comparing import Gap, gap, largest_rare_loss
 from rltrain.spaces.actions import Actions
-from rltrain.text.figures import figure
+from rltrain.text.figures import counted, figure
 from rltrain.training.evaluation import Played
 from rltrain.training.learner import Latest
 from rltrain.types import Array, Batch
@@ -21,21 +23,22 @@ SURE = 2.0  # A difference counts once it is this many standard errors.
 LEAST_EXPLAINED = 0.1
 SAME_AMOUNT = 0.02  # Amounts that stay within this of each other, on their scale of -1 to 1, are one action.
 LEAST_RISE = 0.05  # As a share of all that the agent has gained over random play.
+SLIVER = 0.1
 LEAST_EPISODES = 5
 STREAK = 3  # During a run, greedy play must lag in this many evaluations in a row.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
-    greedy: Played  # The latest evaluation.
-    random: Played  # Random play on the same episodes.
+    greedy: Played  # The latest evaluation, or at the end the chosen policy.
+    random: Played  # Random play on the same episodes, or on the first of them.
     evaluations: Array  # The mean return of each evaluation so far.
     episodes: Array  # A record for each training episode so far, with its step, return and length.
     steps: int
     actions: Actions
     explained_variance: float | None
-    final: bool  # Before the end, a run gets the benefit of the doubt, since learning has its ups and downs.
-    out_of_budget: bool
+    final: bool = False  # Before the end, a run gets the benefit of the doubt, since learning has its ups and downs.
+    may_go_on: bool = False  # The budget ended the run, and the policy is the newest.
 
     @cached_property
     def score(self) -> float:
@@ -51,9 +54,20 @@ class Evidence:
         return self.returns_between(0.9, 1.0)
 
     @cached_property
-    def greedy_beats_random(self) -> bool:
-        best = self.score if self.final else self.evaluations.max()
-        return best - self.baseline > SURE * _standard_error(np.subtract(self.greedy.returns, self.random.returns))
+    def lead(self) -> Gap:
+        """Over random play."""
+        return gap(self.greedy.returns, self.random.returns, largest_rare_loss(self.episodes["return"]))
+
+    @cached_property
+    def beats_random(self) -> bool | None:
+        """None if these episodes cannot tell. A lead is none if it is a sliver of the way to the best episode seen."""
+        lead = self.lead
+        if lead.lowest > 0 or (not self.final and lead.lowest + self.evaluations.max() - self.score > 0):
+            return True
+        best = max(*self.greedy.returns, *self.random.returns, self.episodes["return"].max(initial=-np.inf))
+        # Equal returns on a few episodes do not rule out that the policy reaches the best in some others.
+        highest = max(lead.highest, lead.mean + (best - self.score) / lead.episodes)
+        return False if highest <= SLIVER * (best - self.baseline) else None
 
     @cached_property
     def training_beats_random(self) -> bool:
@@ -61,7 +75,7 @@ class Evidence:
 
     @cached_property
     def is_stuck(self) -> bool:
-        return not self.greedy_beats_random and (self.final or not self.training_beats_random)
+        return self.beats_random is False and (self.final or not self.training_beats_random)
 
     def returns_between(self, start: float, end: float) -> Array:
         """Of the training episodes that ended between these shares of the steps so far."""
@@ -73,7 +87,7 @@ def diagnose(evidence: Evidence) -> dict[str, str]:
     """A message for each thing that is wrong, by its name."""
     if message := constant_reward(evidence):  # It explains all the others.
         return {"constant_reward": message}
-    checks = (greedy_lags, no_better_than_random, critic_explains_nothing, one_action, still_improving)
+    checks = (greedy_lags, no_better_than_random, cannot_tell, critic_explains_nothing, one_action, still_improving)
     return {check.__name__: message for check in checks if (message := check(evidence))}
 
 
@@ -112,16 +126,54 @@ def no_better_than_random(evidence: Evidence) -> str | None:
     if not evidence.is_stuck:
         return None
     return (
-        f"The agent is no better than random play: it scores {figure(evidence.score)}, and random actions score "
-        f"{figure(evidence.baseline)} on the same {len(evidence.random.returns)} episodes. Check that the observation "
-        "shows what the reward depends on. Then train for longer, or raise trainer.eval_episodes if returns are noisy."
+        f"The agent is no better than random play: {_against_random(evidence)}. Check that the observation shows what "
+        "the reward depends on. Then train for longer."
+    )
+
+
+def cannot_tell(evidence: Evidence) -> str | None:
+    if not evidence.final or evidence.beats_random is not None:
+        return None
+    return (
+        f"The run cannot tell whether the agent is better than random play: {_against_random(evidence)}, which is "
+        "within the noise. To find out, give rltrain evaluate the options --baseline random and --episodes 1000."
+    )
+
+
+def _against_random(evidence: Evidence) -> str:
+    lead = evidence.lead
+    return (
+        f"it scores {figure(evidence.baseline + lead.mean)}, and random actions score {figure(evidence.baseline)} on "
+        f"the same {counted(lead.episodes, 'episode')}"
+    )
+
+
+def got_worse(name: str, best: float, step: int, newest: float, lead: Gap, gain: float) -> str | None:
+    """`lead` is that of earlier weights over the newest, and `gain` is the range of the run's evaluations."""
+    if lead.lowest <= 0 or lead.mean <= SLIVER * gain:
+        return None
+    return (
+        f"The agent got worse: its {name} fell from {show(name, best)} at step {step:,} to {show(name, newest)}. The "
+        "run hands over the earlier weights. If you train for longer, try a lower agent.lr."
+    )
+
+
+def worse_than_baseline(name: str, baseline: str, theirs: float, sign: int, lead: Gap) -> str | None:
+    """`lead` is the agent's, with the `sign` that makes more better."""
+    if lead.highest >= 0 or not math.isfinite(lead.mean):
+        return None
+    return (
+        f"The agent is worse than your baseline {baseline}: its {name} is {show(name, theirs + sign * lead.mean)}, and "
+        f"the baseline's is {show(name, theirs)} on the same {lead.episodes:,} episodes. Train for longer, or start "
+        "from the baseline's episodes, with rltrain record and data.path."
     )
 
 
 def critic_explains_nothing(evidence: Evidence) -> str | None:
     """Once a task is solved a critic may have nothing left to explain, so this counts only while the agent is stuck."""
     explained = evidence.explained_variance
-    if not evidence.is_stuck or explained is None or explained >= LEAST_EXPLAINED:
+    is_in_doubt = evidence.is_stuck or (evidence.final and not evidence.beats_random)
+    if not is_in_doubt or explained is None or explained >= LEAST_EXPLAINED:
         return None
     return (
         f"The critic explains nothing: it accounts for {max(explained, 0):.0%} of the variance of its targets. The "
@@ -131,8 +183,9 @@ def critic_explains_nothing(evidence: Evidence) -> str | None:
 
 
 def one_action(evidence: Evidence) -> str | None:
+    """If it beats random play, one action may well be the answer."""
     low, high = evidence.greedy.action_range
-    if (high - low).max() > SAME_AMOUNT or not (evidence.final or evidence.is_stuck):
+    if (high - low).max() > SAME_AMOUNT or evidence.beats_random or not (evidence.final or evidence.is_stuck):
         return None
     return (
         f"The agent takes one action only: {evidence.actions.show(low)} at every step of "
@@ -145,7 +198,7 @@ def one_action(evidence: Evidence) -> str | None:
 def still_improving(evidence: Evidence) -> str | None:
     training = evidence.training
     earlier = evidence.returns_between(0.7, 0.8)
-    if not (evidence.out_of_budget and evidence.training_beats_random and len(earlier) >= LEAST_EPISODES):
+    if not (evidence.may_go_on and evidence.training_beats_random and len(earlier) >= LEAST_EPISODES):
         return None
     rise = training.mean() - earlier.mean()
     if not _surely_above(training, earlier) or rise <= LEAST_RISE * (training.mean() - evidence.baseline):

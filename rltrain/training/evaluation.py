@@ -25,10 +25,22 @@ class Played(NamedTuple):
     measures: Measures
     reward_range: tuple[float, float]
     action_range: tuple[Array, Array]  # The least and the greatest of each element that the policy chose.
+    steps: int
 
     @property
     def returns(self) -> list[float]:
         return self.measures.returns
+
+    def joined(self, more: "Played") -> "Played":
+        return Played(
+            Measures([*self.returns, *more.returns], [*self.measures.metrics, *more.measures.metrics]),
+            (min(self.reward_range[0], more.reward_range[0]), max(self.reward_range[1], more.reward_range[1])),
+            (
+                np.minimum(self.action_range[0], more.action_range[0]),
+                np.maximum(self.action_range[1], more.action_range[1]),
+            ),
+            self.steps + more.steps,
+        )
 
 
 @dataclass
@@ -40,6 +52,7 @@ class Evaluator:
     _: KW_ONLY
     seed: int
     episodes: int
+    first: int = 0  # The number of the first episode.
     envs: int
     max_steps: int  # For an env with no time limit.
     epsilon: float
@@ -51,6 +64,10 @@ class Evaluator:
     renders: bool = False
     warned: bool = False
 
+    @property
+    def is_hardware(self) -> bool:
+        return self.factory.restore == "reset"
+
     def __call__(
         self,
         choose: Choose | None,
@@ -60,8 +77,10 @@ class Evaluator:
         """With no `choose`, the actions are random. Gives None if `abandon` came true first."""
         count = 1 if self.alone else min(self.envs, self.episodes)
         cap = self.max_steps if self.spaces.time_limit is None else None
-        episodes = Episodes(self.seed, self.stream, total=self.episodes, max_steps=cap, film=show is not None)
+        episodes = Episodes(self.seed, self.stream, self.episodes, self.first, max_steps=cap, film=show is not None)
         rng = np.random.default_rng(seeds.sequence(self.seed, seeds.Stream.EVALUATION_ACTIONS))
+        rng.bit_generator.advance(self.first * 2**64)  # type: ignore[attr-defined]
+        steps = 0
         returns = [0.0] * self.episodes
         metrics: list[dict[str, float]] = [{}] * self.episodes
         memory = self.spaces.blank(count, self.memory_size if choose else 0).memory
@@ -91,13 +110,14 @@ class Evaluator:
                     memory[lanes] = next_memory
                     memory[lanes[stepped.ended]] = 0
                 for episode in stepped.finished:
-                    returns[episode.number] = episode.total_reward
-                    metrics[episode.number] = episode.metrics
+                    steps += episode.length
+                    returns[episode.number - self.first] = episode.total_reward
+                    metrics[episode.number - self.first] = episode.metrics
                     if episode.capped:
                         self._warn_of_cap()
                 if show is not None and stepped.frame is not None:
                     show(stepped.frame)
-        return Played(Measures(returns, metrics), (lowest[0], highest[0]), (lowest[1:], highest[1:]))
+        return Played(Measures(returns, metrics), (lowest[0], highest[0]), (lowest[1:], highest[1:]), steps)
 
     def baseline(self, rule: baselines.Rule | None, abandon: Callable[[], object] = lambda: False) -> Played | None:
         """Of random actions, or of a user's function. That plays one episode at a time, since it may keep state."""

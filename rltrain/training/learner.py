@@ -29,7 +29,9 @@ class Latest(NamedTuple):
 class Learner:
     """It never asks what kind of agent or buffer it has. A rollout buffer is simply ready when it is full."""
 
-    def __init__(self, agent: Agent, buffer: Buffer, pacing: Settings, lessons: Lessons | None) -> None:
+    def __init__(
+        self, agent: Agent, buffer: Buffer, pacing: Settings, lessons: Lessons | None, step_cost: int = 1
+    ) -> None:
         buffer.check_pacing(pacing.warmup_steps, pacing.update_every, pacing.updates_per_round)
         self.agent = agent
         self.buffer = buffer
@@ -41,6 +43,7 @@ class Learner:
         is_built_in = all(method.__module__.startswith("rltrain.") for method in (agent.improve, agent.update))
         self.can_queue = is_built_in and not agent.on_policy and not agent.link.is_direct
         self._pacing = pacing
+        self._step_cost = step_cost
         self._refill_from = 0  # The step at which the buffer was last empty.
         self._owed = 0  # The updates that the latest step has earned, and that have not been made yet.
         self._latest: tuple[Any, Update] | None = None
@@ -80,7 +83,7 @@ class Learner:
             self.clock.episodes += len(collected.episodes)
             if self.lessons is not None:
                 self.lessons.see([episode.total_reward for episode in collected.episodes])
-        self.count_steps(collected.step.count)
+        self.count_steps(self._step_cost * collected.step.count)
 
     def count_steps(self, count: int) -> None:
         self.clock.steps += count
@@ -120,6 +123,7 @@ class Learner:
         """All but the agent and the buffer, which a snapshot keeps in files of their own."""
         return {
             "counters": self.clock.counters(),
+            "earlier": self.clock.earlier,
             "refill_from": self._refill_from,
             "owed": self._owed,
             "metrics": self.metrics,
@@ -133,6 +137,7 @@ class Learner:
             self.lessons.load_state_dict(state["lessons"])
         for name in self.clock.counters():
             setattr(self.clock, name, state["counters"][name])
+        self.clock.earlier = dict(state["earlier"])
         self._refill_from = state["refill_from"]
         self._owed = state["owed"]
         self.metrics.update(state["metrics"])

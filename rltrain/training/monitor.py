@@ -41,9 +41,9 @@ class Monitor:
         self.collector = collector
         self.evaluator = evaluator
         self._learner = learner
-        self._baselines = {name: find_rule(name) for name in baselines}
-        self._played: dict[str, Played | None] = {}  # Each baseline plays once, since its episodes never change.
-        self._greedy: Played | None = None
+        self.rules = {name: find_rule(name) for name in baselines}
+        self.played: dict[str, Played | None] = {}  # Each baseline plays once, since its episodes never change.
+        self.greedy: Played | None = None  # The latest evaluation.
         self._said: set[str] = set()
 
     def start(self, recorder: Recorder) -> None:
@@ -59,21 +59,21 @@ class Monitor:
         """Before their step is counted. Envs' steps are numbered in order, so no two episodes share one."""
         idle = collected.step.idle
         numbers = range(1, self.collector.count + 1) if idle is None else np.cumsum(~idle).tolist()
-        before = self.clock.steps
+        before = self.clock.run_steps
         rows = [EpisodeRow(before + numbers[x.row], x.total_reward, x.length, x.metrics) for x in collected.episodes]
         self.recorder.episodes(rows, pooled=self.collector.count > MOST_ENVS_APART)
 
     def log(self) -> None:
         clock = self.clock
         values = self._learner.metrics | self.agent.scheduled(clock) | self.buffer.scheduled(clock)
-        self.recorder.updates(values, clock.steps)
+        self.recorder.updates(values, clock.run_steps)
         values |= {"buffer_size": len(self.buffer), "updates": clock.updates}
         scalars = {f"train/{name}": value for name, value in values.items()} | self.collector.metrics()
         if self.collector.errors:
             scalars["env/errors"] = self.collector.errors
         if not self.buffer.on_policy:
             self.end_round()
-        self.recorder.scalars(scalars | self.collector.laps.report(), clock.steps)
+        self.recorder.scalars(scalars | self.collector.laps.report(), clock.run_steps)
 
     def histograms(self) -> None:
         """Of the weights, and of the errors and predicted returns of the latest batch."""
@@ -86,7 +86,7 @@ class Monitor:
                 found["train/td_errors"] = errors / (agent.units.factor if "td_error" in agent.value_metrics else 1)
             if returns is not None:
                 found["train/value_distribution"] = to_array(returns) / agent.units.factor
-        self.recorder.histograms(found, self.clock.steps)
+        self.recorder.histograms(found, self.clock.run_steps)
 
     def evaluate(self, train_seconds: float, abandon: Callable[[], object]) -> Scores | None:
         """None if it was abandoned."""
@@ -99,56 +99,61 @@ class Monitor:
         if not (measures.returns or held_out):
             return Scores([], {})
         measures = measures._replace(metrics=[own | held_out for own in measures.metrics])
-        scored = {name: played.measures for name in self._baselines if (played := self._played[name])}
+        scored = {name: played.measures for name in self.rules if (played := self.played[name])}
         metrics = self.recorder.evaluation(self.clock, train_seconds, measures, scored)
-        self.recorder.keep_if_best(self.clock, lambda: weights_of(agent), agent.units.value_unit)
+        steps = 0 if self.greedy is None else self.greedy.steps
+        self.recorder.keep(self.clock, weights_of(agent), agent.units.value_unit, measures, steps)
         return Scores(measures.returns, metrics)
 
     def _play(self, evaluator: Evaluator, abandon: Callable[[], object]) -> Measures | None:
         if evaluator.alone:
             self.collector.release()
-        self._greedy = evaluator(self.agent.policy.greedy, abandon=abandon)
-        for name in self._baselines:
+        self.greedy = evaluator(self.agent.policy.greedy, abandon=abandon)
+        for name in self.rules:
             self._baseline(name, abandon)
-        if self._greedy is None or not self._baselines.keys() <= self._played.keys():
+        if self.greedy is None or not self.rules.keys() <= self.played.keys():
             return None
         if evaluator.frame_rate:
             gif = video.Gif(evaluator.frame_rate)
             evaluator.film(self.agent.policy.greedy, gif.add)
-            self.recorder.video(gif.encode(), self.clock.steps)
-        return self._greedy.measures
+            self.recorder.video(gif.encode(), self.clock.run_steps)
+        return self.greedy.measures
 
-    def diagnose(self, abandon: Callable[[], object], final: bool, out_of_budget: bool = False) -> None:
-        """After an evaluation. A finding is told once during the run, and again at its end if it still holds."""
-        if self.evaluator is None or self._greedy is None or self.clock.steps < diagnosis.LEAST_STEPS:
+    def diagnose(self, abandon: Callable[[], object]) -> None:
+        """After an evaluation. A finding is told once. One candidate of several that fails is no fault."""
+        is_alone = self.recorder.turns.current is None
+        if self.evaluator is None or self.greedy is None or self.clock.steps < diagnosis.LEAST_STEPS or not is_alone:
             return
-        if (random := self._baseline(RANDOM, abandon)) is None:
+        if self.evaluator.is_hardware or (random := self._baseline(RANDOM, abandon)) is None:
             return
         episodes = self.recorder.table(tables.EPISODES)
-        with evaluating(self.agent):
-            explained = diagnosis.explained_variance(self.agent, self._learner.latest)
         evidence = diagnosis.Evidence(
-            greedy=self._greedy,
+            greedy=self.greedy,
             random=random,
             evaluations=self.recorder.table(tables.EVALUATIONS)["return_mean"],
             episodes=episodes[:0] if self.evaluator.held_out else episodes,  # Those of another env say nothing here.
             steps=self.clock.steps,
             actions=self.agent.spaces.actions,
-            explained_variance=explained,
-            final=final,
-            out_of_budget=out_of_budget,
+            explained_variance=self.explained_variance(),
         )
         findings = diagnosis.diagnose(evidence)
-        self.recorder.findings(findings, to_tell=findings.keys() if final else findings.keys() - self._said)
+        self.recorder.findings(findings, to_tell=findings.keys() - self._said)
         self._said.update(findings)
 
+    def explained_variance(self) -> float | None:
+        with evaluating(self.agent):
+            return diagnosis.explained_variance(self.agent, self._learner.latest)
+
+    def give_up(self, baseline: str, error: EnvFailure) -> None:
+        loss = "check that it learns" if baseline == RANDOM else "be compared with it"
+        logger.warning("With the baseline %s, %s. So the run cannot %s.", baseline, error, loss)
+        self.played[baseline] = None
+
     def _baseline(self, name: str, abandon: Callable[[], object]) -> Played | None:
-        if name not in self._played and self.evaluator is not None:
+        if name not in self.played and self.evaluator is not None:
             try:
-                if played := self.evaluator.baseline(self._baselines.get(name), abandon):
-                    self._played[name] = played
+                if played := self.evaluator.baseline(self.rules.get(name), abandon):
+                    self.played[name] = played
             except EnvFailure as error:
-                loss = "check that it learns" if name == RANDOM else "be compared with it"
-                logger.warning("With the baseline %s, %s. So the run cannot %s.", name, error, loss)
-                self._played[name] = None
-        return self._played.get(name)
+                self.give_up(name, error)
+        return self.played.get(name)

@@ -65,7 +65,7 @@ class Settings:
 
     def spent(self, clock: Clock, seconds: float, evaluation: float | None) -> str | None:
         """The key of a budget that has been reached, if any."""
-        if self.total_steps is not None and clock.steps >= self.total_steps:
+        if self.total_steps is not None and clock.run_steps >= self.total_steps:
             return "trainer.total_steps"
         if self.max_updates is not None and clock.updates >= self.max_updates:
             return "trainer.max_updates"
@@ -77,7 +77,7 @@ class Settings:
 
     def fraction_spent(self, clock: Clock, seconds: float) -> float | None:
         """Of the budget that is nearest its end; None if there is only a target return."""
-        pairs = (clock.steps, self.total_steps), (clock.updates, self.max_updates), (seconds / 60, self.max_minutes)
+        pairs = (clock.run_steps, self.total_steps), (clock.updates, self.max_updates), (seconds / 60, self.max_minutes)
         return max((min(used / budget, 1.0) for used, budget in pairs if budget is not None), default=None)
 
     def updates_due(self, before: int, after: int) -> int:

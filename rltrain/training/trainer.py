@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 from rltrain.envs import EnvFailure
@@ -30,6 +30,7 @@ Phase = Literal["between", "collecting", "learning", "evaluating", "saving"]
 class Trainer:
     def __init__(self, settings: Settings, learner: Learner, collector: Collector, evaluator: Evaluator | None) -> None:
         self.settings = settings
+        self.until = settings  # The same, with the budgets that end this candidate's turn.
         self.learner = learner
         self.collector = collector
         self.clock = learner.clock
@@ -39,10 +40,14 @@ class Trainer:
         self.reason: str | None = None  # Why the run is over, once it is.
         self.phase: Phase = "between"  # After a failure, the one that it happened in.
         self._callbacks = Callbacks(settings.callbacks)
+        self._earlier_errors = 0  # Those of other candidates' envs.
         self._chores = Chores(settings, evaluates_first=learner.is_cloning)
 
-    def run(self, recorder: Recorder, signals: Signals) -> None:
-        """Until a budget, a callback or a signal ends it. `reason` stays None after a signal."""
+    def run(self, recorder: Recorder, signals: Signals, conclude: Callable[[], bool]) -> None:
+        """Until a budget, a callback or a signal ends it. `reason` stays None after a signal.
+
+        `conclude` is called between the last evaluation and the last snapshot, and says whether it came to its end.
+        """
         self._recorder = recorder
         self._signals = signals
         self.reason = None
@@ -52,7 +57,7 @@ class Trainer:
         self.monitor.start(recorder)
         try:
             self._loop()
-            self._finish()
+            self._finish(conclude)
         except (Exception, SystemExit) as error:
             self._save_if_sound(error)
             raise
@@ -65,8 +70,20 @@ class Trainer:
             if not told:
                 self._callbacks.call("on_end", self.view)
         finally:
-            recorder.summary["env_errors"] = self.collector.errors
+            recorder.summary["env_errors"] = self.env_errors
             recorder.close(self.clock, self.watch.train_seconds, status, reason)
+
+    def follow(self, other: "Trainer") -> None:
+        """Take over the run from another candidate."""
+        own = self.clock.counters()
+        self.clock.earlier = {name: count - own[name] for name, count in other.clock.run_counters().items()}
+        self.watch.load_state_dict(other.watch.state_dict())
+        self._callbacks = other._callbacks
+        self._earlier_errors = other.env_errors - self.collector.errors
+
+    @property
+    def env_errors(self) -> int:
+        return self._earlier_errors + self.collector.errors
 
     def state_dict(self) -> State:
         """Everything but the agent and the buffer, which a snapshot keeps in files of their own."""
@@ -74,6 +91,7 @@ class Trainer:
             "learner": self.learner.state_dict(),
             "seconds": self.watch.state_dict(),
             "done_at": self._chores.state_dict(),
+            "earlier_errors": self._earlier_errors,
             "reason": self.reason,
             "stopping": self.view.stopping and self.reason is None,
             "returns": self.view.returns,
@@ -87,6 +105,7 @@ class Trainer:
         self.learner.load_state_dict(state["learner"])
         self.watch.load_state_dict(state["seconds"])
         self._chores.load_state_dict(state["done_at"])
+        self._earlier_errors = state["earlier_errors"]
         self.reason = state["reason"]
         self.view.stopping = state["stopping"]
         self.view.evaluated(state["returns"], dict(state["evaluation_metrics"]))
@@ -120,7 +139,7 @@ class Trainer:
             self._learn()
             if self.watch.read() >= next_refresh:
                 next_refresh = self.watch.seconds + REFRESH_SECONDS
-                self._recorder.progress(self.clock, self._fraction_spent(), self.view.metrics)
+                self._recorder.progress(self.clock, self.fraction_spent(), self.view.metrics)
 
     def _clone(self) -> None:
         lessons = self.learner.lessons
@@ -164,22 +183,20 @@ class Trainer:
     def _ending(self) -> str | None:
         if self.view.stopping:
             return "a callback"
-        return self.settings.spent(self.clock, self.watch.seconds, self.view.return_mean)
+        return self.until.spent(self.clock, self.watch.seconds, self.view.return_mean)
 
-    def _fraction_spent(self) -> float | None:
+    def fraction_spent(self) -> float | None:
         return self.settings.fraction_spent(self.clock, self.watch.seconds)
 
-    def _finish(self) -> None:
+    def _finish(self, conclude: Callable[[], bool]) -> None:
         if reason := self._ending():
             for name in self._chores.left_at_the_end(self.clock.steps):
                 self._do(name)
             # A signal during the last evaluation leaves it, and so the end of the run, to the resume.
             if self._chores.done_at["eval"] == self.clock.steps:
-                self.reason = reason
                 with self._aside("evaluating"):
-                    out_of_budget = self._fraction_spent() == 1
-                    self.monitor.diagnose(lambda: self._signals.received, final=True, out_of_budget=out_of_budget)
-        self._recorder.progress(self.clock, self._fraction_spent(), self.view.metrics)
+                    self.reason = reason if conclude() else None
+        self._recorder.progress(self.clock, self.fraction_spent(), self.view.metrics)
         self._do("snapshot")
 
     def _do(self, chore: str) -> None:
@@ -202,9 +219,9 @@ class Trainer:
         self._chores.done_at["eval"] = self.clock.steps
         self.view.evaluated(scores.returns, scores.metrics)
         self._callbacks.call("on_evaluation", self.view)
-        if ((self._fraction_spent() or 0) >= 0.5 or self.clock.steps >= PATIENCE_STEPS) and not self._ending():
+        if ((self.fraction_spent() or 0) >= 0.5 or self.clock.steps >= PATIENCE_STEPS) and not self._ending():
             with self._aside("evaluating"):
-                self.monitor.diagnose(lambda: self._signals.received, final=False)
+                self.monitor.diagnose(lambda: self._signals.received)
 
     def _save(self) -> None:
         with self._aside("saving"):

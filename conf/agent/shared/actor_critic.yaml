@@ -14,6 +14,7 @@ agent:
   target_critics: true # false bootstraps from the online critics.
   n_step: 1 # The target sums this many rewards before it bootstraps.
   random_hold: 1 # A random action is repeated for up to this many steps, which explores further.
+  holding_envs: 1.0 # The share of the envs that repeat their random actions.
   tau: 0.005 # Each target network moves this fraction of the way to its online network.
   average_rate: null # Evaluate a moving average of the actor's weights, with this step size. null uses the latest.
   actor_hidden: null # null is network.hidden.

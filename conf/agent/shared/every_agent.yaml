@@ -16,4 +16,5 @@ agent:
   scale_rewards: false # Scale rewards automatically, so that returns lie within about -4 to 4 in any env.
   normalize_observations: false # Standardize by running mean and standard deviation, except images and categories.
   forgetting: 0.0 # Above 0, the observation statistics and the reward scale favour recent steps. Try 2.
+  average_rare_losses: false # Learn from the expected cost of rare, large losses, in place of each loss as it comes.
   eval_epsilon: 0.0 # The probability of a random action in the evaluations during training.

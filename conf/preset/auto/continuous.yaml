@@ -8,6 +8,7 @@ agent:
   lr_schedule: linear
   n_step: 3
   tau: 0.03
+  holding_envs: 0.5
   actor_hidden: [64, 64]
   head: {targets: hl_gauss, atoms: 48}
 network: {hidden: [96, 96], layer_norm: true, init: orthogonal}

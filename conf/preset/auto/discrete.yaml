@@ -10,6 +10,7 @@ agent:
   tau: 0.2
   noisy_sigma: 0.35
   noise_hold: 80
+  holding_envs: 0.5
   head: {targets: hl_gauss, atoms: 64}
   optimizer: {eps: 1.5e-4}
   epsilon: {start: 0.02, end: 0.0, steps: null}

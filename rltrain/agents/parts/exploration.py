@@ -17,10 +17,12 @@ class HeldActions(nn.Module):
 
     training_only = True
 
-    def __init__(self, actions: Actions, longest: int) -> None:
+    def __init__(self, actions: Actions, longest: int, holding: float = 1.0) -> None:
+        """Only the share `holding` of the envs repeats its actions."""
         super().__init__()
         chances = 1 / np.arange(1, longest + 1)
         self._actions = actions
+        self._holding = holding
         self._cumulative = np.cumsum(chances)[:-1] / chances.sum()
         self._mean_length = longest / chances.sum()
         self._held = actions.blank(0)
@@ -35,10 +37,11 @@ class HeldActions(nn.Module):
         if mask is not None:
             self._left[~self._actions.are_legal(self._held, mask)] = 0
         chance = share / (share + self._mean_length * (1 - share)) if share < 1 else 1.0
-        starting = (rng.random(count) < chance) & (self._left == 0)
+        holds = np.arange(count) < self._holding * count
+        starting = (rng.random(count) < np.where(holds, chance, share)) & (self._left == 0)
         if starting.any():
             self._held[starting] = self._actions.sample(rng, count, mask)[starting]
-            self._left[starting] = 1 + np.searchsorted(self._cumulative, rng.random(count)[starting])
+            self._left[starting] = 1 + np.searchsorted(self._cumulative, rng.random(count)[starting]) * holds[starting]
         holding = self._left > 0
         self._left -= holding
         return np.where(holding[:, None], self._held, chosen)
@@ -53,9 +56,11 @@ class HeldActions(nn.Module):
 
 
 class Exploration:
-    def __init__(self, actions: Actions, rng: np.random.Generator, scale: float, longest_hold: int) -> None:
+    def __init__(
+        self, actions: Actions, rng: np.random.Generator, scale: float, longest_hold: int, holding: float = 1.0
+    ) -> None:
         self.scale = scale  # Multiplies epsilon and action noise, so that each actor can have its own.
-        self.held = HeldActions(actions, longest_hold) if longest_hold > 1 else None
+        self.held = HeldActions(actions, longest_hold, holding) if longest_hold > 1 else None
         self._actions = actions
         self._rng = rng
 

@@ -23,6 +23,8 @@ class ReturnScale(nn.Module):
     Buffers store raw rewards and each sample is scaled afresh, so old and new steps always share one scale. There is
     no constant in the env's units here: multiplying rewards by a power of two changes no scaled reward.
 
+    No reward is clipped, and the largest one is never forgotten, so a rare loss keeps its full weight.
+
     A new factor makes all the critic's values wrong until it has learned them again. So as the learning rate decays
     the factor follows ever more slowly, and in the last fifth of a linear decay it all but stands still.
     """
@@ -33,7 +35,7 @@ class ReturnScale(nn.Module):
         super().__init__()
         self._gamma = gamma
         self._stretch = min(HORIZONS / max(1 - gamma, 1e-9), LONGEST_STRETCH)
-        self._sizes = np.zeros(2)  # The two greatest among finished episodes.
+        self._sizes = np.zeros(3)  # The two greatest among finished episodes, and that of the largest reward.
         self._lanes = np.zeros((3, 0))  # Each env's discounted sum, its greatest size, and the steps in it.
         self._factor = 0.0  # Until a reward is not 0.
         self._least = 0.0  # The size of returns that are learned from but not played, which never fades.
@@ -58,14 +60,14 @@ class ReturnScale(nn.Module):
 
     def expect_episodes(self, reward: Array, terminated: Array, ended: Array) -> None:
         """The same, for the returns of these consecutive steps."""
-        sizes = np.zeros(2)
+        sizes = np.zeros(3)
         _add_in_turn(sizes, reward, terminated, ended, self._gamma, self._stretch)
         if factor := _factor(sizes, np.zeros(0), 0.0):
             self.expect(REACH / factor)
 
     def fade(self, kept: float) -> None:
         """Shrink the sizes of finished episodes, so that smaller returns can take over the scale."""
-        self._sizes *= kept
+        self._sizes[:2] *= kept
 
     def rewards(self, reward: Array) -> Array:
         scaled = np.empty(reward.shape, np.float32)
@@ -77,14 +79,14 @@ class ReturnScale(nn.Module):
 
     def set_extra_state(self, state: Tensor) -> None:
         self._factor = float(state[0])
-        self._sizes = state[1:3].numpy().copy()
-        self._lanes = state[3:].numpy().copy().reshape(3, len(state) // 3 - 1)
+        self._sizes = state[1:4].numpy().copy()
+        self._lanes = state[4:].numpy().copy().reshape(3, (len(state) - 4) // 3)
 
 
 @jit
 def _scale(rewards: Array, factor: float, scaled: Array) -> None:
     for i in range(len(rewards)):
-        scaled[i] = min(max(rewards[i] * factor, -4 * REACH), 4 * REACH)  # Only outliers reach this.
+        scaled[i] = rewards[i] * factor
 
 
 @jit
@@ -92,6 +94,7 @@ def _add(
     sizes: Array, lanes: Array, reward: Array, terminated: Array, ended: Array, gamma: float, stretch: float
 ) -> None:
     for lane in range(len(reward)):
+        sizes[2] = max(sizes[2], abs(reward[lane]))
         total = gamma * lanes[0, lane] + reward[lane]
         steps = lanes[2, lane] + 1
         if ended[lane] and not terminated[lane] and gamma < 1:  # Values look past a time limit, at more of the same.
@@ -120,5 +123,5 @@ def _factor(finished: Array, in_progress: Array, least: float) -> float:
     for size in in_progress:
         second = max(second, min(greatest, size))
         greatest = max(greatest, size)
-    size = max(min(greatest, OUTLIER * second) if second > 0 else greatest, least)
+    size = max(min(greatest, OUTLIER * second) if second > 0 else greatest, finished[2], least)
     return REACH / size if size > 0 else 0.0

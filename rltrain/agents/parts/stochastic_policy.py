@@ -84,7 +84,7 @@ class StochasticPolicy(Policy):
         return list(self.nets)
 
 
-def distribution_for(actions: Actions, initial_std: float) -> Choices | Gaussian | Product:
+def distribution_for(actions: Actions, initial_std: float, ordered: bool = False) -> Choices | Gaussian | Product:
     if actions.sizes and actions.low:
-        return Product(Choices(actions.sizes), Gaussian(len(actions.low), initial_std))
-    return Choices(actions.sizes) if actions.sizes else Gaussian(len(actions.low), initial_std)
+        return Product(Choices(actions.sizes, ordered), Gaussian(len(actions.low), initial_std))
+    return Choices(actions.sizes, ordered) if actions.sizes else Gaussian(len(actions.low), initial_std)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rltrain.agents.parts.moments import RunningMoments
+from rltrain.agents.parts.rare_losses import RareLosses
 from rltrain.agents.parts.return_scale import ReturnScale
 from rltrain.agents.parts.support import SupportWatch
 from rltrain.errors import UsageError
@@ -27,6 +28,7 @@ class Units:
         reward_clip: float | None,
         reward_scale: float,
         return_scale: ReturnScale | None,
+        rare_losses: RareLosses | None,
         normalize: Normalize,
         forgetting: float,
         stand_ins: Mapping[int, int],
@@ -34,6 +36,7 @@ class Units:
         link: Link,
     ) -> None:
         self.return_scale = return_scale
+        self.rare_losses = rare_losses
         self.normalize = normalize
         self.moments: RunningMoments | None = None
         self._reward_clip = reward_clip
@@ -78,6 +81,8 @@ class Units:
             self.measure(step.taken().obs.leaves, at_once=clock.updates == 0)
         if self._reward_clip is not None or self._reward_scale != 1:
             step = step._replace(reward=self.shaped(step.reward))
+        if self.rare_losses is not None:
+            step = step._replace(reward=self.rare_losses.averaged(step))
         if self.return_scale is not None:
             ended = step.ended if step.idle is None else step.ended | step.idle  # That keeps an idle lane at its start.
             self.return_scale.see(step.reward, step.terminated, ended, self._lr_factor(clock))

@@ -20,7 +20,7 @@ from rltrain.envs.making.vector import Vector, has_no_other_form, make_vector
 from rltrain.envs.making.wrappers import Atari, CheckedFrames, Env
 from rltrain.envs.reading.metrics import Reduction
 from rltrain.errors import UsageError
-from rltrain.marks import Fixed, Incidental, Scores, Shapes
+from rltrain.marks import Fixed, Incidental, Inherited, Scores, Shapes
 from rltrain.marks.ranges import Count, Positive, PositiveInt
 from rltrain.randomness import generators
 from rltrain.spaces import leaves_of
@@ -37,6 +37,10 @@ class EnvFactory:
     wrappers: Annotated[list[Callable[[Env], Env]], Fixed, Scores]
     max_episode_steps: Annotated[PositiveInt | None, Scores]
     frame_stack: Annotated[PositiveInt, Le(10_000), Shapes]
+    history: Annotated[Count, Le(1000), Shapes]
+    clock: Annotated[PositiveInt | None, Shapes]
+    finite_horizon: Annotated[bool, Inherited]
+    subtract_idle: Annotated[bool, Fixed]
     action_mask: Annotated[bool, Fixed]
     subprocess: Annotated[bool, Incidental]
     restore: Annotated[Literal["replay", "reset"], Incidental]
@@ -58,6 +62,13 @@ class EnvFactory:
             raise UsageError("env.workers is the number of the env's subprocesses. Add env.subprocess=true.")
         self.spec = registry.find_spec(self.id)
         self.vector = self.vector or has_no_other_form(self.spec)
+        if self.frame_stack > 1 and (self.history or self.clock):
+            raise UsageError("env.history and env.clock do not go with env.frame_stack. Leave one of them out.")
+        if self.subtract_idle and (self.vector or self.restore == "reset"):
+            raise UsageError(
+                "env.subtract_idle plays each episode twice, which a vector env or env.restore=reset cannot do. "
+                "Set it to false."
+            )
         if self.vector and self.subprocess:
             raise UsageError("A vector env steps its copies itself, so it takes no env.subprocess=true.")
 
@@ -71,6 +82,11 @@ class EnvFactory:
     def shares_processes(self) -> bool:
         """It has subprocesses, but fewer than copies."""
         return self.workers != "auto" and self.workers < self.num_envs
+
+    @property
+    def step_cost(self) -> int:
+        """The env's steps for each that is learned from."""
+        return 2 if self.subtract_idle else 1
 
     @property
     def copies(self) -> int:

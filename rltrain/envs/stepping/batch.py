@@ -36,6 +36,7 @@ class Episodes:
     seed: int
     stream: seeds.Stream = seeds.Stream.TRAINING_EPISODES
     total: int | None = None  # With a total, the lanes share these episodes, and then stop. Otherwise none ever stops.
+    first: int = 0  # The number of the first of those.
     max_steps: int | None = None  # Cuts an episode that the env has not ended.
     film: bool = False  # Render the first lane after each step.
     keep_info: bool = False  # Pass on each step's `info`.

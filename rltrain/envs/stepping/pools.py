@@ -5,6 +5,7 @@ from contextlib import closing
 from rltrain.envs.making.factory import EnvFactory
 from rltrain.envs.stepping.batch import EnvBatch, Episodes
 from rltrain.envs.stepping.local import ENV_BYTES, LocalPool
+from rltrain.envs.stepping.recalling import Recalling
 from rltrain.envs.stepping.vector.batch import VectorEnvs
 from rltrain.randomness.seeds import Stream
 from rltrain.spaces import Spaces
@@ -18,6 +19,14 @@ def make_batch(factory: EnvFactory, count: int, episodes: Episodes, spaces: Spac
 
     A vector env cannot give each episode a seed of its own, so outside training each of its lanes is a separate env.
     """
+    if episodes.stream != Stream.TRAINING_EPISODES:
+        factory = factory.changed(subtract_idle=False, finite_horizon=False)
+    envs = _plain_batch(factory.changed(history=0, clock=None), count, episodes, spaces and spaces.plain)
+    spaces = envs.spaces.recalling(factory.history, factory.clock)
+    return envs if spaces.recall is None else Recalling(envs, spaces)
+
+
+def _plain_batch(factory: EnvFactory, count: int, episodes: Episodes, spaces: Spaces | None) -> EnvBatch:
     key = "env.num_envs" if episodes.total is None else "trainer.eval_envs"
     batch: EnvBatch
     if factory.vector and episodes.stream == Stream.TRAINING_EPISODES:

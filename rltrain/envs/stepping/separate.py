@@ -48,7 +48,7 @@ class SeparateEnvs(EnvBatch):
         self._factory = factory
         self._plan = episodes
         self._episodes = {lane: _Episode() for lane in range(count)}  # Of the playing lanes, in the order of the rows.
-        self._waiting = iter(range(episodes.total or 0))
+        self._waiting = iter(range(episodes.first, episodes.first + (episodes.total or 0)))
         self._taken: dict[int, Transition] = {}  # Of the lanes that did step while others were lost.
         self.failures = Failures(factory.on_error, factory.max_errors)
         self._saved: list[State] = [NOTHING_SAVED] * count  # What each env last said of its own state.

@@ -28,7 +28,8 @@ NORMALIZERS = (
 )
 
 
-NOTHING_SAVED: State = {"layers": [], "usage": None, "generators": {}, "metrics": {}}
+NOTHING_SAVED: State = {"layers": [], "usage": None, "generators": {}, "metrics": {}, "idle": []}
+LONGEST_IDLE_EPISODE = 10_000
 
 
 class Transition(NamedTuple):
@@ -48,6 +49,9 @@ class Simulator:
         self._usage = usage
         self._keep_info = keep_info
         self._metrics = EpisodeMetrics(factory.metrics)
+        self._finite_horizon = factory.finite_horizon
+        self._subtracts_idle = factory.subtract_idle
+        self._idle: list[float] = []  # What idling earns at each step that is still to come, the last one first.
         self._layers = list(layers(self.env))
         if isinstance(self._layers[-1], OneLane):
             self._layers += saving.layers(self._layers[-1].vector)
@@ -65,6 +69,9 @@ class Simulator:
         return self.spaces, Traits(names, restoring.restores_itself(self.env), renders)
 
     def reset(self, seed: int) -> list[Array]:
+        if self._subtracts_idle:
+            self._idle = []
+            self._idle = self._play_idle(seed)[::-1]
         self._metrics.begin_episode()
         return self._read(*self._reset(seed), live=True)
 
@@ -87,6 +94,7 @@ class Simulator:
 
     def save(self, _: None) -> State:
         state = NOTHING_SAVED | {"layers": restoring.save_layers(self.env), "usage": self._usage.state_dict()}
+        state["idle"] = np.array(self._idle)
         if restoring.restores_itself(self.env):  # Otherwise the replay brings these back.
             state |= {"generators": self.generators.state_dict(), "metrics": self._metrics.state_dict()}
         return state
@@ -104,6 +112,7 @@ class Simulator:
         else:
             same = self._replay(episode, parts)
         restoring.load_layers(self.env, states)
+        self._idle = [float(reward) for reward in episode["idle"]]
         if episode["usage"] is not None:
             generators.load_state_dict(episode["usage"]["shared"])
         # After a failure, layers with a state of their own were saved at some unknown point of a step.
@@ -111,6 +120,19 @@ class Simulator:
 
     def close(self) -> None:
         self.env.close()
+
+    def _play_idle(self, seed: int) -> list[float]:
+        actions = self.spaces.actions
+        mask = self._read(*self._reset(seed), live=True)[-1]
+        rewards: list[float] = []
+        while len(rewards) < LONGEST_IDLE_EPISODE:
+            (action,) = actions.to_env(actions.idle(mask if self.spaces.mask_source else None))
+            transition = self.generators.call(self._step, action)
+            rewards.append(transition.reward)
+            mask = transition.parts[-1]
+            if transition.ended:
+                break
+        return rewards
 
     def _replay(self, episode: State, parts: list[Array]) -> bool:
         score = 0.0
@@ -141,6 +163,9 @@ class Simulator:
             terminated = terminated or info.get(LIFE_LOST, False)
             if self._metrics.reductions:
                 self._metrics.add(info)
+        terminated = terminated or (ended and self._finite_horizon)
+        if self._idle:  # An early end is charged the rest, so the return changes by the same sum whatever is done.
+            reward -= sum(self._idle) if terminated and ended else self._idle.pop()
         kept = dict(info or {}) if self._keep_info else None
         return Transition(parts, reward, score, bool(terminated), bool(ended), kept)
 

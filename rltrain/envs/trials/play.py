@@ -1,8 +1,9 @@
 """The one routine that plays an env at random, and what it saw."""
 
+import itertools
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from rltrain.types import Array, Observation
 
 OPENING_STEPS = 100
 FIRST_EPISODES = 5
+LARGEST_READING = 512  # Elements of a leaf.
 
 
 class Seen(NamedTuple):
@@ -40,22 +42,28 @@ class Outcome(NamedTuple):
     total_reward: float
     terminated: bool
     is_whole: bool  # The env ended it.
-    metrics: dict[str, float] | None  # None if it was abandoned.
+    metrics: dict[str, float]
 
 
 @dataclass
 class Play:
     opening: list[Seen] = field(default_factory=list)  # The first steps, in full.
     rewards: list[float] = field(default_factory=list)
+    readings: list[Array] = field(default_factory=list)  # The small leaves of the first episodes' observations.
     episodes: list[Outcome] = field(default_factory=list)
     lowest: list[Array] = field(default_factory=list)  # Of each element of each leaf of the observations.
     highest: list[Array] = field(default_factory=list)
     seconds: float = 0.0  # In the env's steps.
     failure: EnvFailure | None = None  # What ended it. The run will meet that too, and can save itself or skip it.
 
+    def within(self, steps: int) -> "Play":
+        """Without the episodes that ended later, since how long it went on may have depended on the clock."""
+        count = sum(end <= steps for end in itertools.accumulate(episode.length for episode in self.episodes))
+        return replace(self, episodes=self.episodes[:count])
+
     @property
     def metrics(self) -> list[str]:
-        return list(dict.fromkeys(name for episode in self.episodes for name in episode.metrics or ()))
+        return list(dict.fromkeys(name for episode in self.episodes for name in episode.metrics))
 
 
 def random_steps(envs: EnvBatch, seed: int = 0) -> Iterator[Seen]:
@@ -78,22 +86,16 @@ def random_steps(envs: EnvBatch, seed: int = 0) -> Iterator[Seen]:
         )
 
 
-def play(envs: EnvBatch, goes_on: Callable[[Play], bool], patience: int | None) -> Play:
-    """With `patience`, each of the first episodes is abandoned after that many steps. Raises `BrokenContract`."""
+def play(envs: EnvBatch, goes_on: Callable[[Play], bool]) -> Play:
+    """Raises `BrokenContract`."""
     seen = Play()
     if not goes_on(seen):
         return seen
     try:
         envs.start()
         seen.lowest = seen.highest = [leaf[0] for leaf in envs.obs.leaves]
-        length = 0
         for step in random_steps(envs):
             _note(seen, step)
-            length = 0 if step.finished else length + 1
-            if length == patience and len(seen.episodes) < FIRST_EPISODES:
-                seen.episodes.append(Outcome(length, sum(seen.rewards[-length:]), False, False, None))
-                length = 0
-                envs.start()
             if not goes_on(seen):
                 break
     except EnvFailure as failure:
@@ -107,6 +109,10 @@ def _note(seen: Play, step: Seen) -> None:
     if len(seen.opening) < OPENING_STEPS:
         seen.opening.append(step)
     seen.rewards.append(step.reward)
+    if len(seen.episodes) < FIRST_EPISODES:
+        seen.readings.append(
+            np.concatenate([[], *(x[0].ravel() for x in step.obs.leaves if x.size <= LARGEST_READING)])
+        )
     seen.seconds += step.seconds
     seen.lowest = [np.minimum(old, new[0]) for old, new in zip(seen.lowest, step.next_obs.leaves, strict=True)]
     seen.highest = [np.maximum(old, new[0]) for old, new in zip(seen.highest, step.next_obs.leaves, strict=True)]

@@ -133,7 +133,7 @@ class VectorEnvs(EnvBatch):
         parts = self._reader.parts(observations, infos, None if is_reset else ended)
         last = self._reader.with_finals(parts, infos, lanes) if is_reset else parts
         next_obs = self._stacked(last, self.obs, restarting=idle)
-        reward, terminated = self._for_learning(score, terminated, infos)
+        reward, terminated = self._for_learning(score, ended if self._factory.finite_horizon else terminated, infos)
         finished = self._book(score, infos, lanes)
         self._idle = ended.copy() if mode == AutoresetMode.NEXT_STEP else np.zeros_like(ended)
         self.obs = next_obs

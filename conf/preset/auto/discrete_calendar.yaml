@@ -1,3 +1,0 @@
-# For fixed-length episodes, whose gains are small and rewards noisy. Shorter returns and larger batches reduce noise.
-extends: auto/discrete
-agent: {n_step: 2, batch_size: 256}

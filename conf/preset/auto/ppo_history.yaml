@@ -1,0 +1,3 @@
+# For hidden state and for deadlines. It takes losses as they come, in case their chance is hard to fit.
+extends: auto/ppo
+agent: {average_rare_losses: false, gae_lambda: 0.9}

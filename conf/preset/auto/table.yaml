@@ -1,0 +1,2 @@
+# On top of agent=table.
+trainer: {eval_every: 100_000, snapshot_every: 100_000}

@@ -1,0 +1,80 @@
+"""How a run's policy was chosen, as fields of its summary and in words."""
+
+import math
+
+from rltrain import measures
+from rltrain.choosing.finals import Finalist, Finals
+from rltrain.measures import Measures, Objective
+from rltrain.runs.turns import Turns
+from rltrain.text.figures import counted, figure
+from rltrain.types import State
+
+
+def of_choice(winner: Finalist, finals: Finals, scored: Measures, objective: Objective, turns: Turns) -> State:
+    """`scored` are the winner's episodes that had no part in the choice."""
+    leaders = {name: finals.leader(name) for name in turns.taken if finals.has(name)}
+    if winner.candidate is not None:
+        leaders[winner.candidate] = winner
+    chosen = {
+        "step": winner.step,
+        "candidate": winner.candidate,
+        "episodes": len(scored.returns),
+        "confidence_interval": scored.interval(objective.name) if len(scored.present(objective.name)) else None,
+        "reason": " ".join(filter(None, [_why_it(winner, finals, leaders), _why_then(winner, finals)])),
+    }
+    rows = [
+        {
+            "name": name,
+            "steps": turns.taken[name]["steps"],
+            "score": objective.sign * leader.merit if math.isfinite(leader.merit) else None,
+            "episodes": len(leader.scores.merits),
+        }
+        for name, leader in leaders.items()
+    ]
+    return {"chosen": chosen, "candidates": rows}
+
+
+def panel(summary: State) -> dict[str, str]:
+    objective = Objective.of_run(summary)
+    chosen = summary["chosen"]
+
+    def score(value: float | None, episodes: int, interval: list[float] | None = None) -> str:
+        shown = "none" if value is None else measures.show(objective.name, value, interval)
+        return f"{objective.name} {shown} on {counted(episodes, 'episode')}"
+
+    lines = {
+        row["name"]: f"{score(row['score'], row['episodes'])}, after {row['steps']:,} steps"
+        for row in summary["candidates"]
+    }
+    whose = f"{chosen['candidate']}, with the" if chosen["candidate"] else "the"
+    own = score(objective.score(summary), chosen["episodes"], chosen["confidence_interval"])
+    return lines | {
+        "chosen": f"{whose} weights from step {chosen['step']:,}",
+        "why": chosen["reason"],
+        "it scores": f"{own} that had no part in the choice",
+    }
+
+
+def _why_it(winner: Finalist, finals: Finals, leaders: dict[str, Finalist]) -> str:
+    rivals = [leader for leader in leaders.values() if leader is not winner]
+    if not rivals:
+        return ""
+    second = min(rivals, key=lambda rival: finals.lead(winner, rival).lowest)
+    lead = finals.lead(winner, second)
+    where = f"on the same {counted(lead.episodes, 'episode')}"
+    if lead.lowest > 0:
+        return f"It clearly beat {second.candidate}, by {figure(lead.mean)} {where}."
+    if lead.mean > 0:
+        return f"It led {second.candidate} by {figure(lead.mean)} {where}, which is within the noise."
+    tie = "its policy keeps no state" if second.remembers > winner.remembers else "it trained first"
+    return f"It was level with {second.candidate} {where}, and {tie}."
+
+
+def _why_then(winner: Finalist, finals: Finals) -> str:
+    newest = finals.newest(winner.candidate)
+    if winner is newest:
+        return "These are its newest weights, and no earlier ones proved better."
+    lead = finals.lead(winner, newest)
+    if not 0 < lead.mean < math.inf:
+        return "These weights evaluated better than its newest."
+    return f"These weights led its newest by {figure(lead.mean)} on {counted(lead.episodes, 'episode')}."
