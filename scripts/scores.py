@@ -50,6 +50,7 @@ def write_tables() -> None:
 
 def run(chosen: list[tuple[str, Table, Row]], output: Path, at_once: int, with_peer: bool, record: bool) -> bool:
     """Whether every row met its target. Each is recorded as soon as it is complete."""
+    sys.path.append(str(ROOT / "docs/examples"))
     folders = [os.getenv("PYTHONPATH"), str(ROOT / "scripts"), str(ROOT / "docs/examples")]  # For the envs.
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
     for _, _, row in chosen:

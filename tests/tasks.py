@@ -332,6 +332,7 @@ class Trouble(gym.Env):
             "blind": float(action != self.last),  # Only a policy that varies its action by chance is paid.
             "match": float(action == (self.cue > 0)),
         }
+        rewards["faint"] = action * (1 + 4 * rewards["noise"])
         self.time, self.last = self.time + 1, action
         return self.show(), 1e-3 * rewards[self.kind], self.time == 5, False, {}
 

@@ -24,6 +24,12 @@ def test_values(kind, length, steps, episodes, expected):
     assert schedule(clock) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(("steps", "expected"), [(500, 0.5), (1005, 0), (1500, 0.15), (2000, 0), (2400, 0.24)])
+def test_a_step_size_falls_again_each_time_that_a_run_is_doubled(steps, expected):
+    schedule = Schedule(kind="linear", start=1.0, end=0.0, steps=None, decay=1.0, is_step_size=True)
+    assert schedule(Clock(steps=steps, schedule_steps=1000)) == pytest.approx(expected)
+
+
 def test_a_number_is_constant_and_bounded():
     assert as_schedule(0.3, "key")(Clock(steps=10**9)) == 0.3
     with pytest.raises(UsageError, match="key must stay between 0 and 1"):

@@ -66,7 +66,7 @@ def safest(task: Task, given: Given, raw_rewards: bool, chooser: str, is_alone: 
     if not task.spaces.actions.bounded:
         return _discounted(task, given, chooser, is_alone)
     candidate = with_replay(task, given, raw_rewards, chooser, is_alone)
-    if task.shape.is_mostly_luck and not (task.is_vector or task.has_goals):
+    if task.idles:
         candidate.values["env.subtract_idle"] = True
         candidate.reasons["idles"] = IDLES
     return candidate

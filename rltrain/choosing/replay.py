@@ -16,6 +16,7 @@ STEPS_BETWEEN_STARTS = 2000  # Over all copies.
 MOST_COPIES = 8
 ENTROPY_PER_AMOUNT = -1 / 3
 CAREFUL_ENTROPY_PER_AMOUNT = -1 / 2
+IDLING_ENTROPY_PER_AMOUNT = -1.0
 MOST_DISTRIBUTIONS = 20  # Each action's distribution has its own 64 outputs, and the time of an update grows with them.
 FRUGAL_WARMUP_STEPS = 10_000
 FRUGAL_RECENT_STEPS = 20_000
@@ -43,6 +44,7 @@ def with_replay(task: Task, given: Given, raw_rewards: bool, chooser: str, is_al
     if actions.low:
         is_careful = chooser == "frugal" and not _is_endless(task)  # Noise causes falls, and it has few steps to lose.
         entropy = CAREFUL_ENTROPY_PER_AMOUNT if is_careful else ENTROPY_PER_AMOUNT
+        entropy = IDLING_ENTROPY_PER_AMOUNT if task.idles else entropy
         values["agent.target_entropy"] = round(entropy * len(actions.low), 2)
     is_unscaled = raw_rewards or given.get("agent.scale_rewards") is False  # No support is known to fit such returns.
     is_plain = chooser == "auto" and actions.is_one_choice and not (task.image_sides or task.has_goals)
@@ -64,7 +66,8 @@ def choose_discount(candidate: Candidate, task: Task, given: Given, is_alone: bo
     length = task.spaces.time_limit if task.has_goals else task.shape.length
     # Over a horizon of 100 steps, putting off a risky finish costs so little that greedy Q-learning may never try it.
     highest = 0.995 if candidate.agent == "rainbow" and not task.image_sides else 0.99
-    gamma = highest if length is None else round(min(max(1 - 4 / length, 0.95), highest), 3)
+    share = 1.5 if task.idles else 4  # Without their luck, values can look further ahead.
+    gamma = highest if length is None else round(min(max(1 - share / length, 0.95), highest), 3)
     why = "episodes have no fixed length" if length is None else f"episodes last {length:,} steps"
     if is_alone and task.shape.shows_time and not task.has_goals:
         gamma = 1.0
@@ -95,7 +98,7 @@ def _variant(candidate: Candidate, task: Task, given: Given, chooser: str) -> st
     if task.shape.length and chooser == "auto":
         # A system that has gone wrong stays so until its episode ends. With many copies, that would fill the buffer.
         candidate.values.setdefault("env.num_envs", min(max(STEPS_BETWEEN_STARTS // task.shape.length, 1), MOST_COPIES))
-    return "_endless"
+    return "_idling" if task.idles else "_endless"
 
 
 def _choose_exploration(candidate: Candidate, task: Task, given: Given, chooser: str) -> None:

@@ -19,6 +19,11 @@ class Task(NamedTuple):
     goal_fault: str | None  # Why it cannot, though the observation has goals.
 
     @property
+    def idles(self) -> bool:
+        """Whether the candidate with replay learns from its gain on idling."""
+        return self.shape.is_mostly_luck and not (self.is_vector or self.has_goals)
+
+    @property
     def image_sides(self) -> list[int]:
         """The shorter of each image."""
         layouts = [image_layout(leaf, self.spaces.frames, "auto") for leaf in self.spaces.leaves]

@@ -26,7 +26,7 @@ def build_group(config: Config, group: str) -> Any:
         node = trees.get(section, key)
         if isinstance(node, dict) and "_target_" in node:
             node["_partial_"] = True
-        elif trees.within(key, group) and (node is not None or key != "network.encoder"):
+        elif trees.within(key, group) and node is not trees.ABSENT and (node is not None or key != "network.encoder"):
             raise UsageError(f"{key} needs a _target_, as in {key}={{_target_:my_module.MyClass}}.")
     with blaming(group):
         return instantiate(section[group], _convert_="all")

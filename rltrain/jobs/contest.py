@@ -158,20 +158,25 @@ class Contest:
             trainer.collector.start()
         trainer.follow(before)
         self._trainer = trainer
-        turns.current = name
-        turns.taken[name] = {"steps": trainer.clock.steps, "start": trainer.clock.run_steps}
+        self._note_turn(name)
         self._recorder.describe_backend(self._start_kernels(own))
+
+    def _note_turn(self, name: str) -> None:
+        clock = self._trainer.clock
+        self._turns.current = name
+        self._turns.taken[name] = {"steps": clock.steps, "start": clock.run_steps}
+        self._recorder.scalars({"candidate": self._order.index(name) + 1}, clock.run_steps)
 
     def _take_turn(self) -> None:
         trainer = self._trainer
         turns = self._turns
         self._following = None
         if (name := turns.current) is not None:
-            turns.taken.setdefault(name, {"steps": 0, "start": 0})
+            if not turns.taken:
+                self._note_turn(name)
             self._limit(name)
             if not trainer.until.spent(trainer.clock, trainer.watch.seconds, None):
                 logger.info("%s", messages.turn(self._plan, name, trainer, goes_on=name == turns.winner))
-                self._recorder.scalars({"candidate": self._order.index(name) + 1}, trainer.clock.run_steps)
         with self._signals.when_slow(lambda signal: messages.waiting(signal, trainer)):
             trainer.run(self._recorder, self._signals, self._conclude)
 

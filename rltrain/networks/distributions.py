@@ -49,7 +49,8 @@ class Choices(nn.Module):
         """That of a uniform choice among the legal options."""
         if mask is None:
             return sum(map(math.log, self.sizes))
-        return torch.stack([legal.sum(-1).log() for legal in mask.float().split(list(self.sizes), -1)]).sum(0).mean()
+        counts = torch.stack([legal.sum(-1) for legal in mask.float().split(list(self.sizes), -1)])
+        return counts.clamp(min=1).log().sum(0).mean()  # A buffer's empty rows have no legal option.
 
     def log_prob_and_entropy(self, outputs: Tensor, mask: Tensor | None, action: Tensor) -> tuple[Tensor, Tensor]:
         log_probs = self._logits(outputs, mask).log_softmax(-1)

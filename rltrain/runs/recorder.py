@@ -169,7 +169,7 @@ class Recorder:
         best = self.shortlist.best or kept
         if (best, self._hands_over_best) != before:
             self._write_best()
-        self.summary |= {"best_score": best.score, "chosen": None, "candidates": []}
+        self.summary |= {"best_score": best.score} | scoreboard.UNCHOSEN
         self._flush()
         self.directory.write_summary(self.summary)
 
@@ -209,7 +209,7 @@ class Recorder:
         start = time.perf_counter()
         self._bring_up_to_date(clock, train_seconds)
         recorder: State = {
-            "summary": self.summary,
+            "summary": self.summary | scoreboard.UNCHOSEN,  # A run that goes on chooses again.
             "events": self._events.lengths(),
             "scores": self._scores.state_dict(),
             "turns": self.turns.state_dict(),
@@ -289,7 +289,6 @@ class Recorder:
         self.summary |= {key: saved["summary"][key] for key in self.summary} | self._facts
         if "changes" in saved["summary"]:  # It is there only if the task has changed.
             self.summary["changes"] = saved["summary"]["changes"]
-        self.summary |= {"chosen": None, "candidates": []}
         self.shortlist.load(snapshot)
         self._scores.load_state_dict(saved["scores"])
         self._event_lengths = dict(saved["events"])

@@ -120,12 +120,12 @@ def tensors(stored: State, version: int) -> State:
     """The reward scale goes on from the standard deviation that rewards were divided by."""
     if version > 1:
         return stored
-    if (scale := stored.get(SCALE)) is not None:  # It did not keep the largest reward, which now comes fourth.
-        return stored | {SCALE: scale.new_tensor(np.insert(scale.numpy(), 3, 0.0))}
+    if (scale := stored.get(SCALE)) is not None:  # It did not keep the two largest rewards.
+        return stored | {SCALE: scale.new_tensor(np.insert(scale.numpy(), 3, [0.0, 0.0]))}
     if (std := _reward_std(stored)) is None:
         return stored
     like = stored[f"{NORMALIZER}moments._extra_state"]
-    scale = like.new_tensor([1 / std, REACH * std, REACH * std, 0.0] if std else [0.0] * 4)
+    scale = like.new_tensor([1 / std, REACH * std, REACH * std, 0, 0] if std else [0.0] * 5)
     kept = {name: tensor for name, tensor in stored.items() if not name.startswith(NORMALIZER)}
     return {SCALE: scale} | kept
 

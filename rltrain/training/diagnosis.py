@@ -172,8 +172,7 @@ def worse_than_baseline(name: str, baseline: str, theirs: float, sign: int, lead
 def critic_explains_nothing(evidence: Evidence) -> str | None:
     """Once a task is solved a critic may have nothing left to explain, so this counts only while the agent is stuck."""
     explained = evidence.explained_variance
-    is_in_doubt = evidence.is_stuck or (evidence.final and not evidence.beats_random)
-    if not is_in_doubt or explained is None or explained >= LEAST_EXPLAINED:
+    if not evidence.is_stuck or explained is None or explained >= LEAST_EXPLAINED:
         return None
     return (
         f"The critic explains nothing: it accounts for {max(explained, 0):.0%} of the variance of its targets. The "
@@ -185,7 +184,7 @@ def critic_explains_nothing(evidence: Evidence) -> str | None:
 def one_action(evidence: Evidence) -> str | None:
     """If it beats random play, one action may well be the answer."""
     low, high = evidence.greedy.action_range
-    if (high - low).max() > SAME_AMOUNT or evidence.beats_random or not (evidence.final or evidence.is_stuck):
+    if (high - low).max() > SAME_AMOUNT or not evidence.is_stuck:
         return None
     return (
         f"The agent takes one action only: {evidence.actions.show(low)} at every step of "

@@ -12,6 +12,7 @@ PEERS = {
         "ale-py==0.12.1",
         "opencv-python-headless",
         "gymnasium[mujoco]",
+        "scipy",
     ],
     "sbx": ["sbx-rl==0.28.0", "jax==0.10.2"],
     "tianshou": ["tianshou==2.1.0"],

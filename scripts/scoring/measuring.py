@@ -53,8 +53,9 @@ def measure(table: Table, row: Row, seed: int, output: Path, with_peer: bool) ->
     if row.masked:
         _check_actions_are_legal(run_dir, row.episodes)
     baseline = ["--baseline=random"] if table.strict and is_first else []
-    scored = runs.score(run_dir, f"--episodes={row.episodes}", *baseline)
-    found = Seed(summary["steps"], summary["train_seconds"], _score(row, scored))
+    scored = {} if row.judge else runs.score(run_dir, f"--episodes={row.episodes}", *baseline)
+    score = runs.judged(run_dir, row.judge) if row.judge else _score(row, scored)
+    found = Seed(summary["steps"], summary["train_seconds"], score)
     if row.races:
         found = found._replace(first_reached=_first_reached(row, run_dir))
     if table.strict:
@@ -62,7 +63,7 @@ def measure(table: Table, row: Row, seed: int, output: Path, with_peer: bool) ->
     if baseline:
         found = found._replace(random=_score(row, scored["baselines"]["random"]))
     if row.ppo_peer and with_peer and is_first:
-        found = found._replace(peer_score=peers.ppo(run_dir, seed, row.episodes) / row.reward_factor)
+        found = found._replace(peer_score=peers.ppo(run_dir, seed, row.episodes, row.judge) / row.reward_factor)
     return found
 
 

@@ -21,10 +21,11 @@ def episode_seeds(count: int) -> list[int]:
     return [int(np.random.SeedSequence(0, spawn_key=(FRESH_EPISODES, n)).generate_state(1)[0]) for n in range(count)]
 
 
-def ppo(run_dir: Path, seed: int, episodes: int) -> float:
-    """Its mean return on this run's env, after training for as long as the run did."""
+def ppo(run_dir: Path, seed: int, episodes: int, judge: str | None) -> float:
+    """Its score on this run's env, after training for as long as the run did."""
     env = yaml.safe_load((run_dir / "config.yaml").read_text())["env"]
-    arguments = map(json.dumps, (env["kwargs"], seed, jobs.summary(run_dir)["train_seconds"], episode_seeds(episodes)))
+    seconds = jobs.summary(run_dir)["train_seconds"]
+    arguments = map(json.dumps, (env["kwargs"], seed, seconds, episode_seeds(episodes), judge))
     return runs.kept(run_dir / "peer.json", lambda: peer_envs.figures(python(), "peer_ppo", env["id"], *arguments))[0]
 
 

@@ -17,6 +17,7 @@ class Row:
     seeds: tuple[int, ...] | None = None  # In place of its table's. With none, the row is never run.
     episodes: int = 100
     metric: str | None = None  # The score, in place of the return.
+    judge: str | None = None  # A function of judges.py, which gives the score in place of `rltrain evaluate`.
     reward_factor: float = 1.0  # Scores are divided by it, so that they can be compared with the plain env's.
     data: Callable[[Path], Path] | None = None  # Makes the data set, in the folder of the runs.
     races: bool = False  # Also note when an evaluation first reached the target.

@@ -9,6 +9,9 @@ from typing import Any
 
 from benchmarks import jobs
 
+import rltrain
+from scoring import judges
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -39,6 +42,19 @@ def score(run_dir: Path, *options: str) -> dict[str, Any]:
     command = [*jobs.COMMAND, "evaluate", run_dir, "--json", "--trust-code", *options]
     path = run_dir / f"score-{digest(map(str.encode, options))}.json"
     return kept(path, lambda: json.loads(subprocess.check_output(command)))
+
+
+def judged(run_dir: Path, judge: str) -> float:
+    def find() -> float:
+        policy = rltrain.load_policy(run_dir, trust_code=True)
+
+        def begin() -> judges.Act:
+            policy.reset()
+            return policy.act
+
+        return getattr(judges, judge)(rltrain.load_env(run_dir, trust_code=True), begin)
+
+    return kept(run_dir / f"{judge}.json", find)
 
 
 def kept(path: Path, find: Callable[[], Any]) -> Any:

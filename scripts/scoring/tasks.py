@@ -31,6 +31,14 @@ def other_units(env: str, agent: str, factor: float) -> Row:
     return row(f"{env}, other units", agent, words, GYMNASIUM[env], reward_factor=factor, ppo_peer=agent == "auto")
 
 
+def applied(task: str, words: str, target: float, **options: Any) -> Row:
+    return row(task, "auto", words, target, within_steps=1_000_000, ppo_peer=True, **options)
+
+
+def problem(name: str, difficulty: str) -> Row:
+    return applied(f"{name}: {difficulty}", f"env=scoring.problems:{name}", 0.97, every_seed=0.9, judge="share")
+
+
 GYMNASIUM = {
     "CartPole-v1": 490,
     "Acrobot-v1": -85,
@@ -63,14 +71,49 @@ FIVE_SEEDS = (1, 2, 3, 4, 5)
 HARDER_SEEDS = (51, 52, 53)
 COLUMNS = ("steps", "seconds", "each seed", "average", "target")
 
+APPLIED_SEEDS = (71, 72, 73)
+APPLIED_COLUMNS = ("seconds", "each seed", "average", "target", "SB3's PPO")
+HILL = "env=scoring.problems:Hill"
+
 TABLES = {
+    "applied": Table(
+        "problem",
+        APPLIED_SEEDS,
+        APPLIED_COLUMNS,
+        [
+            problem("Orchard", "a slow payback"),
+            problem("Savings", "paid at the end"),
+            problem("Crane", "a rare, large loss"),
+            problem("Shower", "a hidden delay"),
+            problem("Bids", "100 actions and noisy rewards"),
+            problem("Cooler", "costs beyond control"),
+            problem("Dashboard", "irrelevant inputs"),
+            applied("Hill", HILL, -125),
+            applied("Hill, with a cost of speed", f"{HILL} env.kwargs.speed_cost=0.001", -125),
+            applied("battery, in EUR saved a week", "env=battery:Battery", 140, judge="weekly_saving"),
+            applied("InvManagement-v1", "env=or_gymnasium:InvManagement-v1", 410),
+            applied("ICU-Sepsis-v2", "env=icu_sepsis:Sepsis/ICU-Sepsis-v2", 0.83, judge="survival"),
+        ],
+    ),
+    "unseen": Table(
+        "problem",
+        APPLIED_SEEDS,
+        APPLIED_COLUMNS,
+        [
+            problem("Apprentices", "a slow payback"),
+            problem("Lorry", "a rare, large loss"),
+            problem("Kiln", "a hidden delay"),
+            problem("Bakery", "40 actions and sales beyond control"),
+        ],
+    ),
     "auto": Table(
         "env",
         (13, 14, 15),
         ("seconds", "each seed", "average", "target", "random", "SB3's PPO"),
         [
             *(row(env, "auto", f"env={env}", target, ppo_peer=True) for env, target in GYMNASIUM.items()),
-            *(inventory(form, 0.015) for form in ("dict", "box")),
+            inventory("dict", 0.0),
+            inventory("box", 0.015),
             *(inventory(form, 0.04) for form in ("multi", "discrete")),
             *(other_units("CartPole-v1", agent, 3e-4) for agent in ("auto", "dqn", "rainbow", "ppo")),
             other_units("LunarLander-v3", "auto", 7e3),
@@ -149,7 +192,7 @@ TABLES = {
         (*COLUMNS, "published"),
         [
             preset("LunarLander-v3", "rainbow", 250, 150_000, "about 160 at 120k †", seeds=FIVE_SEEDS, every_seed=200),
-            preset("LunarLander-v3", "dqn", 200, 200_000, "154 at 100k", seeds=FIVE_SEEDS, every_seed=200),
+            preset("LunarLander-v3", "dqn", 200, 200_000, "154 at 100k", seeds=tuple(range(71, 81)), every_seed=200),
             preset("CartPole-v1", "dqn", 475, 50_000, "500 at 50k"),
             preset("CartPole-v1", "rainbow", 475, 50_000, "DQN: 500 at 50k"),
             preset("Acrobot-v1", "rainbow", -85, 100_000, "DQN: -77 at 100k"),

@@ -12,6 +12,7 @@ from rltrain.config.compose import Composer
 from tests.helpers import AGENTS, ROOT, assert_same_run, compose, config_of, write
 
 SPACED = "env=tests.tasks:Spaced-v0"
+ALONE = "trainer.total_steps=190000"  # Too few for several candidates.
 
 
 @pytest.mark.parametrize(
@@ -28,19 +29,22 @@ SPACED = "env=tests.tasks:Spaced-v0"
     ],
 )
 def test_it_is_the_default_and_trains_on_any_spaces(words, kind, preset, capsys):
-    assert compose(*words.split())["trainer"]["total_steps"] <= 300_000
+    assert compose(*words.split())["trainer"]["total_steps"] <= 1_000_000
     short = "trainer.total_steps=96", "trainer.eval_episodes=1", "env.max_episode_steps=20", "trainer.threads=1"
     result = rltrain.train(*words.split(), *short, *["buffer.rollout_steps=8"] * (kind == "PPO"))
     config = config_of(result.run_dir)
     assert (config["agent"]["_target_"], config["preset"]) == (f"rltrain.agents.{kind}", f"auto/{preset}")
     assert result.summary["updates"] > 0
     output = capsys.readouterr().out
-    assert all(text in output for text in ("agent: auto", ", because the env has", "discount: 0.95, because"))
+    assert all(
+        text in output for text in ("agent: auto", ", because the env has", "discount: ", "candidates: one, because")
+    )
 
 
 def test_frugal_has_a_preset_wherever_auto_has_one():
     auto, frugal = ({path.name for path in (ROOT / "conf/preset" / name).iterdir()} for name in ("auto", "frugal"))
-    assert auto == frugal
+    assert auto - frugal == {"ppo.yaml", "ppo_history.yaml", "table.yaml", "continuous_idling.yaml"}
+    assert frugal <= auto
 
 
 @pytest.mark.parametrize(
@@ -63,7 +67,7 @@ def test_frugal_takes_autos_agent_and_learns_more_from_each_step(words):
         pace = config["trainer"]
         return config["agent"].get("epochs") or pace["updates_per_round"] / pace["update_every"]
 
-    auto, frugal = compose(*words.split()), compose("agent=frugal", *words.split())
+    auto, frugal = compose(*words.split(), ALONE), compose("agent=frugal", *words.split())
     assert frugal["preset"] == auto["preset"].replace("auto", "frugal")
     assert updates_per_step(frugal) > updates_per_step(auto)
     short = ["trainer.total_steps=32", "trainer.eval_episodes=0", "trainer.threads=1"]
@@ -77,7 +81,8 @@ def test_frugal_takes_autos_agent_and_learns_more_from_each_step(words):
         ("env=LunarLanderContinuous-v3", "continuous", True),
         ("env=Pendulum-v1", "continuous_endless", False),
         ("env=Pendulum-v1 env.restore=reset", "continuous", True),
-        ("env=docs.examples.inventory:Inventory", "continuous_calendar", False),
+        ("env=docs.examples.inventory:Inventory", "continuous_endless", False),
+        ("env=docs.examples.battery:Battery", "continuous_idling", False),
     ],
 )
 def test_the_critics_follow_how_random_episodes_end(words, preset, twins):
@@ -90,18 +95,17 @@ def test_the_critics_follow_how_random_episodes_end(words, preset, twins):
     [
         ("env=Acrobot-v1", 5),
         ("env=Taxi-v4", 2),
-        ("env=docs.examples.inventory:Inventory env.kwargs.action=discrete", 2),
     ],
 )
-def test_rainbow_sums_fewer_rewards_for_categories_and_calendars(words, n_step):
-    assert compose(*words.split())["agent"]["n_step"] == n_step
+def test_rainbow_sums_fewer_rewards_for_categories(words, n_step):
+    assert compose(*words.split(), ALONE)["agent"]["n_step"] == n_step
 
 
-@pytest.mark.parametrize(("limit", "copies"), [(100, 8), (400, 4), (2000, 1)])
-def test_a_body_that_only_the_time_limit_resets_gets_few_copies(limit, copies):
+@pytest.mark.parametrize(("limit", "copies"), [(100, 8), (400, 5), (2000, 1)])
+def test_long_episodes_that_only_the_time_limit_ends_get_few_copies(limit, copies):
     pytest.importorskip("mujoco")
     config = compose("env=HalfCheetah-v5", f"env.max_episode_steps={limit}")
-    assert (config["env"]["num_envs"], config["agent"]["n_step"]) == (copies, 1)
+    assert config["env"]["num_envs"] == copies
 
 
 @pytest.mark.parametrize(
@@ -121,29 +125,31 @@ def test_frugal_keeps_only_recent_steps_of_a_body_that_cannot_fall(words, capaci
 
 @pytest.mark.parametrize(
     ("env", "hold", "warmup"),
-    [("LunarLander-v3", 1, 1000), ("MountainCar-v0", 50, 10_000), ("MountainCarContinuous-v0", 50, 10_000)],
+    [("BipedalWalker-v3", 3, 4000), ("MountainCar-v0", 50, 15_000), ("MountainCarContinuous-v0", 50, 15_000)],
 )
-def test_actions_are_held_unless_rewards_guide_q_learning(env, hold, warmup):
+def test_half_of_the_envs_hold_their_random_actions(env, hold, warmup):
     config = compose(f"env={env}")
     assert (config["agent"]["random_hold"], config["trainer"]["warmup_steps"]) == (hold, warmup)
+    assert config["agent"]["holding_envs"] == 0.5
 
 
 def test_it_never_reads_the_id():
     gym.register("Anonymous-v0", "gymnasium.envs.classic_control:MountainCarEnv", max_episode_steps=200)
     known, anonymous = compose("env=MountainCar-v0"), compose("env=Anonymous-v0")
-    assert set(trees.differences(known, anonymous)) == {"env.id", "choices.env"}
+    assert {key for key in trees.differences(known, anonymous) if not key.endswith("choices.env")} == {"env.id"}
 
 
 @pytest.mark.parametrize(
     ("words", "gamma"),
     [
-        ("env=CartPole-v1", 0.992),
+        ("env=Acrobot-v1", 0.992),
         ("env=LunarLander-v3", 0.995),
         ("env=LunarLanderContinuous-v3", 0.99),
-        ("env=CartPole-v1 env.max_episode_steps=100", 0.96),
+        ("env=Acrobot-v1 env.max_episode_steps=100", 0.96),
         ("env=tests.tasks:Recall", 0.95),  # It ends every episode at its third step.
-        ("env=tests.tasks:Recall env.restore=reset", 0.99),  # Hardware is not probed.
-        ("env=tests.tasks:Treadmill", 0.99),
+        ("env=tests.tasks:Recall env.restore=reset", 0.995),  # Hardware is not probed.
+        ("env=tests.tasks:Treadmill", 0.995),
+        (f"env=docs.examples.inventory:Inventory {ALONE}", 1),  # It shows the time, and has no rival.
         ("env=tests.tasks:Recall agent.gamma=0.5", 0.5),
     ],
 )
@@ -242,7 +248,7 @@ def test_a_users_own_file_beats_what_is_chosen_for_any_env(tmp_path):
     ],
 )
 def test_many_actions_get_one_output_each(count, words, head):
-    agent = compose("env=tests.tasks:Dial", f"env.kwargs.count={count}", *words)["agent"]
+    agent = compose("env=tests.tasks:Dial", f"env.kwargs.count={count}", ALONE, *words)["agent"]
     assert (agent["head"]["_target_"].rpartition(".")[2], agent["scale_rewards"]) == (head, True)
 
 

@@ -20,6 +20,14 @@ def test_choices_of_unequal_sizes_under_a_mask():
     assert (drawn[:, 1].bincount() / 8000).tolist() == pytest.approx([0.5, 0.5], abs=0.02)
 
 
+def test_two_more_outputs_make_a_bell_over_ordered_options():
+    choices = Choices((3, 21), ordered=True)
+    outputs = torch.cat([torch.zeros(1, 24), tensor([[1.5, -1]])], 1)  # 1.5 x - (3 x^2 - 1) / 2 peaks at x = 0.5.
+    few, many = choices.probabilities(outputs, None)[0].split([3, 21])
+    assert (choices.size, many.argmax(), few.tolist()) == (26, 15, pytest.approx([1 / 3] * 3))
+    assert many[14] == pytest.approx(many[16])
+
+
 def test_gaussian_matches_torch():
     gaussian, mean = Gaussian(2, initial_std=0.5), tensor([[1.0, -2]])
     action = gaussian.sample(mean, None, tensor([[2.0, 1]]))

@@ -106,7 +106,7 @@ def test_rewards_that_were_divided_by_their_spread_go_on_at_that_scale():
     std = np.sqrt(squares / count).item()
     snapshot = Snapshot(path)
     snapshot.check_resumable()
-    assert snapshot.tensors()["return_scale._extra_state"].tolist() == pytest.approx([1 / std, 4 * std, 4 * std])
+    assert snapshot.tensors()["return_scale._extra_state"].tolist() == pytest.approx([1 / std, 4 * std, 4 * std, 0, 0])
     old, new = read_state(Archive(path), "buffer")["columns"], snapshot.buffer()["columns"]
     ((before, after),) = [pair for pair in zip(old, new, strict=True) if not np.array_equal(*pair)]
     assert before.shape == (5, 2)

@@ -1,5 +1,7 @@
 """Each finding on a task built to cause it, and none on a task that is learned."""
 
+import itertools
+
 import pytest
 
 import rltrain
@@ -33,10 +35,29 @@ def test_noise_is_no_better_than_random_and_no_critic_explains_it(words):
     assert diagnosis("noise", *words).keys() >= {"no_better_than_random", "critic_explains_nothing"}
 
 
-def test_one_action_only():
-    found = diagnosis("lever", *DQN)
-    assert list(found) == ["one_action"]
-    assert "one action only: 1 at every step of 30" in found["one_action"]
+def test_one_action_only_unless_that_is_the_answer():
+    assert "one action only" in diagnosis("blind", *DQN)["one_action"]
+    assert diagnosis("lever", *DQN) == {}
+
+
+def test_worse_than_the_users_baseline():
+    found = diagnosis("blind", *DQN, f"trainer.baselines=[{__name__}:alternating]")
+    assert "its return is 0.001, and the baseline's is 0.005 on the same" in found["worse_than_baseline"]
+    assert diagnosis("match", *DQN, f"trainer.baselines=[{__name__}:matching]") == {}
+
+
+def alternating(_, actions=itertools.cycle([0, 1])):  # noqa: B008
+    return next(actions)
+
+
+def matching(observation):
+    return int(observation[0] > 0)
+
+
+@pytest.mark.parametrize(("steps", "expected"), [(1600, ["cannot_tell"]), (16_000, [])])
+def test_a_lead_that_ten_episodes_cannot_show_is_never_called_none(steps, expected):
+    words = *DQN, f"trainer.total_steps={steps}", "trainer.eval_episodes=10", "trainer.update_every=16"
+    assert list(diagnosis("faint", *words)) == expected
 
 
 def test_greedy_play_far_below_training_with_its_small_numbers():

@@ -21,6 +21,7 @@ MOST_COLUMNS = 64  # Of the observation. With more, a few dozen losses could not
 PRIOR_WIDTHS = (6.0, 2.0)  # Of the weight of each standardized input, and of its square.
 HIGHEST_CHANCE = 0.05
 NEWTON_STEPS = 12
+UNSET = -1e300  # No reward is below it. A snapshot holds only finite numbers.
 
 
 class RareLosses(nn.Module):
@@ -37,7 +38,7 @@ class RareLosses(nn.Module):
             "counts": np.array([0.0, 0.0, 1.0]),  # The steps, the episodes, and the steps for each one in the sample.
             "sample": np.zeros((0, 1 + self._columns)),  # Each row has a reward, and then the inputs.
             "losses": np.zeros((0, 1 + self._columns)),
-            "levels": np.array([-np.inf, 0.0, 0.0]),  # Where losses begin, the usual reward, and the mean loss.
+            "levels": np.array([UNSET, 0.0, 0.0]),  # Where losses begin, the usual reward, and the mean loss.
             "units": np.zeros((2, self._columns)),  # The inputs' means, and the reciprocals of their deviations.
             "weights": np.zeros(1 + 2 * self._columns),
         }
@@ -89,7 +90,7 @@ class RareLosses(nn.Module):
         state = self._state
         steps, episodes, stride = state["counts"]
         sample = state["sample"]
-        if state["levels"][0] == -np.inf:  # It is set once, so that all losses are counted alike.
+        if state["levels"][0] == UNSET:  # It is set once, so that all losses are counted alike.
             low, usual, high = np.quantile(sample[:, 0], (RARE, 0.5, 1 - RARE))
             state["levels"][:2] = low - LARGE * (high - low), usual
             state["losses"] = sample[sample[:, 0] < state["levels"][0]]

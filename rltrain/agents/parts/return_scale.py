@@ -9,6 +9,7 @@ from rltrain.types import Array
 
 REACH = 4.0  # The size of the greatest return so far, once scaled. A support of ±5 leaves it room to grow.
 OUTLIER = 2.0  # An episode counts as at most this many times the size of the second greatest.
+FREAK = 1e5  # A reward of this many times the size of any other does not set the scale, until it comes again.
 HORIZONS = 5.0  # An episode that lasts longer than this many times 1 / (1 - gamma) counts as several.
 LONGEST_STRETCH = 10_000
 SETTLING = 7  # Each step moves the factor this power of the learning rate's remaining share of the way to its aim.
@@ -23,7 +24,8 @@ class ReturnScale(nn.Module):
     Buffers store raw rewards and each sample is scaled afresh, so old and new steps always share one scale. There is
     no constant in the env's units here: multiplying rewards by a power of two changes no scaled reward.
 
-    No reward is clipped, and the largest one is never forgotten, so a rare loss keeps its full weight.
+    A reward is *sudden* by as much as it exceeds the discounted sum before it. The most sudden one is never forgotten,
+    so a rare loss keeps its full weight.
 
     A new factor makes all the critic's values wrong until it has learned them again. So as the learning rate decays
     the factor follows ever more slowly, and in the last fifth of a linear decay it all but stands still.
@@ -35,7 +37,7 @@ class ReturnScale(nn.Module):
         super().__init__()
         self._gamma = gamma
         self._stretch = min(HORIZONS / max(1 - gamma, 1e-9), LONGEST_STRETCH)
-        self._sizes = np.zeros(3)  # The two greatest among finished episodes, and that of the largest reward.
+        self._sizes = np.zeros(4)  # The two greatest among finished episodes, and then among sudden rewards.
         self._lanes = np.zeros((3, 0))  # Each env's discounted sum, its greatest size, and the steps in it.
         self._factor = 0.0  # Until a reward is not 0.
         self._least = 0.0  # The size of returns that are learned from but not played, which never fades.
@@ -60,7 +62,7 @@ class ReturnScale(nn.Module):
 
     def expect_episodes(self, reward: Array, terminated: Array, ended: Array) -> None:
         """The same, for the returns of these consecutive steps."""
-        sizes = np.zeros(3)
+        sizes = np.zeros(4)
         _add_in_turn(sizes, reward, terminated, ended, self._gamma, self._stretch)
         if factor := _factor(sizes, np.zeros(0), 0.0):
             self.expect(REACH / factor)
@@ -71,7 +73,7 @@ class ReturnScale(nn.Module):
 
     def rewards(self, reward: Array) -> Array:
         scaled = np.empty(reward.shape, np.float32)
-        _scale(reward.ravel(), self.factor, scaled.ravel())
+        _scale(reward.ravel(), self.factor, self._sizes, self._least, scaled.ravel())
         return scaled
 
     def get_extra_state(self) -> Tensor:
@@ -79,14 +81,20 @@ class ReturnScale(nn.Module):
 
     def set_extra_state(self, state: Tensor) -> None:
         self._factor = float(state[0])
-        self._sizes = state[1:4].numpy().copy()
-        self._lanes = state[4:].numpy().copy().reshape(3, (len(state) - 4) // 3)
+        self._sizes = state[1:5].numpy().copy()
+        self._lanes = state[5:].numpy().copy().reshape(3, (len(state) - 5) // 3)
 
 
 @jit
-def _scale(rewards: Array, factor: float, scaled: Array) -> None:
+def _scale(rewards: Array, factor: float, sizes: Array, least: float, scaled: Array) -> None:
+    limit = REACH * max(REACH, factor * max(_largest_reward(sizes), least))
     for i in range(len(rewards)):
-        scaled[i] = rewards[i] * factor
+        scaled[i] = min(max(rewards[i] * factor, -limit), limit)
+
+
+@jit
+def _largest_reward(sizes: Array) -> float:
+    return sizes[3] if sizes[2] > FREAK * sizes[3] > 0 else sizes[2]
 
 
 @jit
@@ -94,7 +102,9 @@ def _add(
     sizes: Array, lanes: Array, reward: Array, terminated: Array, ended: Array, gamma: float, stretch: float
 ) -> None:
     for lane in range(len(reward)):
-        sizes[2] = max(sizes[2], abs(reward[lane]))
+        sudden = abs(reward[lane]) - gamma * abs(lanes[0, lane])
+        sizes[3] = max(sizes[3], min(sizes[2], sudden))
+        sizes[2] = max(sizes[2], sudden)
         total = gamma * lanes[0, lane] + reward[lane]
         steps = lanes[2, lane] + 1
         if ended[lane] and not terminated[lane] and gamma < 1:  # Values look past a time limit, at more of the same.
@@ -123,5 +133,5 @@ def _factor(finished: Array, in_progress: Array, least: float) -> float:
     for size in in_progress:
         second = max(second, min(greatest, size))
         greatest = max(greatest, size)
-    size = max(min(greatest, OUTLIER * second) if second > 0 else greatest, finished[2], least)
+    size = max(min(greatest, OUTLIER * second) if second > 0 else greatest, _largest_reward(finished), least)
     return REACH / size if size > 0 else 0.0

@@ -42,6 +42,15 @@ def test_one_huge_outlier_neither_sets_the_scale_nor_reaches_the_loss(outlier, p
     assert abs(scale.rewards(np.float32([outlier]))) == 16
 
 
+@pytest.mark.parametrize("losses", [[-2000], [-1e9] * 2])
+def test_a_rare_loss_keeps_its_weight_however_long_ago_it_was(losses):
+    scale = after(*[[1, 0]] * 50, *([loss] for loss in losses))
+    scale.fade(1e-12)
+    scale.see(np.ones(1), np.array([True]), np.array([True]))
+    gain, loss = scale.rewards(np.float32([1, losses[0]]))
+    assert (loss, loss / gain) == pytest.approx((-4, losses[0]))
+
+
 def test_an_outlier_in_an_episode_that_never_ends_is_one_outlier():
     assert 1 <= after([1] * 50 + [1e9] + [1] * 50 + [1]).factor <= 4
 
