@@ -127,7 +127,7 @@ def test_the_reference_names_each_head_and_optimizer_and_its_keys(group, heading
 
 
 def test_the_reference_lists_exactly_the_agents():
-    assert keys_in_tables(section("agents.md", "All agents")) == {*AGENTS, *OFFLINE, *CHOOSERS}
+    assert keys_in_tables(section("agents.md", "All agents")) == {*AGENTS, *OFFLINE, *CHOOSERS, "table"}
 
 
 def test_every_preset_has_a_row_in_the_score_table():

@@ -11,6 +11,7 @@ WARMUP_HOLDS = {"auto": 300, "frugal": 100}  # The warm-up is also at least this
 GUIDED_WARMUP_STEPS = 1000
 HARDWARE_WARMUP_STEPS = 200
 CAPACITY = 300_000
+RECENT_STEPS = 50_000
 BUFFER_BYTES = 2e9
 STEPS_BETWEEN_STARTS = 2000  # Over all copies.
 MOST_COPIES = 8
@@ -66,7 +67,7 @@ def choose_discount(candidate: Candidate, task: Task, given: Given, is_alone: bo
     length = task.spaces.time_limit if task.has_goals else task.shape.length
     # Over a horizon of 100 steps, putting off a risky finish costs so little that greedy Q-learning may never try it.
     highest = 0.995 if candidate.agent == "rainbow" and not task.image_sides else 0.99
-    share = 1.5 if task.idles else 4  # Without their luck, values can look further ahead.
+    share = 1.5 if task.idles else 3 if task.shape.shows_time else 4  # Less noise allows a longer look ahead.
     gamma = highest if length is None else round(min(max(1 - share / length, 0.95), highest), 3)
     why = "episodes have no fixed length" if length is None else f"episodes last {length:,} steps"
     if is_alone and task.shape.shows_time and not task.has_goals:
@@ -93,12 +94,13 @@ def _variant(candidate: Candidate, task: Task, given: Given, chooser: str) -> st
         return "_images"
     if task.has_goals:
         return "_goals"
+    is_timed = chooser == "auto" and task.shape.shows_time
     if candidate.agent != "sac" or not _is_endless(task):
-        return ""
+        return "_timed" if is_timed else ""
     if task.shape.length and chooser == "auto":
         # A system that has gone wrong stays so until its episode ends. With many copies, that would fill the buffer.
         candidate.values.setdefault("env.num_envs", min(max(STEPS_BETWEEN_STARTS // task.shape.length, 1), MOST_COPIES))
-    return "_idling" if task.idles else "_endless"
+    return "_idling" if task.idles else "_timed" if is_timed else "_endless"
 
 
 def _choose_exploration(candidate: Candidate, task: Task, given: Given, chooser: str) -> None:
@@ -113,6 +115,8 @@ def _choose_exploration(candidate: Candidate, task: Task, given: Given, chooser:
         # It then improves faster without the steps of behaviours that it has outgrown.
         recent = max(FRUGAL_RECENT_STEPS, int(number(given, "trainer.total_steps", 0) / 5))
         values["buffer.capacity"] = min(values["buffer.capacity"], recent)
+    if candidate.preset.endswith("_timed"):
+        values["buffer.capacity"] = min(values["buffer.capacity"], RECENT_STEPS)
     if given.get("data.path"):
         hold = 1
         warmup = GUIDED_WARMUP_STEPS

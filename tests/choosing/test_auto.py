@@ -20,7 +20,7 @@ ALONE = "trainer.total_steps=190000"  # Too few for several candidates.
     [
         ("env=Taxi-v4", "DQN", "discrete"),
         ("env=Pendulum-v1", "SAC", "continuous_endless"),
-        ("env=tests.tasks:Order env.kwargs.masked=true", "SAC", "continuous"),
+        ("env=tests.tasks:Order env.kwargs.masked=true", "SAC", "continuous_timed"),
         (f"{SPACED} env.kwargs.actions=multi_binary", "SAC", "continuous"),
         (f"{SPACED} env.kwargs.actions=unbounded", "PPO", "unbounded"),
         (f"{SPACED} env.kwargs.observations=nested", "DQN", "discrete_images"),
@@ -43,7 +43,8 @@ def test_it_is_the_default_and_trains_on_any_spaces(words, kind, preset, capsys)
 
 def test_frugal_has_a_preset_wherever_auto_has_one():
     auto, frugal = ({path.name for path in (ROOT / "conf/preset" / name).iterdir()} for name in ("auto", "frugal"))
-    assert auto - frugal == {"ppo.yaml", "ppo_history.yaml", "table.yaml", "continuous_idling.yaml"}
+    variants = {"continuous_idling", "continuous_timed", "discrete_timed"}
+    assert auto - frugal == {f"{name}.yaml" for name in ("ppo", "ppo_history", "table", *variants)}
     assert frugal <= auto
 
 
@@ -68,7 +69,9 @@ def test_frugal_takes_autos_agent_and_learns_more_from_each_step(words):
         return config["agent"].get("epochs") or pace["updates_per_round"] / pace["update_every"]
 
     auto, frugal = compose(*words.split(), ALONE), compose("agent=frugal", *words.split())
-    assert frugal["preset"] == auto["preset"].replace("auto", "frugal")
+    assert frugal["preset"] == auto["preset"].replace("auto", "frugal").replace(
+        "continuous_timed", "continuous_endless"
+    ).removesuffix("_timed")
     assert updates_per_step(frugal) > updates_per_step(auto)
     short = ["trainer.total_steps=32", "trainer.eval_episodes=0", "trainer.threads=1"]
     short += ["buffer.rollout_steps=2", "agent.batch_size=16"] * ("unbounded" in words)
@@ -81,7 +84,7 @@ def test_frugal_takes_autos_agent_and_learns_more_from_each_step(words):
         ("env=LunarLanderContinuous-v3", "continuous", True),
         ("env=Pendulum-v1", "continuous_endless", False),
         ("env=Pendulum-v1 env.restore=reset", "continuous", True),
-        ("env=docs.examples.inventory:Inventory", "continuous_endless", False),
+        ("env=docs.examples.inventory:Inventory", "continuous_timed", False),
         ("env=docs.examples.battery:Battery", "continuous_idling", False),
     ],
 )
@@ -95,9 +98,10 @@ def test_the_critics_follow_how_random_episodes_end(words, preset, twins):
     [
         ("env=Acrobot-v1", 5),
         ("env=Taxi-v4", 2),
+        ("env=docs.examples.inventory:Inventory env.kwargs.action=discrete", 2),
     ],
 )
-def test_rainbow_sums_fewer_rewards_for_categories(words, n_step):
+def test_rainbow_sums_fewer_rewards_for_categories_and_plans(words, n_step):
     assert compose(*words.split(), ALONE)["agent"]["n_step"] == n_step
 
 
