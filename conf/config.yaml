@@ -27,4 +27,5 @@ data: # Logged episodes to learn from.
   share: 0.5 # For an off-policy agent, the share of each batch that comes from the data.
   clone_updates: auto # Updates that clone the data's policy before the first step. auto is 5,000 for PPO and PQN, else 0.
   imitation: 0.0 # The weight of a behaviour-cloning step after each update. It fades out. Try 1 if a clone gets worse.
+  check_rewards: true # Refuse data whose rewards are plainly not those that the env pays for the same steps.
   held_out: 0.05 # For bc and iql, the share of the data that is kept out of training, for validation.

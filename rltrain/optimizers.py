@@ -216,7 +216,10 @@ class Target(nn.Module):
         """If the optimizer trains a list of modules, only the `first` of them is copied when that is given."""
         super().__init__()
         network = first or (leader.network if isinstance(leader, Optimizer) else leader)
-        self.network: Any = copy.deepcopy(network).requires_grad_(False)
+        with torch.no_grad():  # TorchScript copies its weights by an operation that would have a gradient.
+            self.network: Any = copy.deepcopy(network)
+        for weights in self.network.parameters():
+            weights.requires_grad_(False)
         self.weights = nn.Buffer(flatten_parameters(self.network), persistent=False)
         self._statistics = [name for name, _ in network.named_buffers()]  # Such as BatchNorm's.
         self._leaders: list[Any] = [leader, network]  # In a list, so that they are not saved again under this module.

@@ -9,7 +9,7 @@ class Line(gym.Env):
     """Walk to a place between -4 and 4. With `amounts`, the action is a Box. Only the time limit ends an episode."""
 
     def __init__(self, fault=None, amounts=False):
-        self.fault = fault
+        self.fault, self.steps = fault, 0
         place = spaces.Box(-4, 4, (1,))
         desired = spaces.Box(-4, 4, (2,)) if fault == "other_space" else place
         self.observation_space = spaces.Dict(observation=place, achieved_goal=place, desired_goal=desired)
@@ -26,9 +26,14 @@ class Line(gym.Env):
     def step(self, action):
         self.place = np.clip(self.place + action, -4, 4).astype(np.float32)
         self.time += 1
+        self.steps += 1
         info = {"is_success": bool(abs(self.place - self.goal)[0] < 0.5), "cost": 0.25}
-        reward = self.reward(self.place, self.goal, info) + (self.fault == "disagrees")
+        reward = self.reward(self.place, self.goal, info) + (self.fault == "disagrees" or self.is_late)
         return self.observe(), float(reward), False, self.time == 10, info
+
+    @property
+    def is_late(self):
+        return self.fault == "disagrees_later" and self.steps > 300
 
     def reward(self, achieved, desired, info):
         if self.fault == "raises_on_batches":

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from rltrain.choosing import field
 from rltrain.cli import main
 from tests.helpers import ROOT, jobs_in_this_process, snapshots, summary
 
@@ -53,10 +54,12 @@ def shape(line):
 
 def test_the_commands_print_what_the_page_shows(monkeypatch, capsys):
     jobs_in_this_process(monkeypatch)
+    monkeypatch.setattr(field, "LEAST_STEPS", 1000)
+    monkeypatch.setattr(field, "ROLLOUT", 128)
     page = (ROOT / "docs/tutorial.md").read_text()
     settings = Path("inventory.yaml").read_text()
     assert settings in page
-    Path("inventory.yaml").write_text(settings.replace("100_000", "200") + "  eval_episodes: 2\n")
+    Path("inventory.yaml").write_text(settings.replace("300_000", "1000") + "  eval_episodes: 2\n")
     sessions = re.findall(r"^\$ rltrain (.*)\n((?:(?!\$ |```).*\n)*)", page, re.MULTILINE)
     assert len(sessions) == 8
     for line, shown in sessions:
@@ -71,7 +74,7 @@ def test_the_notebook_in_a_real_kernel(monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(Path("ipython").absolute()))
     notebook = nbformat.read("tutorial.ipynb", 4)
     for cell in notebook.cells:
-        cell.source = cell.source.replace("100_000", "200").replace("(1, 2, 3)", "(1, 2)")
+        cell.source = cell.source.replace("300_000", "200").replace("(1, 2, 3)", "(1, 2)")
     notebook.cells.append(nbformat.v4.new_code_cell(IN_THE_KERNEL))
     nbclient.NotebookClient(notebook, timeout=600).execute()
     outputs = [cell.outputs for cell in notebook.cells if cell.cell_type == "code"]

@@ -7,5 +7,6 @@ defaults:
 
 agent:
   batch_norm: true
+  batch_renorm: true
   target_critics: false
   critic_updates: 3

@@ -1,5 +1,6 @@
 """What the off-policy actor-critics share: the critics, and taking turns with the actor."""
 
+import contextlib
 import dataclasses
 from typing import Annotated, Any, Unpack
 
@@ -20,6 +21,7 @@ from rltrain.marks import Fixed, Shapes
 from rltrain.marks.ranges import Count, Fraction, Hold, Positive, PositiveFraction, PositiveInt
 from rltrain.networks import Head, ImplicitHead, Net, QuantileHead, losses
 from rltrain.networks.features import Features
+from rltrain.networks.layers import batch_statistics
 from rltrain.optimizers import Optimizer, Target
 from rltrain.spaces.actions import Actions
 from rltrain.types import Array, Batch, Clock, Observation, Sample, Sequences, Update
@@ -31,6 +33,7 @@ class ActorCriticArguments(AgentArguments):
     critics: Annotated[Annotated[PositiveInt, Le(100)] | None, Shapes]
     dropped_quantiles: Count | None
     batch_norm: Annotated[bool, Shapes]
+    batch_renorm: Annotated[bool, Shapes]
     target_critics: Annotated[bool, Fixed]
     n_step: PositiveInt
     tau: PositiveFraction
@@ -65,6 +68,7 @@ class ActorCritic(Agent):
         self.average_rate = common["average_rate"]
         self.dropped_quantiles = common["dropped_quantiles"]
         self.batch_norm = common["batch_norm"]
+        self.batch_renorm = common["batch_renorm"] and self.batch_norm
         self.dimensions = self.spaces.actions.dimensions
         self.actor_lr = common["actor_lr"] or self.lr
         self.critic_lr = common["critic_lr"] or self.lr
@@ -106,7 +110,10 @@ class ActorCritic(Agent):
         )
 
     def make_actor(self, outputs: int) -> Net:
-        return Net(self._settings, self._shapes, [(outputs, 0.01)], hidden=self.actor_hidden)
+        norm = self.batch_renorm
+        return Net(
+            self._settings, self._shapes, [(outputs, 0.01)], hidden=self.actor_hidden, batch_norm=norm, renormalize=norm
+        )
 
     def keep_average(self, learner: bool) -> None:
         """Call this once there is a policy, and in a learner its optimizer."""
@@ -148,8 +155,12 @@ class ActorCritic(Agent):
 
     def both_steps(self, critic_inputs: tuple[Any, ...], actor_inputs: tuple[Any, ...]) -> tuple[Tensor, Tensor]:
         critic_metrics, errors = self.critic_step(*critic_inputs)
-        (actor_metrics,) = self.actor_step(_states(critic_inputs[0]), *actor_inputs)
+        (actor_metrics,) = self.actor_alone(_states(critic_inputs[0]), *actor_inputs)
         return torch.cat([actor_metrics, critic_metrics]), errors
+
+    def actor_alone(self, *inputs: Any) -> tuple[Tensor]:
+        with batch_statistics(self.policy.net) if self.batch_renorm else contextlib.nullcontext():
+            return self.actor_step(*inputs)
 
     def critic_step(
         self, batch: Sample[Tensor], noise: Any, lr: Tensor, rate: Tensor, average_rate: Tensor | None
@@ -256,6 +267,7 @@ class ActorCritic(Agent):
                 hidden=hidden,
                 extra_inputs=self.code.size,
                 batch_norm=self.batch_norm,
+                renormalize=self.batch_renorm,
             )
             for _ in range(count)
         )
@@ -263,7 +275,7 @@ class ActorCritic(Agent):
         self.critic_optimizer = self.make_optimizer(trained, clip_norm)
         self.critic_target = Target(self.critic_optimizer) if has_target else None
         self.learn_critics = Kernel(self, self.critic_step)
-        self.learn_actor = Kernel(self, self.actor_step)
+        self.learn_actor = Kernel(self, self.actor_alone)
         self.learn_both = Kernel(self, self.both_steps)
         names = ["q1_mean", "q1_std"] + (["q2_mean", "q2_std", "q_difference"] if count > 1 else [])
         self._metrics = ("critic_loss", "critic_gradient_norm", "td_error", *names, "edge_mass")

@@ -5,8 +5,14 @@ import math
 from torch import nn
 
 from rltrain.agents.base import Agent
-from rltrain.networks import Head
+from rltrain.networks import Head, Net
 from rltrain.networks.custom import evaluating
+from rltrain.networks.heads import QuantileHead
+
+# How many numbers plain PyTorch holds at once: for each unit at each level, and for each pair of quantiles.
+PER_LEVEL = 4
+PER_PAIR = 3
+PER_KEPT_PAIR = 5  # In each critic, for the backward pass.
 
 
 def batch_flops(agent: Agent) -> float:
@@ -19,9 +25,16 @@ def batch_flops(agent: Agent) -> float:
 
 
 def bytes_per_sample(agent: Agent) -> int:
-    """The least that a gradient step takes for each sample in its batch."""
+    """About what a gradient step takes for each sample in its batch."""
+    nets = [net for net in agent.modules() if isinstance(net, Net)]
     floats = sum(layer.out_features for layer in agent.modules() if isinstance(layer, nn.Linear))
-    floats += sum(2 * head.size**2 for head in agent.modules() if isinstance(head, Head) and head.compares_all_pairs)
+    for embedding in (net.embedding for net in nets if net.embedding is not None):
+        floats += embedding.count * (embedding.code.in_features + PER_LEVEL * embedding.code.out_features)
+    critics = len(getattr(agent, "critics", [None]))
+    pooled = critics if getattr(agent, "dropped_quantiles", None) is not None else 1
+    for head in (module for module in agent.modules() if isinstance(module, Head) and module.compares_all_pairs):
+        copies = (PER_PAIR + PER_KEPT_PAIR * critics) * pooled if isinstance(head, QuantileHead) else 2
+        floats += copies * head.size**2
     floats += sum(math.prod(shape) for shape in agent.policy.featurizer.shapes)
     rows = 1 if agent.on_policy else agent.unrolled_steps
     return rows * (4 * floats + 4 * sum(part.nbytes for part in agent.spaces.blank(1).parts()))

@@ -190,6 +190,8 @@ class DQN(Agent):
             target = self.target.network(next_features, noise.target, levels=noise.target_levels)
             # Double Q-learning lets the online network choose a' (van Hasselt et al., 2016).
             chooser = policy.net(next_features, noise.chooser) if self.double_q else target
+            if self._chooses_apart:
+                chooser = self.target.network(next_features, noise.target)
             present = self.target(features, noise.target) if self.munchausen else None
         return Passes(policy.net(features, noise.online, levels=noise.levels), noise.levels, target, chooser, present)
 
@@ -199,6 +201,8 @@ class DQN(Agent):
         with torch.no_grad():
             target = rows.through(self.target.network, features, noise.target, noise.target_levels)
             chooser = rows.later(online if self.double_q else target)
+            if self._chooses_apart:
+                chooser = rows.later(rows.through(self.target.network, features, noise.target))
         levels = None if noise.levels is None else rows.now(noise.levels)
         return Passes(
             rows.now(online), levels, rows.later(target), chooser, rows.now(target) if self.munchausen else None
@@ -218,6 +222,11 @@ class DQN(Agent):
         tensors = self.policy.tensors(obs)
         outputs, _ = self.policy.net.step(self.policy.featurizer(tensors.leaves), tensors.memory)
         return self.policy.head.returns(select(self.policy.per_action(outputs), to_tensor(action, self.device)))
+
+    @property
+    def _chooses_apart(self) -> bool:
+        """IQN chooses a' at other levels than those that value it. Otherwise it would pick what they flatter."""
+        return bool(self._level_count) and not (self.double_q or self.munchausen)
 
     def _levels(self, batch: Sample[Array]) -> tuple[Array, ...]:
         """For IQN, those of the online and of the target network, drawn for each observation."""

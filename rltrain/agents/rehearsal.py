@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from torch import nn
+
 from rltrain.agents.base import Agent
 from rltrain.kernels import Kernel
 from rltrain.networks import Net
@@ -13,6 +15,10 @@ def rehearse(agent: Agent, calls: Callable[[], object]) -> list[Kernel]:
     before = {name: tensor.clone() for name, tensor in agent.state_dict().items()}
     calls()
     agent.load_state_dict(before)
+    return kernels_of(agent)
+
+
+def kernels_of(agent: Agent) -> list[Kernel]:
     return [value for value in vars(agent).values() if isinstance(value, Kernel)]
 
 
@@ -21,6 +27,11 @@ def side_effect(agent: Agent) -> str | None:
     return next(
         (net.encoders.side_effect for net in agent.modules() if isinstance(net, Net) and net.encoders.side_effect), None
     )
+
+
+def own_encoders(agent: Agent) -> list[nn.Module]:
+    """Those that the user wrote."""
+    return [x for net in agent.modules() if isinstance(net, Net) and net.encoders.is_custom for x in net.encoders]
 
 
 def is_traceable(agent: Agent) -> bool:

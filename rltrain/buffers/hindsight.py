@@ -13,6 +13,7 @@ import numpy as np
 from rltrain.buffers.replay import Capacity, Reader, UniformReplay
 from rltrain.buffers.samplers import PrioritizedSampler
 from rltrain.buffers.windows import NO_STEP, STEP, TERMINAL, n_step_windows
+from rltrain.errors import UsageError
 from rltrain.marks import Fixed
 from rltrain.marks.ranges import Fraction, NonNegative
 from rltrain.schedules import Schedule, as_schedule
@@ -21,6 +22,9 @@ from rltrain.text.figures import figure
 from rltrain.types import Array, Clock, Goals, Observation, Sampling, State, same_rewards
 
 logger = logging.getLogger(__name__)
+
+MOST_DISAGREEING = 0.1  # Of a batch.
+LEAST_DISAGREEING = 8  # Steps.
 
 OWN = -1  # In place of a goal's slot, for a sample that keeps the goal that it had.
 
@@ -79,7 +83,7 @@ class HindsightReplay(UniformReplay):
         if not (agrees := same_rewards(computed, paid)).all():  # The env may already show its next goal.
             desired = self._leaves(self.goals.desired, np.where(agrees, following, slots))
             computed = self.goals.reward(achieved, desired)
-            self._warn_if_different(computed, paid)
+            self._object_if_different(computed, paid)
         terminated = self._kind[slots] == TERMINAL
         reached = self._reached(achieved, desired, computed)
         self._failed[slots] = terminated & ~reached
@@ -146,14 +150,21 @@ class HindsightReplay(UniformReplay):
     def _leaves(self, indices: tuple[int, ...], slots: Array) -> list[Array]:
         return [self._obs[index].take(slots, 0) for index in indices]
 
-    def _warn_if_different(self, computed: Array, paid: Array) -> None:
-        if not self._warned and not (agrees := same_rewards(computed, paid)).all():
+    def _object_if_different(self, computed: Array, paid: Array) -> None:
+        """A few steps may differ by rounding, at the very edge of a goal."""
+        if (agrees := same_rewards(computed, paid)).all():
+            return
+        first = np.argmin(agrees)
+        message = (
+            f"compute_reward disagrees with step: a step paid {figure(paid[first])}, and compute_reward gives "
+            f"{figure(computed[first])} for its goals. So hindsight teaches other rewards than the env pays. Let step "
+            "return what compute_reward gives, or start anew with buffer=uniform"
+        )
+        if np.count_nonzero(~agrees) >= max(MOST_DISAGREEING * len(agrees), LEAST_DISAGREEING):
+            raise UsageError(message)
+        if not self._warned:
             self._warned = True
-            logger.warning(
-                "compute_reward disagrees with step: a step paid %s, and compute_reward gives %s for its goals. So "
-                "hindsight teaches other rewards than the env pays. Let step return what compute_reward gives.",
-                *(figure(values[np.argmin(agrees)]) for values in (paid, computed)),
-            )
+            logger.warning("%s.", message)
 
 
 @jit

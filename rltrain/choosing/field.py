@@ -66,7 +66,9 @@ def safest(task: Task, given: Given, raw_rewards: bool, chooser: str, is_alone: 
     if not task.spaces.actions.bounded:
         return _discounted(task, given, chooser, is_alone)
     candidate = with_replay(task, given, raw_rewards, chooser, is_alone)
-    if task.idles:
+    shape = task.shape
+    has_no_other_cure = is_alone and chooser == "auto" and shape.has_offset and shape.is_final
+    if task.idles or (has_no_other_cure and not (task.is_vector or task.has_goals or given.get("data.path"))):
         candidate.values["env.subtract_idle"] = True
         candidate.reasons["idles"] = IDLES
     return candidate

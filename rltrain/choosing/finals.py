@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rltrain.measures import FAILED, often_fails
 from rltrain.measures.comparing import Gap, gap
 from rltrain.types import Array
 
@@ -26,6 +27,11 @@ class Scores(NamedTuple):
 
     merits: Array = np.zeros(0)  # By the objective, with the sign that makes more better.
     returns: Array = np.zeros(0)
+    failures: Array = np.zeros(0)  # 1 for each that a failure of the env ended.
+
+    @property
+    def is_sound(self) -> bool:
+        return not (len(self.failures) and often_fails({FAILED: self.failures.mean()}))
 
     @property
     def merit(self) -> float:
@@ -91,6 +97,8 @@ class Finals:
         """On new episodes, if both have played any. Where the objective cannot tell them apart, by the return."""
         is_fresh = len(first.fresh.merits) and len(second.fresh.merits)
         a, b = (first.fresh, second.fresh) if is_fresh else (first.evaluated, second.evaluated)
+        if a.is_sound != b.is_sound:
+            return Gap(np.inf if a.is_sound else -np.inf, 0.0, min(len(a.merits), len(b.merits)), 0.0)
         by_merit = gap(a.merits, b.merits, self._rare_loss)
         return by_merit if by_merit.mean or by_merit.error else gap(a.returns, b.returns)
 
@@ -113,7 +121,9 @@ class Finals:
         return sorted(ranked[:MOST_FINALISTS], key=lambda x: (x.remembers, candidates.index(x.candidate), -x.step))
 
     def _not_beaten(self, finalists: Sequence[Finalist]) -> list[Finalist]:
-        leader = max(finalists, key=lambda x: (x.fresh.merit, x.evaluated.merit, x.evaluated.returns.sum()))
+        leader = max(
+            finalists, key=lambda x: (x.scores.is_sound, x.fresh.merit, x.evaluated.merit, x.evaluated.returns.sum())
+        )
         return [finalist for finalist in finalists if finalist is leader or self.lead(leader, finalist).lowest <= 0]
 
     def _may_lead(self, challenger: Finalist, holder: Finalist) -> bool:
@@ -122,6 +132,8 @@ class Finals:
     def _displaces(self, challenger: Finalist, holder: Finalist) -> bool:
         """Older weights and a policy with a state must lead by a standard error. Between others, the mean decides."""
         lead = self.lead(challenger, holder)
+        if challenger.scores.is_sound != holder.scores.is_sound:
+            return challenger.scores.is_sound
         if challenger.candidate == holder.candidate and not len(challenger.fresh.merits):
             return False  # It is a finalist because it was ahead on these very episodes.
         is_worse_in_a_tie = challenger.candidate == holder.candidate or challenger.remembers > holder.remembers

@@ -11,6 +11,8 @@ WARMUP_HOLDS = {"auto": 300, "frugal": 100}  # The warm-up is also at least this
 GUIDED_WARMUP_STEPS = 1000
 HARDWARE_WARMUP_STEPS = 200
 CAPACITY = 300_000
+SHORT_EPISODE = 20
+UNDISCOUNTED_STEPS = 8  # Without a discount, the error of each bootstrap stays in all earlier values.
 RECENT_STEPS = 50_000
 BUFFER_BYTES = 2e9
 STEPS_BETWEEN_STARTS = 2000  # Over all copies.
@@ -42,6 +44,10 @@ def with_replay(task: Task, given: Given, raw_rewards: bool, chooser: str, is_al
     elif agent == "rainbow" and all(leaf.sizes for leaf in task.spaces.leaves):
         # Little carries over between categories, so the detours of exploring would stay in the values of rare states.
         values["agent.n_step"] = 2
+    elif agent == "rainbow" and task.shape.length and task.shape.length < SHORT_EPISODE:
+        values["agent.n_step"] = 2  # Longer returns would be mostly the luck of exploring.
+    if values["agent.gamma"] == 1:
+        values["agent.n_step"] = UNDISCOUNTED_STEPS
     if actions.low:
         is_careful = chooser == "frugal" and not _is_endless(task)  # Noise causes falls, and it has few steps to lose.
         entropy = CAREFUL_ENTROPY_PER_AMOUNT if is_careful else ENTROPY_PER_AMOUNT
@@ -124,6 +130,7 @@ def _choose_exploration(candidate: Candidate, task: Task, given: Given, chooser:
     if task.is_hardware:
         hold = 1
         warmup = HARDWARE_WARMUP_STEPS
+        values["trainer.update_every"] = 1  # Its steps take far longer than an update does.
         if candidate.agent == "rainbow":
             values["agent.noise_hold"] = 0
     capacity = number(given, "buffer.capacity", values["buffer.capacity"])

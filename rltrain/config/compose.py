@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from rltrain.choosing import CHOOSERS
-from rltrain.config import derived, overrides, presets, trees
+from rltrain.config import candidates, derived, overrides, presets, trees
 from rltrain.config.check import check_group
 from rltrain.config.files import ConfigFiles
 from rltrain.config.instantiate import build_group
@@ -93,6 +93,9 @@ class Composer(ConfigFiles):
         config = _applied(files, given)
         if (env_id := trees.get(given.drafted(files), "env.id")) != trees.get(config, "env.id"):
             logger.info("Gymnasium has retired %s, so this runs %s.", env_id, config["env"]["id"])
+        if "env" not in given.choices and (chosen := config["choices"].get("env")) not in self.options("env"):
+            for key in ("choices.env", *candidates.keys_for(config, "choices.env", is_new=False)):
+                trees.put(config, key, chosen if env_id == chosen else trees.get(config, "env.id"))  # No file has it.
         is_scored = trees.get(config, "trainer.eval_episodes") and trees.get(config, "trainer.objective") == RETURN
         if env_id == NO_ENV and is_scored:
             config["trainer"]["objective"] = f"-{HELD_OUT}"

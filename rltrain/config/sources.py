@@ -26,7 +26,9 @@ def family(env_id: str) -> str | None:
     name = env_id.rpartition(":")[2]
     if re.match(ATARI_ID, name):
         return "atari"
-    if re.search(r"-v[04]$", name):  # Only the registry can tell Breakout-v4 from Hopper-v4.
+    if re.search(r"-v[04]$", name) or env_id.startswith(
+        "envpool:"
+    ):  # Only the registry can tell Breakout-v4 from Hopper-v4.
         from rltrain.envs.making.registry import is_atari
 
         return "atari" if is_atari(env_id) else None

@@ -5,11 +5,13 @@ import dataclasses
 from rltrain.config.instantiate import build_group
 from rltrain.config.trees import Config
 from rltrain.envs.survey import Ask, Survey, survey
+from rltrain.spaces import Spaces
 
 
 class Surveys:
     def __init__(self) -> None:
         self._made: dict[str, Survey] = {}
+        self.trained_on: Spaces | None = None  # Weights keep the origins that they were trained with.
 
     def of(self, env: Config, ask: Ask) -> Survey:
         """`env` is that group of a checked config."""
@@ -19,4 +21,5 @@ class Surveys:
         if key not in self._made or not self._made[key].asked.covers(ask):
             self._made[key] = survey(factory.changed(**plain), ask)
         found = self._made[key]
-        return dataclasses.replace(found, spaces=found.spaces.recalling(factory.history, factory.clock))
+        spaces = found.spaces.with_origins_of(self.trained_on or found.spaces)
+        return dataclasses.replace(found, spaces=spaces.recalling(factory.history, factory.clock))

@@ -23,12 +23,20 @@ NO_MASKS = "Or set env.action_mask=false."
 
 
 def spaces_of(
-    observations: gym.Space[Any], actions: gym.Space[Any], frames: int = 1, masked: bool = False, in_infos: bool = False
+    observations: gym.Space[Any],
+    actions: gym.Space[Any],
+    frames: int = 1,
+    mask: str | None = None,
+    in_infos: bool = False,
 ) -> Spaces:
-    """Those of a run with no env. If it is `masked`, it uses any masks in the observations or else `in_infos`."""
+    """Those of a run with no env. Given the key of a `mask`, it uses any in the observations or else `in_infos`."""
     stacked = observations if frames == 1 else gym.vector.utils.batch_space(observations, frames)
     found = Spaces(tuple(leaves_of(stacked)), actions_of(actions), frames=frames)
-    return masks.with_source(found, lambda: "info" if in_infos else None) if masked else found
+    if mask is None or not found.actions.sizes:
+        return found
+    if isinstance(observations, gym.spaces.Dict) and mask in observations.spaces:
+        return masks.with_source(found, "observation", (mask,))
+    return masks.with_source(found, "info", (masks.KEY,)) if in_infos else found
 
 
 class Fitter:
@@ -81,8 +89,9 @@ class Fitter:
             self._categories(cast.reshape(count, -1), leaf, field)
         if (box := self._bounded.get(leaf.path)) and ((cast < box.low).any() or (cast > box.high).any()):
             self._bounded = {}  # Envs often leave their own bounds, and no network depends on those.
-            logger.warning("%s", self._fault(field, "leave the bounds of their space. Check their units"))
-        return cast
+            problem = "leave the bounds of their space. Check their units"
+            logger.warning("%s", self._fault(field, problem), extra={"once": True})
+        return leaf.shifted(cast) if leaf.origin else cast
 
     def _action(self, part: Actions, path: Path, actions: Any, count: int) -> Array:
         field = _field("actions", path)
@@ -103,17 +112,24 @@ class Fitter:
     def _mask(self, raw: dict[str, Any], action: Array) -> Array:
         actions = self._spaces.actions
         holder = "observations" if self._spaces.mask_source == "observation" else "infos"
-        field = _field(holder, (masks.KEY,))
-        if not isinstance(raw.get(holder), dict) or masks.KEY not in raw[holder]:
-            raise self._fault(field, f"are missing, but the env has action masks. Record them too. {NO_MASKS[:-1]}")
-        given = raw[holder][masks.KEY]
-        if isinstance(given, dict | tuple):
-            given = [masks.flat(actions, value) for value in nests.rows(given)]
-        flat = np.reshape(given, (len(given), -1))
-        mask = self._array(flat, field, len(action) + 1, (sum(actions.sizes),)).astype(bool)
+        path = self._spaces.mask_path if holder == "observations" else (masks.KEY,)
+        field = _field(holder, path)
+        try:
+            given = Leaf(path, (), "").pick(raw.get(holder))
+        except ValueError:
+            problem = f"are missing, but the env has action masks. Record them too. {NO_MASKS[:-1]}"
+            raise self._fault(field, problem) from None
+        try:
+            if isinstance(given, dict | tuple):
+                given = [masks.flat(self._spaces, value) for value in nests.rows(given)]
+            flat = np.reshape(given, (len(given), -1))
+            flat = masks.flags(flat, masks.is_additive(actions, flat))
+        except ValueError as error:
+            raise self._fault(field, f"cannot be read: {error}") from error
+        mask = self._array(flat, field, len(action) + 1, (sum(actions.sizes),))
         if not (legal := actions.are_legal(action, mask[:-1])).all():
             raise self._fault(field, f"forbid the action at step {np.argmin(legal)}. Correct them. {NO_MASKS[:-1]}")
-        mask[-1] = masks.read(actions, mask[-1], needed=False)
+        mask[-1] = masks.read(self._spaces, mask[-1], needed=False)
         return mask
 
     def _array(self, given: Any, field: str, count: int, shape: tuple[int, ...]) -> Array:
@@ -123,6 +139,8 @@ class Fitter:
         if values.shape != (count, *shape):
             if values.shape[:1] != (count,) or values.size != count or np.prod(shape) != 1:
                 rule = "An episode has one observation more than it has actions, rewards and flags"
+                if values.shape[:1] == (count,):
+                    rule = "Give them the columns that their space has"
                 raise self._fault(field, f"have the shape {values.shape}, and not {(count, *shape)}. {rule}")
             values = values.reshape(count, *shape)
         if values.dtype.kind == "f":

@@ -15,6 +15,7 @@ from minari.serialization import deserialize_space
 
 from rltrain.errors import UsageError, describe
 from rltrain.spaces import masks
+from rltrain.spaces.observations import READABLE
 from rltrain.types import Array
 
 METADATA = "metadata.json"
@@ -111,7 +112,9 @@ class DataSet:
 
 def _read(group: Any, name: str, space: gym.Space[Any] | None = None) -> Any:
     if isinstance(space, gym.spaces.Dict):
-        return {key: _read(group, f"{name}/{key}", child) for key, child in space.items()}
+        return {
+            key: _read(group, f"{name}/{key}", child) for key, child in space.items() if isinstance(child, READABLE)
+        }
     if isinstance(space, gym.spaces.Tuple):
         return tuple(_read(group, f"{name}/_index_{i}", child) for i, child in enumerate(space))
     try:

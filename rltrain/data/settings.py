@@ -17,4 +17,5 @@ class DataSettings:
     share: Fraction
     clone_updates: Annotated[Count | Literal["auto"], Fixed]
     imitation: NonNegative
+    check_rewards: bool
     held_out: Annotated[float, Ge(0), Lt(1), Fixed]

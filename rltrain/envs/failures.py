@@ -37,11 +37,15 @@ class Failures:
         self._on_error = on_error
         self._max_errors = max_errors
 
-    def skip(self, failure: EnvFailure, subject: str, loss: str) -> None:
-        """Count it and say so, if the settings allow that. Otherwise raise it. The caller then makes the env anew."""
+    def allow(self, failure: EnvFailure) -> None:
+        """Raise it, unless the settings allow going on."""
         is_allowed = self._on_error == "skip" or (isinstance(failure, Hung) and self._on_error is None)
         if not (failure.skippable and is_allowed):
             raise self.stop(failure)
+
+    def skip(self, failure: EnvFailure, subject: str, loss: str) -> None:
+        """Count it and say so, if the settings allow that. Otherwise raise it. The caller then makes the env anew."""
+        self.allow(failure)
         if self.skipped >= self._max_errors:
             message = f"{failure}. That is one failure more than env.max_errors={self._max_errors} allows"
             raise self.stop(TooManyFailures(message)) from failure

@@ -3,8 +3,12 @@ stands for hardware, there is none."""
 
 import dataclasses
 import itertools
+import logging
+import time
 from dataclasses import dataclass
 from functools import partial
+
+import numpy as np
 
 from rltrain.envs.making.factory import EnvFactory
 from rltrain.envs.stepping.batch import EnvBatch, Traits
@@ -14,7 +18,9 @@ from rltrain.envs.trials.episodes import Shape
 from rltrain.envs.trials.goals import GoalRules
 from rltrain.envs.trials.play import FIRST_EPISODES, OPENING_STEPS, Play, play
 from rltrain.measures import HELD_OUT, RETURN
-from rltrain.spaces import Spaces
+from rltrain.spaces import Spaces, origins
+
+logger = logging.getLogger("rltrain.survey")  # Those of the envs are silent during trials.
 
 # For each question, the most steps that are played, and the seconds after which a slow env gets no more.
 COMPARED_STEPS = 12
@@ -25,6 +31,9 @@ METRIC_SECONDS = 5.0
 THOROUGH_STEPS = 20_000
 THOROUGH_SECONDS = 2.0
 LONGEST_EPISODE = 10_000
+LEAST_PATIENCE = 2.0  # Seconds. A second copy may take this long, plus three times what the first one took.
+NOTICE_SECONDS = 20.0
+WAITING = "Still trying %s. If it waits for a simulator, check that one is running, and has no other client."
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,7 @@ class Survey:
     spaces: Spaces
     traits: Traits
     company: Company
+    carries_over: bool  # An episode depends on those before it, and not only on its seed.
     play: Play | None
     shape: Shape
     goals: GoalRules | None  # If hindsight can relabel its steps.
@@ -66,16 +76,20 @@ def survey(factory: EnvFactory, ask: Ask) -> Survey:
     compares = ask.thorough or not factory.is_stock
     metric = None if ask.metric in (RETURN, HELD_OUT, *factory.metrics) else ask.metric
     plan = dataclasses.replace(copies.TRIAL_EPISODES, max_steps=LONGEST_EPISODE if metric else None)
-    with copies.trying():
+    start = time.monotonic()
+    with copies.trying(), copies.after(NOTICE_SECONDS, partial(logger.warning, WAITING, factory.id)):
         with copies.one_copy(factory, plan) as envs:
             goes_on = partial(_goes_on, ask=ask, spaces=envs.spaces, compares=compares, metric=metric)
             seen = play(envs, goes_on) if steps else None
             generators = copies.generators_used(envs) if ask.thorough and steps else []
             rules, goal_fault = _goals(envs, seen) if ask.goals else (None, None)
-            company = _company(envs, factory, seen, ask) if compares else Company()
+            carries_over = steps and not factory.is_stock and copies.carries_over(envs)
+            patience = LEAST_PATIENCE + 3 * (time.monotonic() - start)
+            company = _company(envs, factory, seen, ask, patience) if compares else Company()
         return Survey(
             asked=ask,
-            spaces=envs.spaces,
+            spaces=envs.spaces if factory.is_stock else _with_origins(envs.spaces, seen),
+            carries_over=carries_over,
             traits=envs.traits,
             company=company,
             play=seen and dataclasses.replace(seen, opening=[], readings=[]),
@@ -118,6 +132,12 @@ def _shape(factory: EnvFactory, seen: Play | None, spaces: Spaces, ask: Ask, com
     return shape._replace(is_mostly_luck=episodes.is_mostly_luck(factory, seen.within(ask.shape_steps), shape.length))
 
 
+def _with_origins(spaces: Spaces, seen: Play | None) -> Spaces:
+    steps = seen.opening[:COMPARED_STEPS] if seen else []
+    rows = [obs.leaves for step in steps for obs in (step.obs, step.next_obs)]
+    return origins.with_origins(spaces, [np.concatenate(x) for x in zip(*rows, strict=True)]) if rows else spaces
+
+
 def _goals(envs: EnvBatch, seen: Play | None) -> tuple[GoalRules | None, str | None]:
     try:
         return goals.examine(envs, seen.opening[:GOAL_STEPS] if seen else []), None
@@ -125,13 +145,13 @@ def _goals(envs: EnvBatch, seen: Play | None) -> tuple[GoalRules | None, str | N
         return None, str(fault)
 
 
-def _company(envs: EnvBatch, factory: EnvFactory, seen: Play | None, ask: Ask) -> Company:
+def _company(envs: EnvBatch, factory: EnvFactory, seen: Play | None, ask: Ask, patience: float) -> Company:
     if factory.shares_processes:  # Trial copies have a process each, but some of the run's will share one.
         envs.close()
         return survey(_in_this_process(factory), Ask()).company
     opening = seen.opening[: _most_compared(ask)] if seen else []
     in_time = sum(total < COMPARED_SECONDS for total in itertools.accumulate(step.seconds for step in opening))
-    return copies.compare(envs, factory, [step.essence for step in opening[: max(in_time + 1, 2)]])
+    return copies.compare(envs, factory, [step.essence for step in opening[: max(in_time + 1, 2)]], patience)
 
 
 def _in_this_process(factory: EnvFactory) -> EnvFactory:

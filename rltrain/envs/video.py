@@ -31,7 +31,7 @@ def rendering(factory: EnvFactory) -> EnvFactory:
 def frame_rate(factory: EnvFactory) -> float:
     """Steps per second of real time. Refuses an env that cannot be filmed."""
     try:
-        with contextlib.closing(rendering(factory).make()) as env:
+        with factory.folder(), contextlib.closing(rendering(factory).make()) as env:
             env.reset(seed=0)
             if np.ndim(env.render()) != 3:  # type: ignore[arg-type]
                 raise ValueError("render() gave no image")

@@ -5,6 +5,7 @@ import math
 from rltrain import measures
 from rltrain.choosing.finals import Finalist, Finals
 from rltrain.measures import Measures, Objective
+from rltrain.measures.comparing import gap
 from rltrain.runs.turns import Turns
 from rltrain.text.figures import counted, figure
 from rltrain.types import State
@@ -26,12 +27,20 @@ def of_choice(winner: Finalist, finals: Finals, scored: Measures, objective: Obj
         {
             "name": name,
             "steps": turns.taken[name]["steps"],
-            "score": objective.sign * leader.merit if math.isfinite(leader.merit) else None,
+            "score": _comparable_score(winner, leader, finals, objective),
             "episodes": len(leader.scores.merits),
         }
         for name, leader in leaders.items()
     ]
     return {"chosen": chosen, "candidates": rows}
+
+
+def _comparable_score(winner: Finalist, leader: Finalist, finals: Finals, objective: Objective) -> float | None:
+    """One that dropped out early played only some of the winner's episodes. So it gets the winner's score, less the
+    winner's lead on those."""
+    lead = gap(*(x.fresh.merits if len(leader.fresh.merits) else x.evaluated.merits for x in (winner, leader)))
+    merit = winner.merit - lead.mean if math.isfinite(lead.mean) else leader.merit
+    return objective.sign * merit if math.isfinite(merit) else None
 
 
 def panel(summary: State) -> dict[str, str]:
@@ -62,6 +71,8 @@ def _why_it(winner: Finalist, finals: Finals, leaders: dict[str, Finalist]) -> s
     second = min(rivals, key=lambda rival: finals.lead(winner, rival).lowest)
     lead = finals.lead(winner, second)
     where = f"on the same {counted(lead.episodes, 'episode')}"
+    if winner.scores.is_sound > second.scores.is_sound:
+        return f"The env often failed under {second.candidate}."
     if lead.lowest > 0:
         return f"It clearly beat {second.candidate}, by {figure(lead.mean)} {where}."
     if lead.mean > 0:

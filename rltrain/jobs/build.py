@@ -96,6 +96,8 @@ def build_trainer(
     survey = surveys.of(config["env"], Ask(goals=relabels, metric=metric_to_find(config)))
     findings.heed(survey, several=factory.copies > 1 or settings.actors > 0, begun=begun)
     rules = findings.require_goals(survey) if relabels else None
+    if source is not None and not begun:
+        logged.require_same_rewards(source, config, factory, survey.spaces)
     role = Role(
         stand_ins=dict(zip(rules.desired, rules.achieved, strict=True)) if rules else {},
         imitates=source is not None and config["data"]["imitation"] > 0,
@@ -105,7 +107,9 @@ def build_trainer(
     episodes = Episodes(config["seed"], keep_info=bool(settings.callbacks))
     with ExitStack() as stack:
         envs = (
-            None if settings.actors else stack.enter_context(closing(make_batch(factory, factory.num_envs, episodes)))
+            None
+            if settings.actors
+            else stack.enter_context(closing(make_batch(factory, factory.num_envs, episodes, survey.spaces)))
         )
         own_goals = None
         if rules is not None:
@@ -182,7 +186,8 @@ def _offline_trainer(
                 "Baselines, videos, eval_env, a target return and an objective from info all need an env to evaluate "
                 "on. Add env=ID, or leave them out."
             )
-        agent = build_agent(config, logged.spaces_of(source, config), device)
+        spaces = logged.spaces_of(source, config)
+        agent = build_agent(config, spaces.with_origins_of(surveys.trained_on or spaces), device)
     else:
         survey = surveys.of(config["env"], Ask(metric=metric_to_find(config)))
         findings.heed(survey, several=False, begun=begun)

@@ -23,7 +23,7 @@ def check_env(composer: Composer, given: Overrides) -> Iterator[findings.Line]:
     yield "env", factory.id
     try:
         found = survey(factory, Ask(thorough=True))
-        with trying(), closing(factory.make()) as env:
+        with trying(), factory.folder(), closing(factory.make()) as env:
             observations = env.observation_space
     except EnvFailure as error:
         raise TrainingError(f"The check stopped: {error}.") from error

@@ -53,6 +53,7 @@ class Contest:
     def run(self, env_code: str | None) -> None:
         """Raises `Interrupted` after a signal, and `TrainingError` for a failure once the run has begun."""
         plan = self._plan
+        self._surveys.trained_on = source.spaces if (source := plan.source) else None
         try_candidates(plan.config, self._surveys, [x for x in self._order if x != self._turns.current])
         with contextlib.ExitStack() as turn:
             self._begin(turn, env_code)
@@ -138,7 +139,12 @@ class Contest:
         trainer.view.config = copy.deepcopy(own.config)
         backend, threads = execution.start_kernels(trainer, own)
         trainer.collector.use_backend(backend)
+        trainer.callbacks.afterwards = execution.guard(trainer.learner, backend, self._fall_back)
         return {"backend": backend, "threads": threads, "device": trainer.learner.agent.device.type}
+
+    def _fall_back(self) -> None:
+        self._trainer.callbacks.afterwards = None
+        self._recorder.describe_backend({"backend": "eager"})
 
     def _hand_on(self, name: str, turn: contextlib.ExitStack) -> None:
         turns = self._turns

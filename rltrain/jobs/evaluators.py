@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import logging
 
 from rltrain.agents import Agent
 from rltrain.config import held_out
@@ -15,9 +16,12 @@ from rltrain.envs.trials.copies import trying
 from rltrain.errors import UsageError
 from rltrain.jobs import findings
 from rltrain.measures import RETURN, Objective
+from rltrain.runs.console import ONCE
 from rltrain.spaces import Spaces
 from rltrain.training import Settings
 from rltrain.training.evaluation import Evaluator
+
+logger = logging.getLogger(__name__)
 
 TRIAL_STEPS = 5  # Of a baseline.
 
@@ -41,9 +45,10 @@ def build_evaluator(config: Config, settings: Settings, agent: Agent, trained: S
             require_same_spaces(factory.id, survey.spaces, trained.spaces)
     except (UsageError, EnvFailure) as error:
         raise UsageError(f"With the settings under eval_env: {error}") from error
+    is_one_machine = factory.restore == "reset" and factory.num_envs == 1 and not held_out.differs(config)
     evaluator = Evaluator(
         factory,
-        survey.spaces,
+        survey.spaces.with_origins_of(trained.spaces),
         seed=config["seed"],
         episodes=settings.eval_episodes,
         envs=settings.eval_envs,
@@ -51,7 +56,9 @@ def build_evaluator(config: Config, settings: Settings, agent: Agent, trained: S
         epsilon=agent.eval_epsilon,
         memory_size=agent.policy.memory_size,
         frame_rate=video.frame_rate(factory) if settings.eval_video else None,
-        alone=trained.company.alone or survey.company.alone,
+        alone=trained.company.alone or survey.company.alone or is_one_machine,
+        in_turn=survey.carries_over,
+        translators=survey.traits.translators,
         held_out=held_out.differs(config),
         renders=survey.traits.renders,
     )
@@ -82,3 +89,6 @@ def try_baseline(evaluator: Evaluator, name: str, rule: Rule | None) -> None:
     except (UsageError, EnvFailure) as error:
         cause = error.__cause__ if isinstance(error, UsageError) and error.__cause__ else error
         raise UsageError(f"With the baseline {name}, {cause}.") from error
+    if rule is not None and (depth := evaluator.depth_of(rule)):
+        wrapper = evaluator.translators[depth - 1]
+        logger.warning("The baseline %s suits the env without %s, so it plays beneath that.", name, wrapper, extra=ONCE)

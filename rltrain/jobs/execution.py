@@ -6,6 +6,7 @@ whether the cache is warm, and a resumed run keeps them.
 
 import logging
 import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -13,15 +14,17 @@ import torch
 
 from rltrain.agents import Agent
 from rltrain.agents.costs import batch_flops
-from rltrain.agents.rehearsal import is_traceable, side_effect
+from rltrain.agents.rehearsal import is_traceable, own_encoders, side_effect
 from rltrain.config import trees
 from rltrain.config.trees import Config
 from rltrain.errors import UsageError, describe_with_place
 from rltrain.jobs.build import build_agent, find_spaces
 from rltrain.jobs.plan import Plan
 from rltrain.kernels import Backend, devices, fast_backend, start_backend
+from rltrain.networks.custom import Watch
 from rltrain.randomness import generators
 from rltrain.training import Trainer
+from rltrain.training.learner import Learner
 
 logger = logging.getLogger(__name__)
 
@@ -88,6 +91,21 @@ def start_kernels(trainer: Trainer, plan: Plan) -> tuple[Backend, int]:
             "The backend was %s and is now %s. They round differently, so the result will differ.", before, backend
         )
     return backend, threads
+
+
+def guard(learner: Learner, backend: Backend, then: Callable[[], None]) -> Callable[[], None] | None:
+    """A check for after each callback. Compiled code would go on with what a user's encoder held when it was made."""
+    if backend == "eager" or not (encoders := own_encoders(learner.agent)):
+        return None
+    watch = Watch(encoders)
+
+    def check() -> None:
+        if name := watch.change():
+            logger.warning("A callback has changed the encoder's %s, so the run is eager from now on.", name)
+            start_backend(learner.kernels, "eager")
+            then()
+
+    return check
 
 
 def choose_backend(config: Config, trainer: Trainer) -> Backend:

@@ -1,7 +1,7 @@
 """A survey of an env, in words."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import gymnasium as gym
 import numpy as np
@@ -14,7 +14,7 @@ from rltrain.envs.trials.play import FIRST_EPISODES, Play
 from rltrain.errors import UsageError, did_you_mean
 from rltrain.measures import RETURN, Objective
 from rltrain.runs.console import ONCE
-from rltrain.spaces import Leaf
+from rltrain.spaces import Leaf, masks
 from rltrain.text.figures import figure
 from rltrain.types import Array
 
@@ -31,6 +31,8 @@ UNREPEATABLE = (
     "resume will not be exact, and evaluation may play another problem than training. Begin reset with "
     "`super().reset(seed=seed)`, and draw from self.np_random, not from an unseeded generator or the clock."
 )
+
+UNREAD = "No network here can read such a space. If it matters, turn it into numbers with a wrapper."
 
 Line = tuple[str, str]
 
@@ -63,8 +65,14 @@ def heed(survey: Survey, several: bool, begun: bool) -> None:
     if survey.company.alone and not several:
         why = _why_alone(survey.company)
         logger.info("Training and evaluation will take turns with one copy of the env, because %s.", why)
+    tell_unread(survey.traits.unread)
     if not survey.company.repeats:
         logger.warning("%s", UNREPEATABLE, extra=ONCE)
+
+
+def tell_unread(names: Sequence[str]) -> None:
+    if names:
+        logger.warning("The agent does not see %s. %s", " or ".join(names), UNREAD, extra=ONCE)
 
 
 def require_goals(survey: Survey) -> GoalRules:
@@ -93,8 +101,9 @@ def lines(survey: Survey, factory: EnvFactory, observations: gym.Space[object]) 
         yield leaf.name, f"{leaf.pick(observations)!s:.200}" if np.prod(leaf.shape) < 2 else kind
         if play is not None and play.lowest:
             yield from _ranges(leaf, leaf.pick(observations), play.lowest[index], play.highest[index])
-    masks = f", with a mask from its {spaces.mask_source}" if spaces.mask_source else ""
-    yield "actions", spaces.actions.describe() + masks
+    yield from ((name, f"left out. {UNREAD}") for name in survey.traits.unread)
+    yield "actions", spaces.actions.describe()
+    yield "masks", masks.describe(spaces)
     if play is None:
         yield "play", "none, because env.restore=reset stands for an env that should take no trial steps"
     else:

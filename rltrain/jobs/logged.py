@@ -1,6 +1,7 @@
 """Loading a run's logged data, and preparing its agent for that."""
 
 import dataclasses
+import itertools
 import logging
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -17,9 +18,12 @@ from rltrain.config import trees
 from rltrain.config.trees import Config
 from rltrain.data import fitting
 from rltrain.data.settings import CLONE_UPDATES, DataSettings
+from rltrain.envs import EnvFactory
 from rltrain.errors import UsageError, needing_extra
+from rltrain.jobs import findings, logged_rewards
 from rltrain.randomness import seeds
-from rltrain.spaces import Spaces
+from rltrain.spaces import Leaf, Spaces, masks, origins
+from rltrain.spaces.observations import unread
 from rltrain.system.ram import require_bytes
 from rltrain.training.lessons import Lessons
 from rltrain.types import Episode
@@ -52,23 +56,33 @@ def require_data(config: Config) -> "DataSet":
 def spaces_of(source: "DataSet", config: Config) -> Spaces:
     """For a run with no env."""
     env = config["env"]
-    in_infos = env["action_mask"] and source.has_masks_in_infos
-    return fitting.spaces_of(
-        source.observation_space, source.action_space, env["frame_stack"], env["action_mask"], in_infos
-    )
+    mask = masks.KEY if env["action_mask"] is True else env["action_mask"] or None
+    in_infos = bool(mask) and source.has_masks_in_infos
+    spaces = fitting.spaces_of(source.observation_space, source.action_space, env["frame_stack"], mask, in_infos)
+    findings.tell_unread([Leaf(path, (), "").name for path in unread(source.observation_space)])
+    return origins.with_origins(spaces, next(_episodes(source, spaces)).obs.leaves)
+
+
+def require_same_rewards(source: "DataSet", config: Config, factory: EnvFactory, spaces: Spaces) -> None:
+    if config["data"]["check_rewards"]:
+        frame = dataclasses.replace(spaces, leaves=tuple(x.frame_of(spaces.frames) for x in spaces.leaves), frames=1)
+        logged_rewards.require_same_rewards(_episodes(source, spaces), f"the data set {source.path}", factory, frame)
+
+
+def _episodes(source: "DataSet", spaces: Spaces) -> Iterator[Episode]:
+    fitter = fitting.Fitter(f"the data set {source.path}", source.observation_space, source.action_space, spaces)
+    return itertools.starmap(fitter.episode, enumerate(source.episodes()))
 
 
 def load(source: "DataSet", config: Config, agent: Agent, make_buffer: Callable[..., Buffer] | None) -> Lessons:
     """`make_buffer` is given if the data's goals are to be relabelled, as the run's own are."""
     settings = _settled(DataSettings(**config["data"]), agent)
-    fitter = fitting.Fitter(f"the data set {source.path}", source.observation_space, source.action_space, agent.spaces)
     limit = 1.0 if trees.get(config, "env.atari.clip_rewards") is True else np.inf
     units = agent.units
     returns = []
 
     def episodes() -> Iterator[Episode]:
-        for number, raw in enumerate(source.episodes()):
-            episode = fitter.episode(number, raw)
+        for episode in _episodes(source, agent.spaces):
             returns.append(float(episode.reward.sum()))
             yield episode._replace(reward=units.shaped(np.minimum(np.maximum(episode.reward, -limit), limit)))
 

@@ -19,6 +19,7 @@ from rltrain.jobs.plan import Plan
 from rltrain.marks import Budget
 from rltrain.measures import RETURN, Objective
 from rltrain.runs.scoreboard import MOST_TOLD
+from rltrain.spaces import masks
 from rltrain.text.figures import figure
 from rltrain.training import Trainer
 from rltrain.training.collector import CollectorLost
@@ -86,6 +87,7 @@ def facts(plan: Plan, trainer: Trainer, summary: dict[str, Any], why_there: str 
         "agent": f"{choices['agent']}, " + (f"the best of {several}" if several else _parts(config)),
         **reasons,
         "env": f"{config['env']['id']}{copies}, seed {config['seed']}",
+        "masks": masks.describe(learner.agent.spaces),
         **({"evaluates": " ".join(held)} if held else {}),
         **({"objective": pace.objective} if pace.objective != RETURN else {}),
         **({} if several else {"preset": config["preset"]}),
@@ -108,7 +110,11 @@ def turn(plan: Plan, name: str, trainer: Trainer, goes_on: bool) -> str:
 
 
 def _parts(config: Config) -> str:
-    return f"{config['choices']['buffer']} buffer, hidden {config['network']['hidden']}"
+    hidden = config["network"]["hidden"]
+    actor, critic = (config["agent"].get(f"{part}_hidden") or hidden for part in ("actor", "critic"))
+    widths = f"hidden {actor}" if actor == critic else f"hidden {actor} in the actor and {critic} in the critic"
+    is_table = config["agent"]["_target_"] == "rltrain.agents.Table"
+    return f"{config['choices']['buffer']} buffer, {'no network' if is_table else widths}"
 
 
 def tell_stop(plan: Plan, summary: dict[str, Any], signal: Interrupted) -> None:

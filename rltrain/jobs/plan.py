@@ -40,7 +40,15 @@ class Plan:
 
     def of_candidate(self, name: str | None, resumes: bool) -> "Plan":
         config = copy.deepcopy(candidates.config_of(self.config, name))
+        if self.snapshot and self.snapshot.spaces.mask_source is None:  # An older release may have overlooked its mask.
+            config["env"]["action_mask"] = False
         return replace(self, config=config, candidate=name, snapshot=self.snapshot if resumes else None)
+
+    @property
+    def source(self) -> Snapshot | None:
+        """Where its weights come from."""
+        path = self.config["init_from"]
+        return self.snapshot or (snapshots.find_weights(absolute(path)).snapshot if path else None)
 
     @cached_property
     def declared(self) -> Declarations:

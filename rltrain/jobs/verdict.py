@@ -16,7 +16,7 @@ from rltrain.config.trees import Config
 from rltrain.envs import EnvFailure
 from rltrain.jobs import accounts
 from rltrain.jobs.players import Player, Players
-from rltrain.measures import RANDOM, RETURN, Measures, Objective
+from rltrain.measures import FAILED, RANDOM, RETURN, Measures, Objective
 from rltrain.measures.comparing import Gap, gap, largest_rare_loss
 from rltrain.randomness.seeds import Stream
 from rltrain.runs import tables
@@ -65,7 +65,7 @@ class Judge:
         def play(finalist: Finalist, episodes: int) -> tuple[Scores, int]:
             self._make_way()
             played = players[finalist].until(episodes)
-            return Scores(self._merits(played.measures), np.array(played.returns)), played.steps
+            return self._scores(played.measures), played.steps
 
         finals = Finals(list(self._finalists), self._rare_loss, self._span)
         winner = finals.hold(play, 0 if self._evaluator.is_hardware else CHOOSING_SHARE * self._steps)
@@ -82,6 +82,8 @@ class Judge:
         account = accounts.of_choice(chosen.finalist, chosen.finals, measures, self._objective, self._recorder.turns)
         self._recorder.hand_over(chosen.kept, measures, baselines, account)
         findings |= self._beaten(measures, baselines)
+        if failures := int(measures.values(FAILED).sum()):
+            findings[FAILED] = diagnosis.env_failed(failures, len(measures.metrics))
         self._recorder.findings(findings, to_tell=findings)
 
     def _score(self, chosen: Chosen) -> tuple[Measures, dict[str, Measures], dict[str, str]]:
@@ -183,12 +185,15 @@ class Judge:
     def _finalist(self, kept: Kept) -> Finalist:
         config = candidates.config_of(self._config, kept.candidate)
         count = self._recorder.shortlist.ranking_episodes
-        evaluated = Scores(self._merits(kept.measures)[:count], np.array(kept.measures.returns[:count]))
+        evaluated = Scores(*(values[:count] for values in self._scores(kept.measures)))
         remembers = bool(config["env"]["history"] or config["env"]["clock"] or config["network"].get("memory"))
         return Finalist(kept.candidate, kept.step, remembers, evaluated, kept.length or self._steps)
 
     def _lead(self, first: Measures, second: Measures) -> Gap:
         return gap(self._merits(first), self._merits(second), self._rare_loss)
+
+    def _scores(self, measures: Measures) -> Scores:
+        return Scores(self._merits(measures), np.array(measures.returns), measures.values(FAILED))
 
     def _merits(self, measures: Measures) -> Array:
         return self._objective.sign * measures.values(self._objective.name)

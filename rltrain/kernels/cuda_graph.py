@@ -1,5 +1,7 @@
 """Capture a program as a CUDA graph."""
 
+import gc
+
 import torch
 
 from rltrain.kernels.kernel import Program, Runner
@@ -12,6 +14,7 @@ def capture(program: Program) -> Runner:
     state = program.state
     before = [tensor.clone() for tensor in state]
     graph = torch.cuda.CUDAGraph()
+    gc.collect()  # Freeing an earlier run's graph during the capture would spoil it.
     try:
         with torch.cuda.device(device):
             stream = torch.cuda.Stream()

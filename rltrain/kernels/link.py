@@ -6,6 +6,7 @@ and then all its inputs go up in one pinned block, and all its results come down
 
 import contextlib
 import functools
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -105,10 +106,12 @@ class Link:
 
 def link_to(device: torch.device) -> Link:
     """All kernels on a device share one, so that their work stays in order."""
-    return _link_to(torch.empty(0, device=device).device)  # That gives `cuda` its index.
+    device = torch.empty(0, device=device).device  # That gives `cuda` its index.
+    return _LINKS.setdefault(device, Link(device))
 
 
-_link_to = functools.cache(Link)
+# One goes with its last user, and so do its blocks and any work that is still queued, with the tensors of that work.
+_LINKS: weakref.WeakValueDictionary[torch.device, Link] = weakref.WeakValueDictionary()
 
 
 def _as(raw: Tensor, example: Tensor) -> Tensor:

@@ -12,9 +12,12 @@ from rltrain.types import Array, State
 
 RETURN = "return"
 SUCCESS = "is_success"
+FAILED = "env_failed"  # 1 for an evaluation's episode that a failure of the env ended.
 HELD_OUT = "held_out_loss"  # The metric of an agent that learns from logged data alone.
 RANDOM = "random"  # The baseline that needs no function.
+RATES = (SUCCESS, FAILED)
 MOST_NAMES = 64
+TOLERATED_FAILURES = 0.05  # In ranking runs, a share of episodes up to this is taken for the simulator's own fault.
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,17 @@ class Objective:
         return -math.inf if score is None else self.sign * score
 
 
+def often_fails(metrics: Mapping[str, float]) -> bool:
+    """Such a policy ranks after all others, whatever its other episodes score."""
+    return metrics.get(FAILED, 0.0) > TOLERATED_FAILURES
+
+
 class Names:
     """The metrics that are kept: the `wanted` ones, and others as they come, up to a limit."""
 
     def __init__(self, wanted: Iterable[str] = (), seen: Iterable[str] = ()) -> None:
         self.seen = dict.fromkeys(seen)
-        self._wanted = {SUCCESS, *wanted}
+        self._wanted = {SUCCESS, FAILED, *wanted}
 
     def admit(self, metrics: dict[str, float]) -> dict[str, float]:
         for name in metrics:
@@ -71,7 +79,7 @@ class Measures(NamedTuple):
         """NaN for an episode that lacks it. But many envs report only success, so a missing success is a failure."""
         if name == RETURN:
             return np.array(self.returns)
-        return np.array([episode.get(name, 0.0 if name == SUCCESS else np.nan) for episode in self.metrics])
+        return np.array([episode.get(name, 0.0 if name in RATES else np.nan) for episode in self.metrics])
 
     def present(self, name: str) -> Array:
         values = self.values(name)
@@ -82,7 +90,7 @@ class Measures(NamedTuple):
 
     def interval(self, name: str) -> Interval | None:
         values = self.present(name)
-        is_rate = name == SUCCESS and np.isin(values, (0, 1)).all()
+        is_rate = name in RATES and np.isin(values, (0, 1)).all()
         return rate_interval(int(values.sum()), len(values)) if is_rate else mean_interval(values)
 
     def summary(self) -> State:
@@ -94,7 +102,7 @@ class Measures(NamedTuple):
         for name in dict.fromkeys([RETURN, *self.names(), *baseline.names()]):
             gaps = self.values(name) - baseline.values(name)
             if len(gaps := gaps[~np.isnan(gaps)]):
-                is_rate = name == SUCCESS and np.isin(gaps, (-1, 0, 1)).all()
+                is_rate = name in RATES and np.isin(gaps, (-1, 0, 1)).all()
                 interval = rate_difference_interval(gaps) if is_rate else mean_interval(gaps)
                 differences[name] = {"mean": float(gaps.mean()), "confidence_interval": interval}
         return baseline.summary() | {"differences": differences}

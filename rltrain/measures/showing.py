@@ -2,24 +2,24 @@
 
 from collections.abc import Iterable, Sequence
 
-from rltrain.measures.episodes import RETURN, SUCCESS, Objective
+from rltrain.measures.episodes import FAILED, RATES, RETURN, SUCCESS, Objective
 from rltrain.text.figures import figure
 from rltrain.types import State
 
 
 def show(name: str, value: float, interval: Sequence[float] | None = None, signed: bool = False) -> str:
-    """A value and its interval. Success is a percentage."""
+    """A value and its interval. Success and failure are percentages."""
 
     def text(number: float) -> str:
-        plain = f"{100 * round(number, 3) + 0.0:g}%" if name == SUCCESS and abs(value) <= 1 else figure(number)
+        plain = f"{100 * round(number, 3) + 0.0:g}%" if name in RATES and abs(value) <= 1 else figure(number)
         return f"+{plain}" if signed and number > 0 else plain
 
     return text(value) + (f" ({text(interval[0])} to {text(interval[1])})" if interval else "")
 
 
 def foremost(names: Iterable[str], objective: Objective) -> list[str]:
-    """The objective and success first."""
-    return sorted(names, key=lambda name: (name != objective.name, name != SUCCESS))
+    """Failures of the env, the objective and success first."""
+    return sorted(names, key=lambda name: (name != FAILED, name != objective.name, name != SUCCESS))
 
 
 def show_baseline(name: str, baseline: State, objective: Objective) -> list[str]:

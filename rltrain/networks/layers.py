@@ -53,22 +53,35 @@ class BatchNorm(nn.Module):
 
     RATE = 0.01
     EPSILON = 1e-3
+    PLAIN_PASSES = 100_000  # Before renormalization, the running statistics must have settled.
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, renormalizes: bool = False) -> None:
+        """Renormalization corrects a batch's statistics toward the running ones (Ioffe, 2017, algorithm 1)."""
         super().__init__()
         self.weight = nn.Parameter(torch.ones(width))
         self.bias = nn.Parameter(torch.zeros(width))
         self.mean = nn.Buffer(torch.zeros(width))
         self.variance = nn.Buffer(torch.ones(width))
+        self.passes = nn.Buffer(torch.zeros(1)) if renormalizes else None
         self.measuring = False
 
     def forward(self, x: Tensor) -> Tensor:
         mean = x.mean(0) if self.measuring else self.mean
         variance = (x - mean).square().mean(0) if self.measuring else self.variance
+        weight: Tensor = self.weight
+        bias: Tensor = self.bias
+        if self.measuring and self.passes is not None:
+            room = (self.passes >= self.PLAIN_PASSES).float()
+            factor = (self.variance + self.EPSILON).rsqrt()
+            r = ((variance.detach() + self.EPSILON).sqrt() * factor).clamp(1 / 3, 3)
+            d = ((mean.detach() - self.mean) * factor).clamp(-5, 5)
+            weight, bias = weight * (1 + room * (r - 1)), bias + weight * (room * d)
         if self.measuring and torch.is_grad_enabled():
+            if self.passes is not None:
+                self.passes.add_(1)
             self.mean.add_(self.RATE * (mean.detach() - self.mean))
             self.variance.add_(self.RATE * (variance.detach() - self.variance))
-        return (x - mean) * (self.weight * (variance + self.EPSILON).rsqrt()) + self.bias
+        return (x - mean) * (weight * (variance + self.EPSILON).rsqrt()) + bias
 
 
 @contextlib.contextmanager

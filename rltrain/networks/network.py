@@ -1,6 +1,7 @@
 """The network settings, and the module that they build for an agent."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -65,17 +66,17 @@ class Encoders(nn.ModuleList):
             settings.encoder(shape) if settings.encoder and (len(shape) > 1 or len(shapes) == 1) else nn.Identity()
             for shape in shapes
         )
-        self._custom = settings.has_custom_encoder
+        self.is_custom = settings.has_custom_encoder
         with torch.no_grad():
             self.width: int = self(tuple(torch.zeros(2, *shape) for shape in shapes)).shape[1]
         self.side_effect: str | None = None  # What keeps them from being compiled.
-        for encoder, shape in zip(self, shapes, strict=True) if self._custom else ():
+        for encoder, shape in zip(self, shapes, strict=True) if self.is_custom else ():
             custom.hold_frozen_parts(encoder)
             self.side_effect = self.side_effect or custom.python_side_effect(encoder, shape)
 
     def forward(self, features: Features, extra: Tensor | None = None) -> Tensor:
         """A user's encoder is in training mode only while it is being trained, not for acting or for targets."""
-        with custom.evaluating(self) if self._custom and not torch.is_grad_enabled() else NO_CHANGE:
+        with custom.evaluating(self) if self.is_custom and not torch.is_grad_enabled() else NO_CHANGE:
             parts = [encoder(part).flatten(1) for encoder, part in zip(self, features, strict=True)]
         parts += [] if extra is None else [extra]
         return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
@@ -101,6 +102,7 @@ class Net(nn.Module):
         extra_inputs: int = 0,
         noise_sigma: float | None = None,
         batch_norm: bool = False,
+        renormalize: bool = False,
         levels: tuple[int, int] | None = None,
     ) -> None:
         super().__init__()
@@ -110,12 +112,13 @@ class Net(nn.Module):
         hidden = settings.hidden if hidden is None else hidden
         _require_room(settings, width, hidden, sum(size for size, _ in outputs))
         encoded = any(True for _ in self.encoders.parameters())
-        self.input_norm = BatchNorm(width) if batch_norm else nn.Identity()
+        by_batch = functools.partial(BatchNorm, renormalizes=renormalize)
+        self.input_norm = by_batch(width) if batch_norm else nn.Identity()
         self.activation = ACTIVATIONS[settings.activation]()
         self.layers = nn.ModuleList()
         self.norms = nn.ModuleList()
         self.blocks = nn.ModuleList()
-        norm = BatchNorm if batch_norm else nn.LayerNorm if settings.layer_norm or settings.residual else nn.Identity
+        norm = by_batch if batch_norm else nn.LayerNorm if settings.layer_norm or settings.residual else nn.Identity
         for size in hidden[:1] if settings.residual else hidden:
             self.layers.append(self._linear(width, size, noise_sigma if encoded or self.layers else None))
             self.norms.append(norm(size))

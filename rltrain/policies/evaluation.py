@@ -66,7 +66,7 @@ def evaluate_policy(trained: Trained, request: Request) -> dict[str, Any]:
                 require_same_spaces(factory.id, found.spaces, trained.spaces)
             evaluator = Evaluator(
                 factory,
-                found.spaces if is_changed else trained.spaces,
+                found.spaces.with_origins_of(trained.spaces) if is_changed else trained.spaces,
                 seed=seed,
                 episodes=episodes,
                 envs=trainer["eval_envs"],
@@ -75,6 +75,8 @@ def evaluate_policy(trained: Trained, request: Request) -> dict[str, Any]:
                 memory_size=actor.policy.memory_size,
                 stream=seeds.Stream.FRESH_EPISODES,
                 alone=found.company.alone,
+                in_turn=found.carries_over,
+                translators=found.traits.translators,
             )
             for name, rule in request.baselines.items() if factory.restore != "reset" else ():
                 try_baseline(evaluator, name, rule)

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import json
 import logging
 import warnings
@@ -20,7 +21,7 @@ from rltrain.archives import write_atomically
 from rltrain.config.trees import Config
 from rltrain.errors import TrainingError, describe
 from rltrain.policies.loading import Trained
-from rltrain.spaces import Spaces
+from rltrain.spaces import Leaf, Spaces
 from rltrain.spaces.actions import Part
 from rltrain.spaces.recall import Recall
 from rltrain.system.paths import check_output
@@ -28,6 +29,7 @@ from rltrain.text.escapes import printable
 from rltrain.types import Array, Observation
 
 CHECKED_BATCHES = (1, 7, 248)
+OPSET, IR_VERSION = 18, 9  # ONNX Runtime 1.17 loads these.
 LEAST_AGREEMENT = 0.99  # Rounding may tip the choice between two actions of nearly equal value.
 
 
@@ -75,13 +77,15 @@ class Deployed(nn.Module):
         super().__init__()
         self.policy = policy
         self.form = spaces.blank(1, policy.memory_size)
+        self.origins = [torch.tensor(_origin(leaf)) if leaf.origin else None for leaf in spaces.leaves]
         self.units = nn.ModuleList(EnvUnits(part) for part in spaces.actions.parts)
         self.output_names = [".".join(map(str, ("action", *part.path))) for part in spaces.actions.parts]
         if policy.memory_size:
             self.output_names.append("next_memory")
 
     def forward(self, *parts: Tensor) -> tuple[Tensor, ...]:
-        rows, memory = self.policy(self.form.with_parts(parts), None)
+        shifted = (x if origin is None else x - origin for x, origin in itertools.zip_longest(parts, self.origins))
+        rows, memory = self.policy(self.form.with_parts(list(shifted)), None)
         action = tuple(units(rows) for units in self.units)
         return action if memory is None else (*action, memory)
 
@@ -130,8 +134,10 @@ def _to_onnx(module: Deployed, names: list[str], example: Observation[Array]) ->
             output_names=module.output_names,
             dynamic_shapes=(tuple({0: batch} for _ in inputs),),
             dynamo=True,
+            opset_version=OPSET,
         )
     model = program.model_proto
+    model.ir_version = IR_VERSION
     for part in (model.graph, *model.graph.node, *model.graph.input, *model.graph.output, *model.graph.value_info):
         del part.metadata_props[:]  # Stack traces, with paths of the machine that exported it.
     return model
@@ -144,7 +150,9 @@ def _agreement(session: onnxruntime.InferenceSession, names: list[str], policy: 
     for count in CHECKED_BATCHES:
         obs = _random_observation(spaces, policy.memory_size, count, rng)
         action, memory = policy.greedy(obs)
-        found = session.run(None, dict(zip(names, obs.parts(), strict=True)))
+        pairs = zip(obs.leaves, spaces.leaves, strict=True)
+        given = obs._replace(leaves=tuple(x + _origin(leaf) if leaf.origin else x for x, leaf in pairs))
+        found = session.run(None, dict(zip(names, given.parts(), strict=True)))
         expected: list[Any] = [part.actions.to_env(action[:, part.columns]) for part in spaces.actions.parts]
         expected.append(memory)
         close = [
@@ -153,6 +161,10 @@ def _agreement(session: onnxruntime.InferenceSession, names: list[str], policy: 
         ]
         same += int(np.all(close, axis=0).sum())
     return same
+
+
+def _origin(leaf: Leaf) -> Array:
+    return leaf.shifted(np.zeros(leaf.shape, leaf.dtype), sign=1)
 
 
 def _random_observation(spaces: Spaces, memory_size: int, count: int, rng: np.random.Generator) -> Observation[Array]:

@@ -1,6 +1,5 @@
 """What `load_policy` gives: a policy that takes and returns things in the env's own form and units."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -49,7 +48,7 @@ class TrainedPolicy:
     def values(self, observation: Any, action_mask: Any = None) -> Array | float:
         """The expected discounted return of each Discrete action, if the agent has those, or else of the state."""
         agent, unit = self._learner
-        obs = self._read_one(observation, action_mask, warn=False)
+        obs = self._read_one(observation, action_mask, needs_mask=False)
         found = agent.values(agent.policy.tensors(self._seen(obs)))
         if found is None:
             raise UsageError(f"{type(agent).__name__} estimates no values.")
@@ -98,17 +97,18 @@ class TrainedPolicy:
             raise UsageError("act_batch needs at least one observation.")
         return rows
 
-    def _read_one(self, observation: Any, mask: Any, warn: bool = True) -> Observation[Array]:
-        return self._read([observation], None if mask is None else [mask], warn)
+    def _read_one(self, observation: Any, mask: Any, needs_mask: bool = True) -> Observation[Array]:
+        return self._read([observation], None if mask is None else [mask], needs_mask)
 
-    def _read(self, observations: Sequence[Any], given: Any, warn: bool = True) -> Observation[Array]:
+    def _read(self, observations: Sequence[Any], given: Any, needs_mask: bool = True) -> Observation[Array]:
         spaces = self._spaces
         count = len(observations)
         memory = spaces.blank(count, self._memory_size).memory if self._memory is None else self._memory
         if memory is not None and len(memory) != count:
             raise UsageError(f"This policy remembers {len(memory)} episodes, not {count}. Call reset() first.")
-        if given is None and spaces.mask_source not in (None, "observation") and warn:
-            warnings.warn("This policy was trained with action masks. Pass action_mask= to act().", stacklevel=4)
+        if given is None and spaces.mask_source not in (None, "observation") and needs_mask:
+            where = masks.place(spaces.mask_source, spaces.mask_path)
+            raise UsageError(f"This policy was trained with action masks, from {where}. Pass that as action_mask=.")
         try:
             leaves = tuple(np.array(column) for column in zip(*map(spaces.read, observations), strict=True))
             if given is None and spaces.mask_source == "observation":
@@ -122,4 +122,4 @@ class TrainedPolicy:
         if not actions.sizes:
             raise ValueError("continuous actions take no action mask")
         rows = nests.rows(given) if isinstance(given, Mapping) else list(given)
-        return masks.read_rows(actions, rows, needed=np.ones(count, bool))
+        return masks.read_rows(self._spaces, rows, needed=np.ones(count, bool))

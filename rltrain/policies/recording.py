@@ -21,7 +21,8 @@ from rltrain.data.writing import Writer, require_room, writing
 from rltrain.envs import EnvFactory, EnvFailure
 from rltrain.envs.making.baselines import Rule, find_rule
 from rltrain.envs.making.wrappers import Env
-from rltrain.envs.reading import contract
+from rltrain.envs.reading import contract, mask_sources
+from rltrain.envs.stepping.simulator import all_layers
 from rltrain.envs.trials.copies import spaces_of, trying
 from rltrain.errors import Interrupted, TrainingError, UsageError
 from rltrain.jobs.evaluators import require_same_spaces, try_baseline
@@ -80,6 +81,7 @@ def _record(
             spaces = spaces_of(factory)
             if trained is not None:
                 require_same_spaces(factory.id, spaces, trained)
+                spaces = spaces.with_origins_of(trained)
         except EnvFailure as error:
             raise TrainingError(f"Recording could not start: {error}.") from error
         if spaces.time_limit is None:
@@ -98,11 +100,16 @@ def _record(
         )
         if rule is not None and factory.restore != "reset":
             try_baseline(player, name, rule)
-        with trying(), closing(factory.changed(frame_stack=1).make()) as env:
+        with trying(), factory.folder(), closing(factory.changed(frame_stack=1).make()) as env:
             layout = env.observation_space, env.action_space
         signals.defer()
         with writing(order.output, *layout) as writer:
-            player.factory = factory.changed(single_wrappers=[partial(_Tape, spaces=spaces, keep=writer.add)])
+
+            def keep(episode: dict[str, Any]) -> None:
+                writer.add(episode)
+                writer.publish_if_cheap(order.output)
+
+            player.factory = factory.changed(single_wrappers=[partial(_Tape, spaces=spaces, keep=keep)])
             try:
                 if rule is None:
                     player(choose, lambda: signals.received)
@@ -133,7 +140,7 @@ class _Tape(gym.Wrapper[Any, Any, Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
-        self._episode: dict[str, Any] = {"seed": seed, "observations": [], "actions": [], "rewards": [], "infos": {}}
+        self._episode: dict[str, Any] = {"seed": seed, "observations": [], "actions": [], "rewards": [], "infos": []}
         self._see(observation, info)
         return observation, info
 
@@ -142,21 +149,32 @@ class _Tape(gym.Wrapper[Any, Any, Any, Any]):
         self._episode["actions"].append(copy.deepcopy(action))
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._episode["rewards"].append(contract.read_reward(reward))
-        self._see(observation, info)
+        self._see(observation, info, is_over=terminated or truncated)
         if terminated or truncated:
             self._keep(self._episode | {"terminated": terminated})
         return observation, reward, terminated, truncated, info
 
-    def _see(self, observation: Any, info: dict[str, Any]) -> None:
+    def _see(self, observation: Any, info: dict[str, Any], is_over: bool = False) -> None:
         self._episode["observations"].append(copy.deepcopy(observation))
-        if self._spaces.mask_source in ("info", "method"):
-            given = masks.given(self._spaces, observation, info, lambda: self.env.get_wrapper_attr(masks.METHOD)())
-            mask = masks.read(self._spaces.actions, given, needed=False)
-            self._episode["infos"].setdefault(masks.KEY, []).append(mask.astype(np.int8))
+        kept = {key: _copied(value) for key, value in info.items() if not str(key).startswith("rltrain.")}
+        spaces = self._spaces
+        if spaces.mask_source in ("info", "method"):
+            method = mask_sources.attribute_of_one(all_layers(self.env), str(spaces.mask_path[0]))
+            ask = partial(masks.given, spaces, observation, info, method)
+            given = mask_sources.at_the_end(ask) if is_over else ask()
+            kept[masks.KEY] = masks.read(spaces, given, needed=False).astype(np.int8)
+        self._episode["infos"].append(kept)
+
+
+def _copied(value: Any) -> Any:
+    """An env may reuse its containers."""
+    if isinstance(value, dict):
+        return {key: _copied(item) for key, item in value.items()}
+    return copy.copy(value) if isinstance(value, np.ndarray | list) else value
 
 
 def _inside(space: gym.Space[Any], action: Any) -> Any:
-    """A user's amounts, clipped and cast as they will be stored, so that the env gets just what the data says."""
+    """A user's amounts, rounded and cast as they will be stored, so that the env gets just what the data says."""
     if isinstance(space, gym.spaces.Dict):
         return {key: _inside(child, action[key]) for key, child in space.items()}
     if isinstance(space, gym.spaces.Tuple):

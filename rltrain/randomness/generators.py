@@ -1,6 +1,7 @@
 """The random generators that a whole process shares. rltrain never draws on them, but users' envs and networks do."""
 
 import contextlib
+import copy
 import pickle
 import random
 import re
@@ -87,15 +88,32 @@ def seeded(seed: int) -> Iterator[None]:
     try:
         for source, _ in before:
             source.put(source.fresh(seed))
-        if (torch := sys.modules.get("torch")) is not None and torch.cuda.is_available():
-            torch.cuda.manual_seed_all(seed)  # For a block that is the first to use CUDA.
         seeding.np_random = _gymnasium_generator
-        yield
+        with _seeding_cuda_at_its_start(seed):
+            yield
     finally:
         seeding.np_random = hook
         for source, state in before:
             source.put(state)
         np.random.set_state(numpy_state)
+
+
+@contextlib.contextmanager
+def _seeding_cuda_at_its_start(seed: int) -> Iterator[None]:
+    """For a block that is the first to use CUDA. Until then torch queues seeds, and a new one replaces the caller's."""
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.cuda.is_available() or torch.cuda.is_initialized():
+        yield
+        return
+    theirs = copy.copy(torch.cuda._lazy_seed_tracker)
+    torch.cuda.manual_seed_all(seed)
+    try:
+        yield
+    finally:
+        torch.cuda._lazy_seed_tracker = theirs
+        for call in theirs.get_calls() if torch.cuda.is_initialized() else ():
+            if call:
+                call[0]()
 
 
 def _gymnasium_generator(seed: int | None = None) -> tuple[np.random.Generator, int]:

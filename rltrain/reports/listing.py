@@ -28,7 +28,7 @@ def find_runs(directories: Sequence[Path]) -> list[dict[str, Any]]:
             row |= {"env": str(config["env"]["id"]), "agent": str(config["choices"]["agent"])}
             row["seed"] = int(config["seed"])
             readable.append((row, {key: x for key, x in finding.settings_of(config).items() if key != "choices.env"}))
-            row |= _progress(RunDirectory(path).require_summary())
+            row |= _progress(RunDirectory(path))
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             cause = error if isinstance(error, UsageError) else describe(error)
             print(printable(f"Warning: {path} is damaged: {cause}"), file=sys.stderr)
@@ -49,7 +49,8 @@ def show(rows: list[dict[str, Any]]) -> None:
     print_table(table, key="env")
 
 
-def _progress(summary: dict[str, Any]) -> dict[str, Any]:
+def _progress(run: RunDirectory) -> dict[str, Any]:
+    summary = run.require_summary()
     objective = Objective.of_run(summary)
-    found = {"status": str(summary["status"]), "objective": objective.text, "score": objective.score(summary)}
+    found = {"status": run.status(summary), "objective": objective.text, "score": objective.score(summary)}
     return found | {key: summary[key] for key in ("steps", "return_mean", "metrics")}

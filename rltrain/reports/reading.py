@@ -85,7 +85,7 @@ def _read(path: Path) -> RunCurve:
             path=path,
             seed=seed,
             config=config,
-            status=str(summary["status"]),
+            status=RunDirectory(path).status(summary),
             objective=Objective.of_run(summary),
             baselines={name: _means(own) for name, own in summary["baselines"].items()},
             changes=[int(change["step"]) for change in summary.get("changes", [])],

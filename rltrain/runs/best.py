@@ -9,7 +9,7 @@ import safetensors.torch
 from torch import Tensor
 
 from rltrain.archives import ArchiveWriter
-from rltrain.measures import Measures, Objective
+from rltrain.measures import Measures, Objective, often_fails
 from rltrain.runs import snapshots
 from rltrain.runs.snapshots import Snapshot
 from rltrain.spaces import Spaces
@@ -98,13 +98,14 @@ class Shortlist:
         best = self.best
         return [kept for kept in self.kept if kept is not best]
 
-    def _rank(self, kept: Kept) -> tuple[float, float, int]:
+    def _rank(self, kept: Kept) -> tuple[bool, float, float, int]:
         """Of equal scores the higher return wins, and then the later."""
         count = self.ranking_episodes
+        is_sound = not often_fails(Measures([], kept.metrics[:count]).means())
         if not count or not kept.returns:
-            return self._objective.merit(kept.score), kept.return_mean or 0, kept.step
+            return is_sound, self._objective.merit(kept.score), kept.return_mean or 0, kept.step
         summary = Measures(kept.returns[:count], kept.metrics[:count]).summary()
-        return self._objective.merit(self._objective.score(summary)), summary["return_mean"], kept.step
+        return is_sound, self._objective.merit(self._objective.score(summary)), summary["return_mean"], kept.step
 
 
 def add_policy(writer: ArchiveWriter, weights: bytes, config: bytes, spaces: Spaces) -> None:

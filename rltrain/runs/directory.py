@@ -16,7 +16,7 @@ from rltrain.errors import UsageError
 from rltrain.runs import upgrade
 from rltrain.runs.tables import LONG, WIDE
 from rltrain.system.links import refuse_links
-from rltrain.system.locks import locked
+from rltrain.system.locks import is_held, locked
 from rltrain.types import State
 
 LOCK = ".lock"
@@ -68,6 +68,10 @@ class RunDirectory:
 
     def require_summary(self) -> State:
         return upgrade.summary(dict(json.loads((self.path / "summary.json").read_bytes())))
+
+    def status(self, summary: State) -> str:
+        """A run that was killed outright could not say so in its summary."""
+        return "killed" if summary["status"] == "running" and not is_held(self.path / LOCK) else str(summary["status"])
 
     def write_summary(self, summary: State) -> None:
         write_atomically(self.path / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from rltrain.archives import Archive, ArchiveWriter, discard, write_atomically, write_state
@@ -61,7 +62,8 @@ class Recorder:
         self._display = display
         versions = {name: metadata.version(name) for name in ("rltrain", "torch", "gymnasium", "numpy")}
         self._facts = about.facts | {"objective": about.objective.text}
-        self._facts["versions"] = versions | {"python": platform.python_version()}
+        machine = {"python": platform.python_version(), "instructions": torch.backends.cpu.get_cpu_capability()}
+        self._facts["versions"] = versions | machine
         self.summary: State = {"status": "running", **Clock().counters(), "train_seconds": 0.0, "snapshot_seconds": 0.0}
         self.summary |= scoreboard.BLANK | {"env_errors": 0} | self._facts
         self.latest: Archive | None = None  # The newest snapshot in this directory.
@@ -286,6 +288,9 @@ class Recorder:
 
     def _load(self, snapshot: Snapshot) -> None:
         saved = snapshot.state["recorder"]
+        before, now = saved["summary"]["versions"], self.summary["versions"]
+        if changes := [f"{name} was {x} and is now {now[name]}" for name, x in before.items() if now.get(name, x) != x]:
+            logger.warning("The run goes on, but may differ from one that never stopped: %s.", ", ".join(changes))
         self.summary |= {key: saved["summary"][key] for key in self.summary} | self._facts
         if "changes" in saved["summary"]:  # It is there only if the task has changed.
             self.summary["changes"] = saved["summary"]["changes"]

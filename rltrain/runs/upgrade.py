@@ -33,6 +33,7 @@ SETTINGS: dict[tuple[str, str], State] = {
         "critics": None,
         "dropped_quantiles": None,
         "batch_norm": False,
+        "batch_renorm": False,
         "target_critics": True,
         "average_rate": None,
         "random_hold": 1,
@@ -55,12 +56,20 @@ SETTINGS: dict[tuple[str, str], State] = {
         "finite_horizon": False,
         "subtract_idle": False,
     },
+    ("data", "share"): {"check_rewards": True},
     ("trainer", "total_steps"): {"objective": "return", "baselines": [], "trackers": []},
 }
 SECTIONS: State = {
     "candidates": {},
     "eval_env": {"id": None, "kwargs": {}, "wrappers": None, "max_episode_steps": None},
-    "data": {"path": None, "share": 0.5, "clone_updates": "auto", "imitation": 0.0, "held_out": 0.05},
+    "data": {
+        "path": None,
+        "share": 0.5,
+        "clone_updates": "auto",
+        "imitation": 0.0,
+        "held_out": 0.05,
+        "check_rewards": True,
+    },
 }
 SUMMARY: State = {
     "objective": "return",
@@ -107,7 +116,11 @@ def spaces(stored: State, version: int) -> State:
     def with_children(actions: State) -> State:
         return actions | {"children": [[key, with_children(child)] for key, child in actions.get("children", [])]}
 
-    return stored if version > 1 else stored | {"actions": with_children(stored["actions"])}
+    if version > 1:
+        return stored
+    mask_path = {None: [], "method": ["action_masks"]}.get(stored["mask_source"], ["action_mask"])
+    newer = {"actions": with_children(stored["actions"]), "mask_path": mask_path, "mask_adds": False}
+    return stored | newer | {"leaves": [leaf | {"origin": []} for leaf in stored["leaves"]]}
 
 
 def state(stored: State, version: int) -> State:

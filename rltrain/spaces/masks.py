@@ -4,76 +4,119 @@ A mask is flat here: a flag for each option of each choice in turn. A `ValueErro
 """
 
 import dataclasses
+import functools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from rltrain.spaces import nests
-from rltrain.spaces.actions import Actions
+from rltrain.spaces.actions import Actions, Path
 from rltrain.spaces.observations import MaskSource, Spaces
 from rltrain.types import Array
 
 KEY = "action_mask"
 METHOD = "action_masks"
+FORBIDDING = -1000.0  # A mask that is added to logits has at most this for an illegal action.
 
 
-def with_source(spaces: Spaces, elsewhere: Callable[[], MaskSource | None]) -> Spaces:
-    """Find where masks come from. One in the observation is no input of the network."""
-    if not spaces.actions.sizes:
-        return spaces
-    others = tuple(leaf for leaf in spaces.leaves if leaf.path[:1] != (KEY,))
-    if others != spaces.leaves:
-        return dataclasses.replace(spaces, leaves=others, mask_source="observation")
-    return dataclasses.replace(spaces, mask_source=elsewhere())
+def with_source(spaces: Spaces, source: MaskSource, path: Path) -> Spaces:
+    """One in the observation is no input of the network."""
+    inputs = tuple(leaf for leaf in spaces.leaves if source != "observation" or leaf.path[: len(path)] != path)
+    return dataclasses.replace(spaces, leaves=inputs, mask_source=source, mask_path=path)
+
+
+def place(source: MaskSource, path: Path) -> str:
+    return f"the env's {path[0]}" if source == "method" else source + "".join(f"[{key!r}]" for key in path)
+
+
+def describe(spaces: Spaces) -> str:
+    if spaces.mask_source is None:
+        return "off, so every action counts as legal"
+    form = ", in which 0 means legal" if spaces.mask_adds else ""
+    return f"on, from {place(spaces.mask_source, spaces.mask_path)}{form}"
 
 
 def given(spaces: Spaces, observation: Any, info: Mapping[str, Any], method: Callable[[], Any] | None = None) -> Any:
     """What the env says of one state, or None. The `observation` may be a stack of frames."""
     if spaces.mask_source == "observation":
-        return observation[KEY] if spaces.frames == 1 else nests.row(observation[KEY], -1)
-    return method() if spaces.mask_source == "method" and method is not None else info.get(KEY)
+        value = functools.reduce(operator.getitem, spaces.mask_path, observation)
+        return value if spaces.frames == 1 else nests.row(value, -1)
+    return method() if spaces.mask_source == "method" and method is not None else info.get(str(spaces.mask_path[0]))
 
 
-def read(actions: Actions, value: Any, needed: bool = True) -> Array:
+def read(spaces: Spaces, value: Any, needed: bool = True) -> Array:
     """A copy of one mask, which may nest as actions do. Where none is `needed`, a missing or empty one allows all."""
-    if value is not None and np.logical_or.reduceat(mask := flat(actions, value), actions.offsets).all():
+    actions = spaces.actions
+    if value is not None and np.logical_or.reduceat(mask := flat(spaces, value), actions.offsets).all():
         return mask
     if needed and value is None:
-        raise ValueError(f'there is no "{KEY}", though the env had one at its first reset')
+        raise ValueError("there is no action mask, though the env had one at its first reset")
     if needed:
         raise ValueError("the action mask leaves no legal action, but the episode has not ended")
     return np.ones(sum(actions.sizes), bool)
 
 
-def read_rows(actions: Actions, values: Sequence[Any] | Array, needed: Array) -> Array:
+def read_rows(spaces: Spaces, values: Sequence[Any] | Array, needed: Array) -> Array:
     """`read` for each of several states."""
+    actions = spaces.actions
     if len(values) != len(needed):
         raise ValueError(f"there are {len(values)} action masks for {len(needed)} observations")
     if not (isinstance(values, np.ndarray) and values.shape == (len(needed), sum(actions.sizes))):
-        return np.array([read(actions, value, need) for value, need in zip(values, needed, strict=True)])
-    masks = values.astype(bool)
+        return np.array([read(spaces, value, need) for value, need in zip(values, needed, strict=True)])
+    masks = flags(values, spaces.mask_adds)
     for row in np.flatnonzero(~np.logical_or.reduceat(masks, actions.offsets, axis=1).all(1)):
-        masks[row] = read(actions, masks[row], needed[row])
+        masks[row] = read(spaces, masks[row], needed[row])
     return masks
 
 
-def flat(actions: Actions, value: Any) -> Array:
+def flat(spaces: Spaces, value: Any) -> Array:
     """Just as it was given, even if it leaves no legal action."""
-    mask = np.concatenate(_pieces(actions, value)) if isinstance(value, tuple | Mapping) else np.ravel(value)
-    if mask.shape != (sum(actions.sizes),):
-        raise ValueError(f"the action mask has {mask.size} entries, but the action space needs {sum(actions.sizes)}")
-    return mask.astype(bool)
+    pieces = _pieces(spaces.actions, value)
+    mask = flags(pieces[0], spaces.mask_adds)
+    if len(pieces) > 1:
+        mask = np.concatenate([flags(piece, spaces.mask_adds) for piece in pieces])
+    if len(mask) != (size := sum(spaces.actions.sizes)):
+        raise ValueError(f"the action mask has {mask.size} entries, but the action space needs {size}")
+    return mask
+
+
+def flags(values: Array, adds: bool) -> Array:
+    """A copy that is true for what is legal. Only `adds` can say what a mask of zeros means."""
+    if values.dtype.kind in "bu" or not values.size:
+        return values.astype(bool)
+    if values.dtype.kind not in "if":
+        raise ValueError(f"the action mask holds {values.ravel().tolist()[0]!r:.40}, but it must hold flags")
+    if values.min() >= 0:
+        return values == 0 if adds and not values.any() else values > 0
+    if not ((values == 0) | (values <= FORBIDDING)).all():
+        raise ValueError(
+            f"the action mask holds {values.min():g}, which could mean legal or illegal. Give True for a legal action "
+            "and False for an illegal one, or 0 and minus infinity"
+        )
+    return values == 0
+
+
+def is_additive(actions: Actions, value: Any) -> bool:
+    """For the mask of a state that has a legal action."""
+    pieces = [piece for piece in _pieces(actions, value) if piece.dtype.kind in "if" and piece.size]
+    return bool(pieces) and all(x.max() <= 0 and (x.dtype.kind == "f" or x.min() < 0) for x in pieces)
 
 
 def _pieces(actions: Actions, value: Any) -> list[Array]:
     """A part that a nested mask leaves out, or gives as None, has every option legal."""
+    if isinstance(value, np.ndarray) and value.dtype != object and actions.sizes:
+        return [value.ravel()]
     if value is None or not actions.sizes:
         return [np.ones(sum(actions.sizes), bool)]
     if isinstance(value, Mapping):
         if unknown := value.keys() - dict(actions.children).keys():
             raise ValueError(f"the action mask has the key {unknown.pop()!r}, which the action space lacks")
         return [piece for key, child in actions.children for piece in _pieces(child, value.get(key))]
-    if isinstance(value, tuple) and actions.kind == "Tuple" and len(value) == len(actions.children):
-        return [piece for key, child in actions.children for piece in _pieces(child, value[int(key)])]
-    return [np.ravel(piece) for piece in value] if isinstance(value, tuple) else [np.ravel(value)]
+    if not isinstance(value, tuple | list | np.ndarray) or all(map(np.isscalar, value)):
+        return [np.ravel(value)]
+    if actions.children and len(value) == len(actions.children):
+        return [x for (_, child), own in zip(actions.children, value, strict=True) for x in _pieces(child, own)]
+    sizes = actions.sizes if len(value) == len(actions.sizes) else [0] * len(value)
+    return [np.ones(size, bool) if own is None else np.ravel(own) for size, own in zip(sizes, value, strict=True)]

@@ -1,8 +1,8 @@
 """Agents and buffers see an observation as a tuple of leaves. This module alone reads them from the env's form."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from numbers import Number
 from typing import Any, Literal
@@ -19,6 +19,7 @@ from rltrain.types import Array, Observation, State
 RECALLED = "recalled"
 SMALLEST_IMAGE_SIDE = 5
 ROUNDING = 1e-6  # A float this near to a whole number, for its size, is that number.
+READABLE = (spaces.Dict, spaces.Tuple, spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 Channels = Literal["auto", "first", "last"]
 MaskSource = Literal["info", "observation", "method"]
 
@@ -37,6 +38,8 @@ class Leaf:
     sizes: tuple[int, ...] = ()  # For categories, how many each element has; empty for numbers.
     starts: tuple[int, ...] = ()  # The first category of each element.
     scale: float = 1.0  # Brings bytes into [0, 1].
+    # Subtracted from each frame as it is read, if float32 would round its changes away, as it does a timestamp's.
+    origin: tuple[float, ...] = field(default=(), compare=False)
 
     @property
     def name(self) -> str:
@@ -72,7 +75,12 @@ class Leaf:
             for item, start, size in zip(array.ravel().tolist(), self.starts, self.sizes, strict=True):
                 if not start <= item < start + size:
                     raise Misfit(f"{self.name} holds {item}, outside its space's {start} to {start + size - 1}")
-        return array
+        return self.shifted(array) if self.origin else array
+
+    def shifted(self, values: Array, sign: int = -1) -> Array:
+        """Any number of frames, less the origin."""
+        origin = np.array(self.origin or [0], values.dtype)
+        return (values.reshape(-1, len(origin)) + sign * origin).reshape(values.shape)
 
     @cached_property
     def _dtype(self) -> np.dtype[Any]:
@@ -135,6 +143,8 @@ class Spaces:
     time_limit: int | None = None
     history: int = 0  # With this or a clock, the last leaf is not the env's. It holds what the policy recalls.
     clock: int | None = None
+    mask_path: Path = field(default=(), compare=False)  # The mask's keys in its source, or the attribute's name.
+    mask_adds: bool = field(default=False, compare=False)  # It is 0 for a legal action, and else very negative.
 
     @cached_property
     def recall(self) -> Recall | None:
@@ -150,6 +160,10 @@ class Spaces:
             return self
         size = Recall(history, clock, self.leaves, self.actions).size
         return replace(self, leaves=(*self.leaves, Leaf((RECALLED,), (size,), "float32")), history=history, clock=clock)
+
+    def with_origins_of(self, other: "Spaces") -> "Spaces":
+        origins = {leaf: leaf.origin for leaf in other.leaves}
+        return replace(self, leaves=tuple(replace(leaf, origin=origins.get(leaf, ())) for leaf in self.leaves))
 
     def blank(self, count: int, memory_size: int = 0) -> Observation[Array]:
         """Observations of the right form, for allocating and tracing."""
@@ -176,14 +190,37 @@ class Spaces:
 
         leaves = tuple(Leaf(**tuples({x.name: leaf[x.name] for x in fields(Leaf)})) for leaf in state["leaves"])
         actions = Actions.from_json(state["actions"])
-        return Spaces(leaves, actions, state["mask_source"], state["frames"], state["time_limit"])
+        own = {name: state[name] for name in ("mask_source", "frames", "time_limit", "mask_adds")}
+        return Spaces(leaves, actions, mask_path=tuple(state["mask_path"]), **own)
+
+
+def unread(space: Space[Any], path: Path = ()) -> Iterator[Path]:
+    """The entries of Dicts that no network can read, such as text. They are left out."""
+    for key, child in _children(space):
+        if isinstance(space, spaces.Dict) and not isinstance(child, READABLE):
+            yield (*path, key)
+        else:
+            yield from unread(child, (*path, key))
+
+
+def pruned(space: Space[Any], kinds: tuple[type, ...] = READABLE) -> Space[Any]:
+    """Its Dicts keep only entries of these kinds."""
+    if not isinstance(space, spaces.Dict):
+        return space
+    return spaces.Dict([(key, pruned(child, kinds)) for key, child in space.items() if isinstance(child, kinds)])
+
+
+def _children(space: Space[Any]) -> Iterable[tuple[Any, Space[Any]]]:
+    return (
+        space.items() if isinstance(space, spaces.Dict) else enumerate(space) if isinstance(space, spaces.Tuple) else ()
+    )
 
 
 def leaves_of(space: Space[Any], path: Path = ()) -> Iterator[Leaf]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        children = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-        for key, child in children:
-            yield from leaves_of(child, (*path, key))
+        for key, child in _children(space):
+            if isinstance(child, READABLE) or isinstance(space, spaces.Tuple):
+                yield from leaves_of(child, (*path, key))
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         yield Leaf(path, shape_of(space), str(space.dtype), *categories_of(space, Leaf(path, (), "").name))
     elif isinstance(space, spaces.Box | spaces.MultiBinary):
@@ -191,10 +228,9 @@ def leaves_of(space: Space[Any], path: Path = ()) -> Iterator[Leaf]:
         scale = 1 / max(int(space.high.max()), 1) if is_bytes else 1.0  # type: ignore[union-attr]
         yield Leaf(path, shape_of(space), str(space.dtype), scale=scale)
     else:
-        fix = "FilterObservation to drop it, or TransformObservation" if path else "TransformObservation"
         raise UsageError(
             f"{Leaf(path, (), '').name} is a {type(space).__name__} space, which no network here can encode. "
-            f"Add gymnasium.wrappers.{fix} to turn it into a Box, under env.wrappers."
+            "Add gymnasium.wrappers.TransformObservation to turn it into a Box, under env.wrappers."
         )
 
 

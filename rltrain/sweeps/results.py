@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rltrain.jobs.job import Job
-from rltrain.measures import RETURN, Measures, Objective, foremost
+from rltrain.measures import FAILED, RETURN, Measures, Objective, foremost, often_fails
 from rltrain.reports.tables import print_table, write_csv
 from rltrain.runs.directory import RunDirectory
 from rltrain.types import State
@@ -16,8 +16,9 @@ MOST_PRINTED_METRICS = 4
 
 
 def final_scores(jobs: Sequence[Job]) -> list[float]:
-    """By their objective, of those that finished with an evaluation that had it."""
-    scores = [Objective.of_run(summary).score(summary) for summary in _evaluated(_summaries(jobs))]
+    """By their objective, of those that finished with an evaluation that had it, and whose env seldom failed."""
+    sound = [summary for summary in _evaluated(_summaries(jobs)) if not often_fails(summary["metrics"])]
+    scores = [Objective.of_run(summary).score(summary) for summary in sound]
     return [score for score in scores if score is not None]
 
 
@@ -57,7 +58,8 @@ def _row(setting: tuple[str, ...], jobs: list[Job]) -> dict[str, Any]:
 
 def _order(row: dict[str, Any]) -> tuple[Any, ...]:
     scores = -Objective(row["objective"]).merit(row["score"]), -(row["return_mean"] or 0)
-    return row["env"], row["objective"], row["score"] is None, row["finished"] < row["seeds"], *scores
+    is_unsound = row["finished"] < row["seeds"] or often_fails({FAILED: row.get(f"metrics.{FAILED}", 0.0)})
+    return row["env"], row["objective"], row["score"] is None, is_unsound, *scores
 
 
 def _summaries(jobs: Sequence[Job]) -> list[State]:

@@ -159,7 +159,7 @@ class Search:
         if error is None and len(scores) < len(jobs):
             if STAGES[stage] < 1:  # It may yet get that far.
                 return False
-            error = f"Its last evaluation had no {self._objective.name}."
+            error = f"Its last evaluation had no {self._objective.name}, or its env often failed."
         if error is not None:
             logger.warning("%s failed. %s", name, error)
             study.tell(trial, state=TrialState.FAIL)

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -28,3 +29,16 @@ def locked(path: Path, seconds: float | None = None) -> Iterator[None]:
         held = lease.acquire(-1 if seconds is None else seconds + 1.2 * LEASE_SECONDS)
     with held:
         yield
+
+
+def is_held(path: Path) -> bool:
+    """It does not wait. Where it cannot ask the system, as without write access, it takes the lock for held."""
+    if (lease := Path(f"{path}-lease")).exists():
+        return time.time() - lease.stat().st_mtime < LEASE_SECONDS
+    if path.is_symlink() or not path.is_file() or path.stat().st_nlink > 1:  # Locking would empty another file.
+        return False
+    try:
+        with FileLock(path, fallback_to_soft=False).acquire(0):
+            return False
+    except OSError:  # filelock's Timeout is one too.
+        return True

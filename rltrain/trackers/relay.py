@@ -15,7 +15,8 @@ from rltrain.trackers.base import BUILT_IN, TrackedRun, Tracker
 logger = logging.getLogger(__name__)
 
 EVERY_SECONDS = 2.0
-PATIENCE_SECONDS = 45.0
+PATIENCE_SECONDS = 300.0  # MLflow retries a request for about four minutes.
+NOTICE_SECONDS = 10.0
 
 
 def find_trackers(entries: Sequence[Any]) -> dict[str, Tracker]:
@@ -84,8 +85,11 @@ class Relay:
         """Whether it has caught up."""
         assert self._worker is not None and self._asked_at is not None
         left = self._asked_at + PATIENCE_SECONDS - time.monotonic()
+        if wait and left > NOTICE_SECONDS and not self._worker.pipe.poll(NOTICE_SECONDS):
+            logger.info("Waiting for the tracker %s. The run is saved, so Ctrl-C loses nothing else.", self._name)
+            left -= NOTICE_SECONDS
         if not self._worker.pipe.poll(max(left, 0) if wait else 0):
-            if wait or left <= 0:
+            if wait:  # During training, its silence costs nothing.
                 self._give_up(f"has not answered for {PATIENCE_SECONDS:g} seconds")
             return False
         self._asked_at = None

@@ -1,5 +1,6 @@
 """Weights & Biases, with the account, project and mode of its own environment variables."""
 
+import functools
 import itertools
 import os
 from collections.abc import Sequence
@@ -24,7 +25,7 @@ class WeightsAndBiases:
             dir=os.environ.get("WANDB_DIR") or run.folder,
             settings=wandb.Settings(console="off", quiet=True),
         )
-        self._run.config.update(run.settings, allow_val_change=True)
+        self._run.config.update(_nested(run.settings), allow_val_change=True)
         self._run.define_metric("*", step_metric=STEP)
         return self._run.id
 
@@ -35,3 +36,12 @@ class WeightsAndBiases:
     def finish(self, summary: dict[str, Any]) -> None:
         self._run.summary.update(summary)
         self._run.finish(exit_code=int(summary["status"] == "failed"))
+
+
+def _nested(settings: dict[str, Any]) -> dict[str, Any]:
+    """Its keys may hold no dots."""
+    nest: dict[str, Any] = {}
+    for key, value in settings.items():
+        *above, last = key.split(".")
+        functools.reduce(lambda node, name: node.setdefault(name, {}), above, nest)[last] = value
+    return nest

@@ -87,11 +87,14 @@ class Callbacks:
                 )
         self._hooks = {hook: [getattr(c, hook) for c in callbacks if hasattr(c, hook)] for hook in HOOKS}
         self.follows_updates = bool(self._hooks["on_update"])
+        self.afterwards: Callable[[], None] | None = None  # It is called after each.
         self._stateful = [callback for callback in callbacks if isinstance(callback, Stateful)]
 
     def call(self, hook: str, run: Run) -> None:
         for function in self._hooks[hook]:
             function(run)
+            if self.afterwards is not None:
+                self.afterwards()
 
     def state_dict(self) -> State:
         return {"states": [[type(callback).__name__, callback.state_dict()] for callback in self._stateful]}

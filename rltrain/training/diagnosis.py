@@ -158,6 +158,14 @@ def got_worse(name: str, best: float, step: int, newest: float, lead: Gap, gain:
     )
 
 
+def env_failed(failures: int, episodes: int) -> str:
+    return (
+        f"The env failed in {failures:,} of the policy's {counted(episodes, 'episode')}. Those count as no success, "
+        "and as the lowest return. Training only cuts such episodes, so if the policy's actions cause the failures, "
+        "have the env end the episode with a penalty instead."
+    )
+
+
 def worse_than_baseline(name: str, baseline: str, theirs: float, sign: int, lead: Gap) -> str | None:
     """`lead` is the agent's, with the `sign` that makes more better."""
     if lead.highest >= 0 or not math.isfinite(lead.mean):

@@ -2,20 +2,22 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import closing
-from dataclasses import KW_ONLY, dataclass, replace
+from contextlib import closing, suppress
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from rltrain.envs import EnvFactory, Episodes, EpisodesLost, make_batch, video
+from rltrain.envs import EnvFactory, EnvFailure, Episodes, make_batch, video
 from rltrain.envs.making import baselines
-from rltrain.measures import Measures
+from rltrain.measures import FAILED, Measures
 from rltrain.randomness import generators, seeds
 from rltrain.spaces import Spaces
 from rltrain.types import Array, Observation
 
 logger = logging.getLogger(__name__)
+
+TRIALS = 5  # Episodes.
 
 Choose = Callable[[Observation[Array]], tuple[Array, Array | None]]
 """From observations to actions and the next recurrent state."""
@@ -60,6 +62,9 @@ class Evaluator:
     stream: seeds.Stream = seeds.Stream.EVALUATION_EPISODES
     frame_rate: float | None = None  # Set if each evaluation is to be filmed.
     alone: bool = False  # No other copy of the env may be open meanwhile.
+    in_turn: bool = False  # The env's episodes depend on how many came before, so one copy plays them all.
+    translators: tuple[str, ...] = ()  # The env's wrappers that change observations or actions.
+    depths: dict[baselines.Rule, int] = field(default_factory=dict)  # Beneath how many of those each baseline plays.
     held_out: bool = False  # Its env is not the one that trains.
     renders: bool = False
     warned: bool = False
@@ -75,9 +80,11 @@ class Evaluator:
         show: Callable[[Array], None] | None = None,
     ) -> Played | None:
         """With no `choose`, the actions are random. Gives None if `abandon` came true first."""
-        count = 1 if self.alone else min(self.envs, self.episodes)
+        count = 1 if self.alone or self.in_turn or self.is_hardware else min(self.envs, self.episodes)
         cap = self.max_steps if self.spaces.time_limit is None else None
-        episodes = Episodes(self.seed, self.stream, self.episodes, self.first, max_steps=cap, film=show is not None)
+        episodes = Episodes(
+            self.seed, self.stream, self.episodes, self.first, self.in_turn, max_steps=cap, film=show is not None
+        )
         rng = np.random.default_rng(seeds.sequence(self.seed, seeds.Stream.EVALUATION_ACTIONS))
         rng.bit_generator.advance(self.first * 2**64)  # type: ignore[attr-defined]
         steps = 0
@@ -97,12 +104,7 @@ class Evaluator:
                     return None
                 obs = envs.obs if memory is None else envs.obs._replace(memory=memory[lanes])
                 action, next_memory = choose(obs) if choose else (actions.sample(rng, len(lanes), obs.mask), None)
-                try:
-                    stepped = envs.step(actions.mix(action, self.epsilon, rng, obs.mask))
-                except EpisodesLost as lost:
-                    if memory is not None:
-                        memory[lanes[lost.rows]] = 0
-                    continue
+                stepped = envs.step(actions.mix(action, self.epsilon, rng, obs.mask))
                 seen = np.column_stack([stepped.reward, action])
                 lowest = np.minimum(lowest, seen.min(0))
                 highest = np.maximum(highest, seen.max(0))
@@ -117,13 +119,30 @@ class Evaluator:
                         self._warn_of_cap()
                 if show is not None and stepped.frame is not None:
                     show(stepped.frame)
+        least = min(returns)
+        returns = [least if FAILED in own else total for total, own in zip(returns, metrics, strict=True)]
         return Played(Measures(returns, metrics), (lowest[0], highest[0]), (lowest[1:], highest[1:]), steps)
 
     def baseline(self, rule: baselines.Rule | None, abandon: Callable[[], object] = lambda: False) -> Played | None:
         """Of random actions, or of a user's function. That plays one episode at a time, since it may keep state."""
         if rule is None:
             return self(None, abandon)
-        return replace(self, factory=baselines.played_by(rule, self.factory), envs=1, warned=True)(None, abandon)
+        return self._ruled(rule, self.depth_of(rule))(None, abandon)
+
+    def depth_of(self, rule: baselines.Rule) -> int:
+        """A function may have been written for the env with or without a wrapper. It belongs where it scores best,
+        among the places at which its actions fit. Hardware is not tried."""
+        if rule not in self.depths and self.translators and not self.is_hardware:
+            scores = {}
+            for depth in range(len(self.translators) + 1):
+                trial = replace(self._ruled(rule, depth), stream=seeds.Stream.PROBE, seed=0, first=0, episodes=TRIALS)
+                with suppress(EnvFailure):
+                    scores[depth] = sum(played.returns) if (played := trial(None)) else -np.inf
+            self.depths[rule] = max(scores, key=scores.__getitem__, default=0)
+        return self.depths.get(rule, 0)
+
+    def _ruled(self, rule: baselines.Rule, depth: int) -> "Evaluator":
+        return replace(self, factory=baselines.played_by(rule, self.factory, depth), envs=1, warned=True)
 
     def film(self, choose: Choose, show: Callable[[Array], None], episodes: int = 1) -> None:
         """Play the first episodes again, one after the other, and `show` a frame of each step."""

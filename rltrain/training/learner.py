@@ -6,7 +6,7 @@ import math
 from typing import Any, NamedTuple
 
 from rltrain.agents import Agent
-from rltrain.agents.rehearsal import rehearse
+from rltrain.agents.rehearsal import kernels_of, rehearse
 from rltrain.buffers import Buffer
 from rltrain.buffers.base import LONGEST_ROUND
 from rltrain.errors import UsageError
@@ -63,8 +63,12 @@ class Learner:
         batch, update = self._latest
         return Latest(self.agent.units.scaled(on_host(batch)), update)
 
+    @property
+    def kernels(self) -> list[Kernel]:
+        return kernels_of(self.agent) + ([] if self.lessons is None else [self.lessons.kernel])
+
     def rehearse(self, envs: int) -> list[Kernel]:
-        """All the kernels that training will call, each knowing its shapes."""
+        """The `kernels`, of which each that training will call now knows its shapes."""
         agent = self.agent
 
         def calls() -> None:
@@ -72,7 +76,8 @@ class Learner:
             if self.lessons is not None:
                 self.lessons.call_kernels()
 
-        return rehearse(agent, calls) + ([] if self.lessons is None else [self.lessons.kernel])
+        rehearse(agent, calls)
+        return self.kernels
 
     def store(self, collected: Collected) -> None:
         """Keep a step of every env, and count it."""

@@ -39,7 +39,7 @@ class Trainer:
         self.watch = Stopwatch()
         self.reason: str | None = None  # Why the run is over, once it is.
         self.phase: Phase = "between"  # After a failure, the one that it happened in.
-        self._callbacks = Callbacks(settings.callbacks)
+        self.callbacks = Callbacks(settings.callbacks)
         self._earlier_errors = 0  # Those of other candidates' envs.
         self._chores = Chores(settings, evaluates_first=learner.is_cloning)
 
@@ -68,7 +68,7 @@ class Trainer:
         self.view.status = status
         try:
             if not told:
-                self._callbacks.call("on_end", self.view)
+                self.callbacks.call("on_end", self.view)
         finally:
             recorder.summary["env_errors"] = self.env_errors
             recorder.close(self.clock, self.watch.train_seconds, status, reason)
@@ -78,7 +78,7 @@ class Trainer:
         own = self.clock.counters()
         self.clock.earlier = {name: count - own[name] for name, count in other.clock.run_counters().items()}
         self.watch.load_state_dict(other.watch.state_dict())
-        self._callbacks = other._callbacks
+        self.callbacks = other.callbacks
         self._earlier_errors = other.env_errors - self.collector.errors
 
     @property
@@ -97,7 +97,7 @@ class Trainer:
             "returns": self.view.returns,
             "evaluation_metrics": self.view.evaluation_metrics,
             "collector": self.collector.state_dict(),
-            "callbacks": self._callbacks.state_dict(),
+            "callbacks": self.callbacks.state_dict(),
             "generators": generators.state_dict(),
         }
 
@@ -109,7 +109,7 @@ class Trainer:
         self.reason = state["reason"]
         self.view.stopping = state["stopping"]
         self.view.evaluated(state["returns"], dict(state["evaluation_metrics"]))
-        self._callbacks.load_state_dict(state["callbacks"])
+        self.callbacks.load_state_dict(state["callbacks"])
         if buffer is not None:
             self.learner.buffer.load_state_dict(buffer)
         elif self.collector.plays:
@@ -121,7 +121,7 @@ class Trainer:
     def _loop(self) -> None:
         next_chore = 0.0
         next_refresh = 0.0
-        self._callbacks.call("on_start", self.view)
+        self.callbacks.call("on_start", self.view)
         self._clone()
         self.collector.laps.skip()
         self._learn()
@@ -165,11 +165,11 @@ class Trainer:
         self.phase = "between"
         self.view.step = collected.step
         self.view.infos = collected.infos
-        self._callbacks.call("on_step", self.view)
+        self.callbacks.call("on_step", self.view)
 
     def _learn(self) -> None:
         learner = self.learner
-        follows = self._callbacks.follows_updates
+        follows = self.callbacks.follows_updates
         while learner.is_due and not self.view.stopping:
             self.phase = "learning"
             learner.learn(self.collector.laps, follows)
@@ -177,7 +177,7 @@ class Trainer:
             if learner.buffer.on_policy:
                 self.monitor.end_round()
             if follows:
-                self._callbacks.call("on_update", self.view)
+                self.callbacks.call("on_update", self.view)
         learner.rest()
 
     def _ending(self) -> str | None:
@@ -218,7 +218,7 @@ class Trainer:
             return
         self._chores.done_at["eval"] = self.clock.steps
         self.view.evaluated(scores.returns, scores.metrics)
-        self._callbacks.call("on_evaluation", self.view)
+        self.callbacks.call("on_evaluation", self.view)
         if ((self.fraction_spent() or 0) >= 0.5 or self.clock.steps >= PATIENCE_STEPS) and not self._ending():
             with self._aside("evaluating"):
                 self.monitor.diagnose(lambda: self._signals.received)

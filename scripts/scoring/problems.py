@@ -236,9 +236,9 @@ class Hill(MountainCarEnv):
         super().__init__()
         self.speed_cost = speed_cost
 
-    def reset(self, **arguments: Any) -> tuple[np.ndarray, dict]:
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         self.steps_left = 200
-        return super().reset(**arguments)
+        return super().reset(seed=seed, options=options)
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
         (position, speed), reward, has_arrived, _, info = super().step(action)

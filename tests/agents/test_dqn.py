@@ -107,6 +107,11 @@ def test_iqn_fits_the_levels_that_it_drew():
     # The quantiles 1 and 2 meet the targets 1 + 0.5 * (0, 4).
     assert update.metrics["loss"] == pytest.approx((0 + 1.5 / 3 + 0.5 * 0.5 + 0.5 * 0.5) / 2)
     assert agent.values(agent.policy.tensors(Observation((np.float32([HERE]),))))[0].tolist() == pytest.approx([-9, 2])
+    # Action 0 now has 3. The target's levels would give action 1 a 4, but they do not choose.
+    set_linear(agent.target.network.output, [[0.0, 0], [2, 0]], [3, 0])
+    agent._levels = lambda batch: (np.float32([[1 / 3, 1 / 2]]), np.float32([[1, 1]]))
+    update = agent.update(batch_of([HERE], [1], [1], [0.5], [THERE]), Clock())
+    assert update.metrics["loss"] == pytest.approx(1 / 3 + 0.125 / 2)
 
 
 def test_noise_is_fresh_when_acting_and_in_the_target_but_off_when_greedy():

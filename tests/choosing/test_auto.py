@@ -69,9 +69,8 @@ def test_frugal_takes_autos_agent_and_learns_more_from_each_step(words):
         return config["agent"].get("epochs") or pace["updates_per_round"] / pace["update_every"]
 
     auto, frugal = compose(*words.split(), ALONE), compose("agent=frugal", *words.split())
-    assert frugal["preset"] == auto["preset"].replace("auto", "frugal").replace(
-        "continuous_timed", "continuous_endless"
-    ).removesuffix("_timed")
+    kind = auto["preset"].replace("continuous_timed", "continuous_endless").removesuffix("_timed")
+    assert frugal["preset"] == kind.replace("auto", "frugal")
     assert updates_per_step(frugal) > updates_per_step(auto)
     short = ["trainer.total_steps=32", "trainer.eval_episodes=0", "trainer.threads=1"]
     short += ["buffer.rollout_steps=2", "agent.batch_size=16"] * ("unbounded" in words)

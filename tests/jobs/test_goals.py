@@ -82,3 +82,9 @@ def test_an_env_without_goals_is_refused():
 @pytest.mark.parametrize(("word", "buffer"), [("seed=0", "hindsight"), ("buffer=uniform", "uniform")])
 def test_auto_picks_hindsight_unless_told_otherwise(word, buffer):
     assert compose(f"env={LINE}", word)["choices"]["buffer"] == buffer
+
+
+def test_a_disagreement_that_shows_only_later_stops_the_run():
+    words = "env=tests.goals:Line", "env.kwargs.fault=disagrees_later", "env.num_envs=1", "trainer.total_steps=900"
+    with pytest.raises(rltrain.TrainingError, match="compute_reward disagrees with step"):
+        rltrain.train(*words, "compile=false")

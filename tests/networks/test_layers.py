@@ -5,7 +5,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from rltrain.networks import SmallCNN
-from rltrain.networks.layers import Memory, NoisyLinear, ResidualBlock
+from rltrain.networks.layers import BatchNorm, Memory, NoisyLinear, ResidualBlock, batch_statistics
 from tests.helpers import set_linear
 
 
@@ -68,3 +68,12 @@ def test_contrast_amplifies_what_differs_between_channels():
     image = torch.tensor([0.25, 0.75]).view(1, 2, 1, 1).expand(1, 2, 36, 36)
     amplified = torch.tensor([-1.0, 2.0]).view(1, 2, 1, 1).expand(1, 2, 36, 36)
     assert torch.equal(encoder(image), nn.Sequential(*encoder)(amplified))
+
+
+def test_batch_renormalization_gives_what_the_running_statistics_would_once_they_have_settled():
+    norm, x = BatchNorm(1, renormalizes=True), torch.tensor([[1.0], [5.0]])
+    with batch_statistics(norm), torch.no_grad():
+        assert norm(x).flatten().tolist() == pytest.approx([-1, 1], abs=0.01)
+        norm.passes += norm.PLAIN_PASSES
+        assert norm(x).flatten().tolist() == pytest.approx([1, 5], abs=0.01)
+        assert norm(10 * x).flatten().tolist() == pytest.approx([5 - 3, 5 + 3], abs=0.01)  # Both are clipped.

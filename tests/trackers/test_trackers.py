@@ -54,16 +54,20 @@ def diary(fault="null"):
     return f"trainer.trackers=[{{_target_:tests.trackers.test_trackers.Diary,fault:{fault}}}]"
 
 
-@pytest.fixture(scope="module")
-def tracked(tmp_path_factory):
+def run_cut_off(folder, script, trackers):
     pytest.importorskip("sqlalchemy")
     if not shutil.which("unshare") or subprocess.run([*CUT_OFF, "true"], capture_output=True).returncode:
         pytest.skip("no network namespace can be made here")
-    folder = tmp_path_factory.mktemp("tracked")
     variables = {key: os.environ[key] for key in ("PATH", "PYTHONPATH")} | QUIET | {"HOME": str(folder)}
-    line = [*CUT_OFF, sys.executable, "-c", SCRIPT, *shop(), "trainer.trackers=[mlflow,wandb]"]
+    line = [*CUT_OFF, sys.executable, "-c", script, *shop(), f"trainer.trackers=[{trackers}]"]
     done = subprocess.run(line, cwd=folder, env=variables, capture_output=True, text=True)
     assert (done.returncode, "The tracker" in done.stdout) == (0, False), done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def tracked(tmp_path_factory):
+    run_cut_off(folder := tmp_path_factory.mktemp("tracked"), SCRIPT, "mlflow,wandb")
     return folder
 
 
@@ -95,7 +99,7 @@ def check_wandb(folder, expected):
     rows = [pairs(record.history.item) for record in records]
     for tag, points in expected.items():
         assert [(row["env_step"], row[tag]) for row in rows if tag in row] == points
-    assert [row["agent.lr"] for record in records if (row := pairs(record.config.update)).get("agent.lr")][-1] == 0.5
+    assert [row["agent"]["lr"] for record in records if "agent" in (row := pairs(record.config.update))][-1] == 0.5
     assert any(pairs(record.summary.update).get("steps") == 160 for record in records)
     assert any(record.metric.step_metric == "env_step" for record in records)
 
@@ -135,3 +139,60 @@ def test_a_tracker_that_fails_costs_one_notice_and_later_catches_up(fault, notic
         rltrain.train(f"resume={result.run_dir}", diary(), "trainer.total_steps=140")
         points = map(json.loads, Path(result.run_dir, "trackers/diary").read_text().splitlines())
         assert [step for name, step, _ in points if name == "episode/return"] == list(range(4, 141, 4))
+
+
+SERVED = """
+import json, os, subprocess, sys, time, urllib.request, rltrain
+from mlflow import MlflowClient
+
+def wait():
+    for _ in range(600):
+        try:
+            return urllib.request.urlopen("http://127.0.0.1:5000/health")
+        except OSError:
+            time.sleep(0.2)
+
+line = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri=sqlite:///served.db", "--workers=1"]
+os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+with subprocess.Popen(line, start_new_session=True) as server:
+    try:
+        wait()
+        os.environ["MLFLOW_TRACKING_URI"] = "http://127.0.0.1:5000"
+        client = MlflowClient()
+        client.delete_experiment(client.create_experiment("rltrain"))
+        rltrain.train(*sys.argv[1:], "run_dir=" + "long" * 63)
+        os.environ["MLFLOW_EXPERIMENT_ID"] = client.create_experiment("chosen")
+        rltrain.train(*sys.argv[1:], "run_dir=second")
+        found = {}
+        for experiment in client.search_experiments():
+            for run in client.search_runs([experiment.experiment_id]):
+                steps = [point.step for point in client.get_metric_history(run.info.run_id, "episode/length")]
+                found[experiment.name] = [run.info.status, sorted(steps)]
+        print(json.dumps(found))
+    finally:
+        os.killpg(server.pid, 9)
+"""
+
+TOGETHER = """
+import os, subprocess, sys, rltrain
+jobs = [subprocess.Popen([sys.executable, "-m", "rltrain", *sys.argv[1:], f"run_dir=job{n}"]) for n in range(2)]
+assert [job.wait() for job in jobs] == [0, 0]
+os.mkdir("elsewhere")
+os.chdir("elsewhere")
+rltrain.train("resume=../job0", "trainer.total_steps=160", trust_code=True)
+"""
+
+
+def test_a_real_mlflow_server(tmp_path):
+    pytest.importorskip("flask")
+    output = run_cut_off(tmp_path, SERVED, "mlflow")
+    whole = ["FINISHED", list(range(4, 121, 4))]
+    assert json.loads(output.splitlines()[-1]) == {"rltrain 2": whole, "chosen": whole}
+
+
+def test_jobs_share_a_new_database_and_a_resume_finds_it_from_anywhere(tmp_path):
+    run_cut_off(tmp_path, TOGETHER, "mlflow")
+    assert [path.parent for path in tmp_path.rglob("mlflow.db")] == [tmp_path]
+    with closing(sqlite3.connect(tmp_path / "mlflow.db")) as store:
+        steps = store.execute("select value from tags where key = 'summary.steps' order by value").fetchall()
+    assert steps == [("120",), ("160",)]

@@ -11,6 +11,7 @@ agent:
   critics: null # The number of critics. null is 2 with twin_critics, and otherwise 1.
   dropped_quantiles: null # The target pools all critics' quantiles, and drops this many of the highest per critic.
   batch_norm: false # Batch normalization in the critics, over the present and the next states together.
+  batch_renorm: false # With batch_norm, the actor has it too, and it turns into batch renormalization.
   target_critics: true # false bootstraps from the online critics.
   n_step: 1 # The target sums this many rewards before it bootstraps.
   random_hold: 1 # A random action is repeated for up to this many steps, which explores further.

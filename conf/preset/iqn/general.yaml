@@ -1,2 +1,2 @@
 extends: dqn/general
-agent: {n_step: 3, head: {kappa: 0.1}}
+agent: {n_step: 3}

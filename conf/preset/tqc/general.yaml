@@ -1,2 +1,1 @@
 extends: sac/general
-agent: {head: {kappa: 0.1}}

@@ -5,13 +5,16 @@ from collections.abc import Callable
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
+import numpy as np
 
 from rltrain.envs.failures import BrokenContract
 from rltrain.envs.making.factory import EnvFactory
 from rltrain.envs.making.registry import import_module
-from rltrain.envs.making.wrappers import Env
+from rltrain.envs.making.wrappers import Env, translators
 from rltrain.errors import UsageError, describe_with_place, did_you_mean
 from rltrain.measures import RANDOM
+
+ROUNDING = 1e-6
 
 Rule = Callable[[Any], Any]
 """From one observation to an action for `env.step`."""
@@ -35,9 +38,20 @@ def find_rule(name: str) -> Rule | None:
     return rule
 
 
-def played_by(rule: Rule, factory: EnvFactory) -> EnvFactory:
-    """Its envs take the rule's actions, whatever they are given. The rule sees no frame stack."""
-    return factory.changed(single_wrappers=[*factory.single_wrappers, functools.partial(_Ruled, rule=rule)])
+def played_by(rule: Rule, factory: EnvFactory, depth: int = 0) -> EnvFactory:
+    """Its envs take the rule's actions, whatever they are given. The rule sees no frame stack.
+
+    It plays beneath `depth` of the wrappers that change observations or actions. Rewards still pass through them all.
+    """
+    return factory.changed(single_wrappers=[*factory.single_wrappers, functools.partial(_ruled, rule, depth)])
+
+
+def _ruled(rule: Rule, depth: int, env: Env) -> Env:
+    if not depth:
+        return _Ruled(env, rule)
+    above = translators(env)[depth - 1]
+    above.env = _Ruled(above.env, rule)
+    return env
 
 
 class _Ruled(gym.Wrapper[Any, Any, Any, Any]):
@@ -56,18 +70,24 @@ class _Ruled(gym.Wrapper[Any, Any, Any, Any]):
             raise BrokenContract(f"its function raised {describe_with_place(error)}") from error
         if not _fits(self.action_space, action):
             raise BrokenContract(
-                f"its function returned {action!r:.80}, but the actions are {self.action_space!s:.120}"
+                f"its function returned {action!r:.80}, but the actions are {self.action_space!s:.120}. Keep them "
+                "inside that, as with np.clip"
             )
         self._observation, reward, terminated, truncated, info = self.env.step(action)
         return self._observation, reward, terminated, truncated, info
 
 
-def _fits(space: gym.Space[Any], action: Any) -> bool:
-    """Loosely, since envs take lists for arrays and clip amounts. A wrong choice could pass for another, though."""
-    if isinstance(space, gym.spaces.Discrete):
-        return (
-            action is not None
-            and getattr(action, "size", 1) == 1
-            and action in range(space.start, space.start + space.n)
-        )
-    return action is not None
+def _fits(space: Any, action: Any) -> bool:
+    """Its form may be loose, since envs take lists for arrays. Its values may be outside only by rounding."""
+    try:
+        if isinstance(space, gym.spaces.Dict):
+            return all(_fits(child, action[key]) for key, child in space.items())
+        if isinstance(space, gym.spaces.Tuple):
+            return all(_fits(child, own) for child, own in zip(space, action, strict=True))
+        values = np.asarray(action, float).reshape(space.shape)
+    except (LookupError, TypeError, ValueError):
+        return False
+    if isinstance(space, gym.spaces.Box):
+        slack = ROUNDING * np.abs(values)
+        return bool((np.isfinite(values) & (values + slack >= space.low) & (values - slack <= space.high)).all())
+    return bool((values % 1 == 0).all()) and space.contains(values.astype(space.dtype)[()])

@@ -3,8 +3,15 @@
 import importlib
 from typing import Any
 
+import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+
+
+def is_atari(task: str) -> bool:
+    importlib.import_module("envpool")
+    specs = importlib.import_module("envpool.registration").registry.specs
+    return task in specs and specs[task][0].startswith("envpool.atari")
 
 
 class EnvPool(VectorEnv[Any, Any, Any]):
@@ -16,6 +23,8 @@ class EnvPool(VectorEnv[Any, Any, Any]):
         self.num_envs = num_envs
         self._task = task
         self._settings = settings
+        self.metadata = {"render_modes": ["rgb_array"]}
+        self.render_mode = settings.get("render_mode")
         self._pool = self._make(0)
         self.single_observation_space = self._pool.spec.gymnasium_observation_space
         self.single_action_space = self._pool.spec.gymnasium_action_space
@@ -32,6 +41,9 @@ class EnvPool(VectorEnv[Any, Any, Any]):
     def step(self, actions: Any) -> Any:
         *results, infos = self._pool.step(actions)
         return *results, _own(infos)
+
+    def render(self) -> Any:
+        return tuple(self._pool.render(np.arange(self.num_envs, dtype=np.int32)))
 
     def close_extras(self, **kwargs: Any) -> None:
         self._pool.close()

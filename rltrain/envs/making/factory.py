@@ -17,13 +17,14 @@ from rltrain.envs.making import registry
 from rltrain.envs.making.lane import OneLane
 from rltrain.envs.making.randomness import forget_space_generators
 from rltrain.envs.making.vector import Vector, has_no_other_form, make_vector
-from rltrain.envs.making.wrappers import Atari, CheckedFrames, Env
+from rltrain.envs.making.wrappers import Atari, CheckedFrames, Env, Open
 from rltrain.envs.reading.metrics import Reduction
 from rltrain.errors import UsageError
 from rltrain.marks import Fixed, Incidental, Inherited, Scores, Shapes
 from rltrain.marks.ranges import Count, Positive, PositiveInt
 from rltrain.randomness import generators
 from rltrain.spaces import leaves_of
+from rltrain.system.folders import Folder
 from rltrain.system.ram import require_ram
 
 STACK_COPIES = 8  # A stack's space holds its bounds, and each step copies it, all at the stack's size.
@@ -41,7 +42,7 @@ class EnvFactory:
     clock: Annotated[PositiveInt | None, Shapes]
     finite_horizon: Annotated[bool, Inherited]
     subtract_idle: Annotated[bool, Fixed]
-    action_mask: Annotated[bool, Fixed]
+    action_mask: Annotated[bool | str, Fixed]
     subprocess: Annotated[bool, Incidental]
     restore: Annotated[Literal["replay", "reset"], Incidental]
     atari: Annotated[Atari | None, Fixed, Scores]
@@ -92,6 +93,11 @@ class EnvFactory:
     def copies(self) -> int:
         """The env objects that training makes."""
         return 1 if self.vector else self.num_envs
+
+    def folder(self) -> Folder:
+        """For one copy. Make it and call it inside this, since a simulator may change the working directory."""
+        self.import_code()
+        return registry.folder_of(self.id)
 
     def changed(self, **settings: Any) -> Self:
         other = copy.copy(self)
@@ -148,7 +154,10 @@ class EnvFactory:
             env = self.atari.make(self.spec, kwargs)
             if self.max_episode_steps:  # Outside the frame skip, so that it counts the agent's steps.
                 env = gym.wrappers.TimeLimit(env, self.max_episode_steps)
-        for wrapper in [*([] if self.vector else self.wrappers), *self.single_wrappers]:
+        for wrapper in [] if self.vector else self.wrappers:
+            is_gymnasiums = str(getattr(wrapper, "func", wrapper).__module__).startswith(("gymnasium.", "rltrain."))
+            env = wrapper(env if is_gymnasiums else Open(env))
+        for wrapper in self.single_wrappers:
             env = wrapper(env)
         if self.frame_stack == 1:
             return env

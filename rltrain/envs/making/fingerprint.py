@@ -11,6 +11,7 @@ import pkgutil
 import sys
 import sysconfig
 from collections.abc import Iterator
+from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -53,7 +54,7 @@ class _Walk:
         if value is None or isinstance(value, str | bytes | int | float | np.generic):
             yield repr(value)
         elif isinstance(value, np.ndarray):
-            yield value.tobytes() if value.dtype.kind != "O" else b""
+            yield np.asarray(value).tobytes() if value.dtype.kind != "O" else b""
         elif isinstance(value, frozenset | set):
             yield repr(sorted(repr(item) for item in value if isinstance(item, str | int)))
         elif isinstance(value, gym.Space):
@@ -99,7 +100,15 @@ class _Walk:
         if package in (self._home, "gymnasium", "rltrain"):
             return package not in ("gymnasium", "rltrain")
         path = getattr(sys.modules.get(str(module)), "__file__", None)
-        return module == "__main__" or (path is not None and not path.startswith(LIBRARIES))
+        return module == "__main__" or (path is not None and not _is_installed(path, package))
+
+
+@functools.cache
+def _is_installed(path: str, package: str) -> bool:
+    """Beside an installer's records, as in a folder that a .pth file adds, or else in one of Python's own folders."""
+    file = Path(path)
+    root = next((folder.parent for folder in reversed(file.parents) if folder.name == package), file.parent)
+    return path.startswith(LIBRARIES) or any(root.glob("*.dist-info"))
 
 
 def _names_in(code: CodeType) -> Iterator[str]:

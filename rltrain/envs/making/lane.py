@@ -1,14 +1,13 @@
 """A vector env with one lane, as an ordinary env. Evaluations, checks and baselines play that."""
 
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from rltrain.envs.making.vector import Vector
-from rltrain.envs.reading.infos import FINAL_OBS, lane_info, step_info
-from rltrain.spaces import nests
+from rltrain.envs.reading.infos import final_observation, lane_info, step_info
+from rltrain.spaces import masks, nests
 
 SEEDS = 2**30  # ALE and EnvPool add the lane to a seed, and keep it in a signed 32-bit integer.
 
@@ -20,8 +19,10 @@ class OneLane(gym.Env[Any, Any]):
         self.action_space = env.single_action_space
         self.metadata = env.metadata
         self.render_mode = env.render_mode
-        if masks := mask_method(env):
-            self.action_masks = lambda: masks()[0]
+        if isinstance(base := env.unwrapped, gym.vector.AsyncVectorEnv):  # Its envs' attributes are out of sight.
+            for name in (masks.METHOD, masks.KEY):
+                if all(base.call("has_wrapper_attr", name)):
+                    setattr(self, name, lambda name=name: base.call(name)[0])
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observations, infos = self.vector.reset(seed=seed and seed % SEEDS, options=options)
@@ -31,7 +32,7 @@ class OneLane(gym.Env[Any, Any]):
         empty: Any = create_empty_array(self.action_space, 1)
         actions = concatenate(self.action_space, [action], empty)
         observations, rewards, terminated, truncated, infos = self.vector.step(actions)
-        final = lane_info(infos, 0).get(FINAL_OBS) if terminated[0] or truncated[0] else None
+        final = final_observation(infos, 0) if terminated[0] or truncated[0] else None
         observation = nests.row(observations, 0) if final is None else final
         return observation, rewards[0], bool(terminated[0]), bool(truncated[0]), step_info(infos, 0)
 
@@ -41,14 +42,3 @@ class OneLane(gym.Env[Any, Any]):
 
     def close(self) -> None:
         self.vector.close()
-
-
-def mask_method(env: Any) -> Callable[[], Any] | None:
-    """What gives every lane's mask: the vector env's `action_masks`, or those of the envs inside it."""
-    while not hasattr(env, "action_masks") and isinstance(env, gym.vector.VectorWrapper):
-        env = env.env
-    if hasattr(env, "action_masks"):
-        return env.action_masks
-    if hasattr(env, "call") and all(env.call("has_wrapper_attr", "action_masks")):
-        return lambda: env.call("action_masks")
-    return None

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import importlib.util
 import re
 import sys
 from types import ModuleType
@@ -9,12 +10,14 @@ from types import ModuleType
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from rltrain.envs.making import objects
+from rltrain.envs.making import envpool, objects
 from rltrain.errors import UsageError, describe_with_place, did_you_mean, install_command
 from rltrain.randomness import generators
+from rltrain.system.folders import Folder
 from rltrain.system.imports import look_here_for
 from rltrain.types import GIVEN_OBJECT, NO_ENV
 
+_FOLDERS: dict[str, Folder] = {}  # By module.
 OLD_GYM = "Write `import gymnasium as gym` in place of `import gym`, in the env and where it is registered."
 
 
@@ -66,6 +69,8 @@ def import_entry_point(spec: EnvSpec) -> None:
 
 def is_atari(env_id: str) -> bool:
     module, _, name = env_id.rpartition(":")
+    if module == "envpool":
+        return importlib.util.find_spec(module) is not None and envpool.is_atari(name)
     if module not in ("", "ale_py"):
         return False
     if name not in gym.registry:
@@ -110,8 +115,13 @@ def _version(name: str) -> int:
 
 def import_module(module: str) -> ModuleType:
     look_here_for(module)
-    with generators.seeded(0):  # A module may draw a layout as it loads.
+    with generators.seeded(0), _FOLDERS.setdefault(module, Folder()):  # A module may draw a layout as it loads.
         return importlib.import_module(module)
+
+
+def folder_of(env_id: str) -> Folder:
+    """A new one for a copy of the env, which starts where importing its module led."""
+    return Folder(_FOLDERS.get(env_id.rpartition(":")[0], Folder()).path)
 
 
 def _register_ale() -> None:

@@ -8,6 +8,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from rltrain.envs.making.envpool import EnvPool
 from rltrain.envs.making.wrappers import Atari
 from rltrain.errors import UsageError
 
@@ -27,8 +28,12 @@ def make_vector(
     spec: EnvSpec, count: int, kwargs: dict[str, Any], time_limit: int | None, atari: Atari | None
 ) -> Vector:
     maker = _load(spec.vector_entry_point or spec.entry_point)
+    if atari is not None and str(spec.entry_point).startswith("ale_py."):  # Not all its ids name their vector form.
+        maker = _load("ale_py.vector_env:AtariVectorEnv")
     if isinstance(maker, type) and issubclass(maker, gym.Env):
         raise _not_vector(spec)
+    if atari is not None and maker is EnvPool:
+        return _pooled_atari(spec, count, kwargs, time_limit, atari)
     if atari is not None:
         return _atari(maker, spec, count, kwargs, time_limit, atari)
     kwargs = spec.kwargs | kwargs | {"num_envs": count}
@@ -72,6 +77,17 @@ def _atari(
     if time_limit is not None:
         settings["max_num_frames_per_episode"] = time_limit * atari.frame_skip
     return _OneFrame(maker(num_envs=count, **settings | kwargs))
+
+
+def _pooled_atari(spec: EnvSpec, count: int, kwargs: dict[str, Any], time_limit: int | None, atari: Atari) -> Vector:
+    """EnvPool begins with one no-op fewer than its `noop_max` at most."""
+    settings: dict[str, Any] = {"frame_skip": atari.frame_skip, "noop_max": atari.noop_max + 1}
+    settings |= {"img_height": atari.screen_size, "img_width": atari.screen_size, "stack_num": 1}
+    settings |= {"repeat_action_probability": atari.sticky_actions, "use_fire_reset": False}
+    settings |= {"reward_clip": False, "episodic_life": False}
+    if time_limit is not None:
+        settings["max_episode_steps"] = time_limit
+    return _OneFrame(EnvPool(num_envs=count, **spec.kwargs | settings | kwargs))
 
 
 class _OneFrame(gym.vector.VectorWrapper):

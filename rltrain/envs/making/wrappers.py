@@ -15,10 +15,12 @@ from rltrain.errors import UsageError
 from rltrain.marks import Shapes
 from rltrain.marks.ranges import Count, Fraction, PositiveInt
 from rltrain.spaces import leaves_of
+from rltrain.spaces.observations import pruned
 from rltrain.types import Array
 
 Env = gym.Env[Any, Any]
 
+FRAMING = (gym.wrappers.FrameStackObservation, gym.wrappers.AtariPreprocessing)
 CLIP_REWARD = "rltrain.clip_reward"
 LIFE_LOST = "rltrain.life_lost"
 """Keys of `info` that change what is learned from, while episodes and their reported returns stay the game's."""
@@ -73,6 +75,7 @@ class CheckedFrames(gym.ObservationWrapper[Any, Any, Any]):
     def __init__(self, env: Env) -> None:
         super().__init__(env)
         self._leaves = list(leaves_of(env.observation_space))
+        self.observation_space = pruned(env.observation_space)
 
     def observation(self, observation: Any) -> Any:
         nest: dict[Any, Any] = {}  # A dict by position serves for a Tuple too.
@@ -84,6 +87,22 @@ class CheckedFrames(gym.ObservationWrapper[Any, Any, Any]):
             except ValueError as error:
                 raise bad_output(error) from error
         return nest["whole"]
+
+
+class Open(gym.Wrapper[Any, Any, Any, Any]):
+    """It passes on the env's own attributes, which Gymnasium's wrappers hide. sb3-contrib's ActionMasker needs them."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "env":
+            raise AttributeError(name)
+        return self.env.get_wrapper_attr(name)
+
+    def set_wrapper_attr(self, *arguments: Any, **options: Any) -> Any:
+        return self.env.set_wrapper_attr(*arguments, **options)
+
+    @property
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        return self.env.spec
 
 
 class KeepFeatures(gym.ObservationWrapper[Array, Any, Array]):
@@ -101,7 +120,21 @@ class KeepFeatures(gym.ObservationWrapper[Array, Any, Array]):
 
 def layers(env: Env) -> Iterator[Any]:
     """The wrappers from the outside in, then the env itself."""
-    if not isinstance(env, CheckedFrames):  # It keeps no state, and has no place in a snapshot's list.
+    if not isinstance(env, CheckedFrames | Open):  # They keep no state, and have no place in a snapshot's list.
         yield env
     if isinstance(env, gym.Wrapper):
         yield from layers(env.env)
+
+
+def translators(env: Env) -> list[Any]:
+    """The wrappers that change observations or actions, from the outside in. A frame stack does not count."""
+
+    def translates(layer: Any) -> bool:
+        inner = layer.env
+        is_other = (
+            layer.action_space is not inner.action_space or layer.observation_space is not inner.observation_space
+        )
+        return is_other or isinstance(layer, gym.ObservationWrapper | gym.ActionWrapper)
+
+    wrappers = [x for x in layers(env) if isinstance(x, gym.Wrapper)]
+    return [x for x in wrappers if translates(x) and not isinstance(x, FRAMING)]

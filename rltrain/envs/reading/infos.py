@@ -7,7 +7,7 @@ import numpy as np
 
 from rltrain.types import Array
 
-FINAL_OBS = "final_obs"
+FINAL_OBS = ("final_obs", "final_observation", "terminal_observation")  # Today's name, and those of older envs.
 FINAL_INFO = "final_info"
 
 
@@ -29,8 +29,14 @@ def lane_info(infos: Any, lane: int) -> dict[str, Any]:
 def step_info(infos: Any, lane: int) -> dict[str, Any]:
     """That of the lane's step, even if the env has reset the lane since."""
     info = lane_info(infos, lane)
-    info.pop(FINAL_OBS, None)
+    info = {key: value for key, value in info.items() if key not in FINAL_OBS}
     return info.pop(FINAL_INFO) or {} if FINAL_INFO in info else info
+
+
+def final_observation(infos: Any, lane: int) -> Any:
+    """None unless the env has reset the lane in the same step."""
+    info = lane_info(infos, lane)
+    return next((info[key] for key in FINAL_OBS if key in info), None)
 
 
 def numbers(infos: Any, name: str, count: int) -> Array:

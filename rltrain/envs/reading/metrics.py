@@ -13,7 +13,8 @@ Reduction = Literal["sum", "mean"]
 
 LONGEST_NAME = 100
 # Bookkeeping of rltrain, of Gymnasium's wrappers and of the Atari emulator, which says nothing of the agent.
-IGNORED = ("rltrain.", "_", "episode.", "TimeLimit.", "frame_number", "episode_frame_number", "action_mask", "env_id")
+IGNORED = ("frame_number", "episode_frame_number", "action_mask", "env_id", "episode.r", "episode.l", "episode.t")
+IGNORED_STARTS = ("rltrain.", "_", "action_mask.", "TimeLimit.")
 
 
 class EpisodeMetrics:
@@ -46,6 +47,10 @@ class EpisodeMetrics:
         self._totals = dict(state)
 
 
+def _is_ignored(name: str) -> bool:
+    return name in IGNORED or name.startswith(IGNORED_STARTS) or "._" in name
+
+
 def _numbers(info: Any, prefix: str = "") -> dict[str, float]:
     """Those of a dict inside `info` get dotted names. Text, arrays, NaN and infinity are left out."""
     found: dict[str, float] = {}
@@ -54,7 +59,7 @@ def _numbers(info: Any, prefix: str = "") -> dict[str, float]:
         name = f"info.{name}" if name == RETURN else name  # That name stands for the sum of the rewards.
         if isinstance(value, dict):
             found |= {} if prefix else _numbers(value, f"{name}.")
-        elif len(name) <= LONGEST_NAME and name.isprintable() and name and not name.startswith(IGNORED):
+        elif len(name) <= LONGEST_NAME and name.isprintable() and name and not _is_ignored(name):
             if getattr(value, "shape", None) in ((), (1,)):
                 value = value.item()
             if isinstance(value, Real | np.bool_) and abs(value) < 1e38:  # type: ignore[operator]

@@ -27,6 +27,8 @@ class Traits(NamedTuple):
     normalizers: tuple[str, ...]  # Its wrappers that keep running statistics.
     restores_itself: bool
     renders: bool
+    translators: tuple[str, ...]  # Its wrappers that change observations or actions, from the outside in.
+    unread: tuple[str, ...]  # The entries of its observation that are left out.
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Episodes:
     stream: seeds.Stream = seeds.Stream.TRAINING_EPISODES
     total: int | None = None  # With a total, the lanes share these episodes, and then stop. Otherwise none ever stops.
     first: int = 0  # The number of the first of those.
+    in_turn: bool = False  # The env's episodes depend on how many came before, so it first skips to that one.
     max_steps: int | None = None  # Cuts an episode that the env has not ended.
     film: bool = False  # Render the first lane after each step.
     keep_info: bool = False  # Pass on each step's `info`.

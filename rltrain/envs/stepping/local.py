@@ -11,6 +11,7 @@ from rltrain.envs.stepping.separate import Calls, SeparateEnvs, SomeFailed
 from rltrain.envs.stepping.simulator import Simulator
 from rltrain.errors import UsageError, describe_with_place
 from rltrain.spaces import Spaces
+from rltrain.system.folders import Folder
 from rltrain.system.ram import require_ram
 
 logger = logging.getLogger(__name__)
@@ -23,6 +24,8 @@ class LocalPool(SeparateEnvs):
         super().__init__(factory, count, episodes)
         self._given_spaces = spaces
         self._simulators: dict[int, Simulator] = {}
+        self._folders: dict[int, Folder] = {}
+        self._stays = factory.is_stock  # It never changes the working directory.
 
     def open(self) -> None:
         self._usage = Usage(self.count, watch=not self._factory.is_stock)
@@ -40,8 +43,10 @@ class LocalPool(SeparateEnvs):
 
     def rebuild(self, lane: int) -> None:
         self._close(lane)
+        self._folders[lane] = self._factory.folder()
         try:
-            simulator = Simulator(self._factory, self._given_spaces, self._usage, self._plan.keep_info)
+            with self._folders[lane]:
+                simulator = Simulator(self._factory, self._given_spaces, self._usage, self._plan.keep_info)
         except UsageError:
             raise
         except (Exception, SystemExit) as error:
@@ -56,7 +61,11 @@ class LocalPool(SeparateEnvs):
         failed = False
         for lane, value in calls:
             try:
-                results.append(function(simulators[lane], value))
+                if self._stays:
+                    results.append(function(simulators[lane], value))
+                else:
+                    with self._folders[lane]:
+                        results.append(function(simulators[lane], value))
             except (Exception, SystemExit) as error:
                 results.append(failure_of(error, method))
                 failed = True
@@ -72,6 +81,7 @@ class LocalPool(SeparateEnvs):
         """A failure here costs nothing that the env has given."""
         try:
             if lane in self._simulators:
-                self._simulators.pop(lane).close()
+                with self._folders[lane]:
+                    self._simulators.pop(lane).close()
         except (Exception, SystemExit) as error:
             logger.warning("The env failed in close(): %s.", describe_with_place(error), extra={"once": True})

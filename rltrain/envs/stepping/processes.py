@@ -95,7 +95,13 @@ class ProcessPool(SeparateEnvs):
         for number in numbers:
             seed = seeds.integer(plan.seed, seeds.Stream.WORKERS, plan.stream, number)
             recipe = self._factory, len(self._lanes(number)), self._given_spaces, plan.keep_info, seed
-            self._workers[number] = Worker(_Remote, *recipe)
+            try:
+                self._workers[number] = Worker(_Remote, *recipe)
+            except (TypeError, pickle.PicklingError) as error:
+                raise UsageError(
+                    f"env.subprocess=true must send the env's maker to another process, and cannot ({error}). Make "
+                    "that object inside the env's constructor, or set env.subprocess=false."
+                ) from error
         for result in self._attempt("describe", dict.fromkeys(numbers)).values():
             if isinstance(result, EnvFailure):
                 raise result
@@ -113,7 +119,7 @@ class ProcessPool(SeparateEnvs):
         envs = f"{'envs' if len(share) > 1 else 'env'} {', '.join(map(str, share))}"
         timeout = self._factory.step_timeout
         if timeout is not None and method not in ("describe", "rebuild"):  # Making the env may take any time.
-            calls = sum(1 + len(value["actions"]) if method == "restore" else 1 for value in share.values())
+            calls = sum(1 + _further_calls(method, value) for value in share.values())
             if not worker.pipe.poll(max(start + timeout * calls - time.monotonic(), 0)):
                 worker.kill()
                 return [Hung(f"{envs} did not answer within env.step_timeout={timeout:g} seconds")] * len(share)
@@ -129,6 +135,13 @@ class ProcessPool(SeparateEnvs):
                 if not isinstance(results[place], Exception):
                     results[place] = results[place]._replace(parts=[part[lane // self._width, ...] for part in parts])
         return results
+
+
+def _further_calls(method: str, value: Any) -> int:
+    """Of the env's step and reset."""
+    return (
+        len(value["actions"]) if method == "restore" else value if method == "pass_over" else method == "carries_over"
+    )
 
 
 class _Board:

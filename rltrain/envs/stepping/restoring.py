@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium as gym
 
 from rltrain.envs.making.wrappers import Env, layers
+from rltrain.envs.stepping import attributes
 from rltrain.types import State, Stateful
 
 
@@ -28,6 +29,14 @@ def restores_itself(env: Env) -> bool:
     return isinstance(env.unwrapped, Stateful)
 
 
+def prepare(env: Env) -> None:
+    """Call this on a new env, so that what its wrappers change can be told from their settings."""
+    for layer in layers(env) if restores_itself(env) else ():
+        is_known = isinstance(layer, Stateful | gym.wrappers.TimeLimit | gym.wrappers.FrameStackObservation)
+        if isinstance(layer, gym.Wrapper) and not is_known:
+            attributes.remember(layer)
+
+
 def save_layers(env: Env) -> list[State | None]:
     """The state of each layer that has one. It goes with a replay, unless the env restores itself."""
     states: list[State | None] = []
@@ -38,6 +47,8 @@ def save_layers(env: Env) -> list[State | None]:
                 state["elapsed"] = layer._elapsed_steps
             elif isinstance(layer, gym.wrappers.FrameStackObservation):
                 state["frames"] = list(layer.obs_queue)
+            elif isinstance(layer, gym.Wrapper) and not state:
+                state = {"changed": changed} if (changed := attributes.changed(layer)) else {}
             elif layer is env.unwrapped:
                 state["rng"] = layer.np_random.bit_generator.state
         states.append(state or None)
@@ -47,11 +58,15 @@ def save_layers(env: Env) -> list[State | None]:
 def load_layers(env: Env, states: list[State | None]) -> None:
     """From the inside out, so that one more or one fewer time limit does not misalign the env's own state."""
     for layer, state in zip(reversed(list(layers(env))), reversed(states), strict=False):
+        if state is None and restores_itself(env):
+            attributes.restore(layer, {})
         for name, value in (state or {}).items():
             if name == "own":
                 layer.load_state_dict(value)
             elif name == "elapsed":
                 layer._elapsed_steps = value
+            elif name == "changed":
+                attributes.restore(layer, value)
             elif name == "frames":
                 layer.obs_queue.extend(value)
             else:

@@ -13,6 +13,7 @@ from rltrain.envs.making.factory import EnvFactory
 from rltrain.envs.stepping.batch import EnvBatch, Episodes, EpisodesLost, Finished, Stepped
 from rltrain.envs.stepping.simulator import NOTHING_SAVED, Transition
 from rltrain.errors import UsageError
+from rltrain.measures import FAILED
 from rltrain.randomness import seeds
 from rltrain.types import Array, Observation, State
 
@@ -38,6 +39,7 @@ class _Episode:
     seed: int = 0
     score: float = 0.0
     length: int = 0
+    failed: bool = False
     parts: list[Array] = field(default_factory=list)  # Its latest observation.
     actions: bytearray = field(default_factory=bytearray)
 
@@ -50,6 +52,7 @@ class SeparateEnvs(EnvBatch):
         self._episodes = {lane: _Episode() for lane in range(count)}  # Of the playing lanes, in the order of the rows.
         self._waiting = iter(range(episodes.first, episodes.first + (episodes.total or 0)))
         self._taken: dict[int, Transition] = {}  # Of the lanes that did step while others were lost.
+        self._has_told = False  # Of an episode that failed.
         self.failures = Failures(factory.on_error, factory.max_errors)
         self._saved: list[State] = [NOTHING_SAVED] * count  # What each env last said of its own state.
 
@@ -63,6 +66,8 @@ class SeparateEnvs(EnvBatch):
 
     def start(self) -> None:
         lanes = list(range(self.count))
+        if self._plan.in_turn and self._plan.first:
+            self.ask("pass_over", self._plan.first)
         self._replace(lanes, self._begin(lanes))
 
     def step(self, actions: Array) -> Stepped:
@@ -85,8 +90,9 @@ class SeparateEnvs(EnvBatch):
         if rows:
             for row, lane, own in zip(rows, lanes, metrics, strict=True):
                 episode = self._episodes[lane]
+                found = {FAILED: 1.0} if episode.failed else own
                 stepped.finished.append(
-                    Finished(row, episode.number, episode.score, episode.length, not ended[row], own)
+                    Finished(row, episode.number, episode.score, episode.length, not ended[row], found)
                 )
             stepped.ended[rows] = True
             self._replace(lanes, following)
@@ -137,6 +143,7 @@ class SeparateEnvs(EnvBatch):
                 "The env did not repeat its saved episode" if replay else "env.restore=reset",
                 len(cut),
                 self.count,
+                extra={"once": not replay},
             )
         self._replace(cut, self._begin(cut))
         return cut
@@ -177,6 +184,8 @@ class SeparateEnvs(EnvBatch):
         if not lost:
             self._taken = {}
             return results
+        if self._plan.total is not None:
+            return [self._given_up(lane, result) if lane in lost else result for lane, result in by_lane.items()]
         self._taken = {lane: result for lane, result in by_lane.items() if lane not in lost}
         for lane in lost:
             self._skip(lane, by_lane[lane])
@@ -184,8 +193,22 @@ class SeparateEnvs(EnvBatch):
         self._replace([], {})
         raise EpisodesLost([row for row, lane in enumerate(self._episodes) if lane in lost])
 
+    def _given_up(self, lane: int, failure: EnvFailure) -> Transition:
+        """Among a total of episodes, none takes the place of one that fails, since the policy may be the cause."""
+        self.failures.allow(failure)
+        if not self._has_told:
+            logger.warning("An env failed: %s. Such episodes count as %s.", failure, FAILED, exc_info=failure)
+            self._has_told = True
+        self._make_anew(lane)
+        episode = self._episodes[lane]
+        episode.failed = True
+        return Transition(episode.parts, 0.0, 0.0, terminated=True, ended=True, info=None)
+
     def _skip(self, lane: int, failure: EnvFailure) -> None:
         self.failures.skip(failure, f"Env {lane}", "Its episode is cut")
+        self._make_anew(lane)
+
+    def _make_anew(self, lane: int) -> None:
         try:
             self.rebuild(lane)
         except (UsageError, EnvFailure) as error:

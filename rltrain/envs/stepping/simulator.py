@@ -1,5 +1,7 @@
 """One env, with everything that it returns copied and checked."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -9,17 +11,16 @@ from rltrain.envs.failures import BrokenContract
 from rltrain.envs.making.factory import EnvFactory
 from rltrain.envs.making.lane import OneLane
 from rltrain.envs.making.randomness import OwnGenerators, Usage
-from rltrain.envs.making.wrappers import CLIP_REWARD, LIFE_LOST, layers
-from rltrain.envs.reading import contract, goal_calls
+from rltrain.envs.making.wrappers import CLIP_REWARD, LIFE_LOST, Env, layers, translators
+from rltrain.envs.reading import contract, goal_calls, mask_sources
 from rltrain.envs.reading.metrics import EpisodeMetrics
-from rltrain.envs.stepping import restoring
+from rltrain.envs.stepping import attributes, restoring
 from rltrain.envs.stepping.batch import Traits
 from rltrain.envs.stepping.vector import saving
 from rltrain.errors import UsageError
 from rltrain.randomness import generators
-from rltrain.spaces import Spaces, leaves_of, masks
+from rltrain.spaces import Leaf, Spaces, leaves_of, masks, observations
 from rltrain.spaces.actions import actions_of
-from rltrain.spaces.observations import MaskSource
 from rltrain.types import Array, State
 
 NORMALIZERS = (
@@ -41,10 +42,20 @@ class Transition(NamedTuple):
     info: dict[str, Any] | None
 
 
+def all_layers(env: Env) -> list[Any]:
+    """From the outside in. They go on through a vector env with one lane, and through any env inside that."""
+    found = list(layers(env))
+    if isinstance(found[-1], OneLane):
+        found += saving.layers(found[-1].vector)
+        found += [layer for inner in getattr(found[-1], "envs", [])[:1] for layer in layers(inner)]
+    return found
+
+
 class Simulator:
     def __init__(self, factory: EnvFactory, spaces: Spaces | None, usage: Usage, keep_info: bool) -> None:
         """With no `spaces`, it resets the env once to find them."""
         self.env = factory.make()
+        restoring.prepare(self.env)
         self.generators = OwnGenerators(self.env, usage)
         self._usage = usage
         self._keep_info = keep_info
@@ -52,21 +63,35 @@ class Simulator:
         self._finite_horizon = factory.finite_horizon
         self._subtracts_idle = factory.subtract_idle
         self._idle: list[float] = []  # What idling earns at each step that is still to come, the last one first.
-        self._layers = list(layers(self.env))
-        if isinstance(self._layers[-1], OneLane):
-            self._layers += saving.layers(self._layers[-1].vector)
+        self._layers = all_layers(self.env)
         try:
             self.spaces = spaces or self._inspect(factory)
         except BaseException:
             self.env.close()
             raise
-        self._mask_method = self.env.get_wrapper_attr(masks.METHOD) if self.spaces.mask_source == "method" else None
+        self._lacks_masks = bool(factory.action_mask and self.spaces.actions.sizes and not self.spaces.mask_source)
 
     def describe(self, _: None) -> tuple[Spaces, Traits]:
         running = [layer for layer in self._layers if isinstance(layer, NORMALIZERS) and layer.update_running_mean]
         names = tuple(kind.__name__ for kind in NORMALIZERS if any(isinstance(layer, kind) for layer in running))
         renders = "rgb_array" in self.env.metadata.get("render_modes", ())
-        return self.spaces, Traits(names, restoring.restores_itself(self.env), renders)
+        frame = next(x for x in self._layers if not isinstance(x, gym.wrappers.FrameStackObservation))
+        unread = tuple(Leaf(path, (), "").name for path in observations.unread(frame.observation_space))
+        changers = tuple(type(layer).__name__ for layer in translators(self.env))
+        return self.spaces, Traits(names, restoring.restores_itself(self.env), renders, changers, unread)
+
+    def carries_over(self, _: None) -> bool:
+        """Whether a second reset with the same seed leaves it in another state, as when each takes the next problem."""
+        states = []
+        for _attempt in range(2):
+            parts = self._read(*self._reset(0), live=True)
+            own = [x for x in self._layers if not type(x).__module__.startswith("gymnasium.")]
+            states.append([part.tobytes() for part in parts] + list(map(attributes.digest, own)))
+        return states[0] != states[1]
+
+    def pass_over(self, episodes: int) -> None:
+        for _ in range(episodes):
+            self._reset(0)
 
     def reset(self, seed: int) -> list[Array]:
         if self._subtracts_idle:
@@ -86,8 +111,7 @@ class Simulator:
         return self._metrics.result()
 
     def judge_goals(self, question: goal_calls.Question) -> Array | None:
-        inside_a_vector = getattr(self._layers[-1], "envs", [])[:1]
-        return goal_calls.answer([*self._layers, *(x for env in inside_a_vector for x in layers(env))], question)
+        return goal_calls.answer(self._layers, question)
 
     def render(self, _: None) -> Array:
         return np.array(self.env.render())
@@ -156,9 +180,11 @@ class Simulator:
         observation, reward, terminated, truncated, info = self.env.step(action)
         reward = score = contract.read_reward(reward)
         ended = terminated or truncated
-        parts = self._read(observation, info, live=not ended)
+        parts = self._read(observation, info, live=not ended, is_final=terminated)
         self._metrics.last_info = info
         if info:
+            if self._lacks_masks and (masks.KEY in info or masks.METHOD in info):
+                raise BrokenContract(mask_sources.ONLY_IN_STEP[:-1])
             reward = min(max(score, -1.0), 1.0) if info.get(CLIP_REWARD) else score
             terminated = terminated or info.get(LIFE_LOST, False)
             if self._metrics.reductions:
@@ -169,28 +195,39 @@ class Simulator:
         kept = dict(info or {}) if self._keep_info else None
         return Transition(parts, reward, score, bool(terminated), bool(ended), kept)
 
-    def _read(self, observation: Any, info: dict[str, Any], live: bool) -> list[Array]:
+    def _read(self, observation: Any, info: dict[str, Any], live: bool, is_final: bool = False) -> list[Array]:
+        spaces = self.spaces
         try:
-            parts = self.spaces.read(observation)
-            if self.spaces.mask_source is not None:
-                given = masks.given(self.spaces, observation, info, self._mask_method)
-                parts.append(masks.read(self.spaces.actions, given, needed=live))
+            parts = spaces.read(observation)
+            if spaces.mask_source is None:
+                return parts
+            if live:
+                given = masks.given(spaces, observation, info, self._mask_method)
+            elif is_final:
+                given = None
+            else:
+                given = mask_sources.at_the_end(lambda: masks.given(spaces, observation, info, self._mask_method))
+            return [*parts, masks.read(spaces, given, needed=live)]
         except ValueError as error:
             raise contract.bad_output(error) from error
-        return parts
+
+    @cached_property
+    def _mask_method(self) -> Callable[[], Any] | None:
+        """Only after a reset, which may be what makes the attribute."""
+        if self.spaces.mask_source != "method":
+            return None
+        return mask_sources.attribute_of_one(self._layers, str(self.spaces.mask_path[0]))
 
     def _inspect(self, factory: EnvFactory) -> Spaces:
         env = self.env
         limits = [x._max_episode_steps for x in layers(env) if isinstance(x, gym.wrappers.TimeLimit)]
         leaves = tuple(leaves_of(env.observation_space))
         spaces = Spaces(leaves, actions_of(env.action_space), None, factory.frame_stack, min(limits, default=None))
-        if factory.action_mask:
-            spaces = masks.with_source(spaces, self._mask_source)
+        name = factory.action_mask if isinstance(factory.action_mask, str) else None
+        if factory.action_mask and spaces.actions.sizes:
+            spaces = mask_sources.with_masks(spaces, self._layers, self._reset(0), name)
+        elif name:
+            raise UsageError(f"env.action_mask={name}, but continuous actions take no mask. Leave it out.")
         if not spaces.leaves:
-            raise UsageError(f"{factory.id} has an empty observation space, so there is nothing to learn from.")
+            raise UsageError(f"The observations of {factory.id} hold no numbers, so there is nothing to learn from.")
         return spaces
-
-    def _mask_source(self) -> MaskSource | None:
-        if self.env.has_wrapper_attr(masks.METHOD):
-            return "method"
-        return "info" if masks.KEY in self._reset(0)[1] else None

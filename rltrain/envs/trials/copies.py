@@ -5,8 +5,9 @@ import copy
 import itertools
 import logging
 import sys
+import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -57,8 +58,22 @@ def trying() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def one_copy(factory: EnvFactory, episodes: Episodes = TRIAL_EPISODES) -> closing[EnvBatch]:
-    return closing(make_batch(factory.changed(on_error="stop"), 1, episodes))
+@contextlib.contextmanager
+def after(seconds: float, function: Callable[[], object]) -> Iterator[None]:
+    """If the block takes longer than that, another thread calls `function`."""
+    timer = threading.Timer(seconds, function)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+
+
+def one_copy(
+    factory: EnvFactory, episodes: Episodes = TRIAL_EPISODES, spaces: Spaces | None = None
+) -> closing[EnvBatch]:
+    return closing(make_batch(factory.changed(on_error="stop"), 1, episodes, spaces))
 
 
 def spaces_of(factory: EnvFactory) -> Spaces:
@@ -66,21 +81,31 @@ def spaces_of(factory: EnvFactory) -> Spaces:
         return envs.spaces
 
 
-def compare(first: EnvBatch, factory: EnvFactory, expected: Trace) -> Company:
-    """`first` has given the `expected` steps. It may be closed afterwards."""
+def compare(first: EnvBatch, factory: EnvFactory, expected: Trace, patience: float) -> Company:
+    """`first` has given the `expected` steps. It may be closed afterwards. `patience` is in seconds."""
     steps = len(expected)
     try:
-        if _trace_beside(first, factory, steps) == expected:
-            return Company()
+        trace = _trace_beside(first, factory, steps, patience)
     except (UsageError, EnvFailure) as error:
         return Company(refusal=describe(error.__cause__ or error))
+    if trace is None:
+        return Company(refusal="it waited until the first was closed")
+    if trace == expected:
+        return Company()
     first.close()
     for _ in range(ROUNDS):
         with one_copy(factory) as first:
             by_itself = _trace(first, steps) if _starts(first) else []
-            if by_itself != expected or _trace_beside(first, factory, steps) == expected:
+            if by_itself != expected or _trace_beside(first, factory, steps, patience) == expected:
                 return Company(repeats=False)
     return Company(shares_state=True)
+
+
+def carries_over(envs: EnvBatch) -> bool:
+    try:
+        return envs.ask("carries_over", None)
+    except EnvFailure:  # The run will meet that too.
+        return False
 
 
 def generators_used(envs: EnvBatch) -> list[str]:
@@ -97,7 +122,7 @@ def generators_used(envs: EnvBatch) -> list[str]:
 def resumes_exactly(factory: EnvFactory, play: Play) -> bool:
     """From the middle of the second episode, if that is in reach, since an env may remember the first."""
     if factory.vector:
-        with closing(factory.make_vector(1)) as vector:
+        with factory.folder(), closing(factory.make_vector(1)) as vector:
             return saving.can_be_saved(vector)
     if play.failure:
         return False
@@ -114,18 +139,34 @@ def resumes_exactly(factory: EnvFactory, play: Play) -> bool:
         return not envs.load_state_dict(state) and _trace(envs, steps) == expected
 
 
-def _trace_beside(first: EnvBatch, factory: EnvFactory, steps: int) -> Trace:
-    """That of a new copy, while `first` plays other episodes between its steps."""
-    with one_copy(factory) as second:
-        if not steps:
-            return []
-        second.start()
-        company = _essences(first, seed=1) if _starts(first) else iter(())
-        trace = []
-        for step in itertools.islice(_essences(second), steps):
+def _trace_beside(first: EnvBatch, factory: EnvFactory, steps: int, patience: float) -> Trace | None:
+    """That of a new copy, while `first` plays other episodes between its steps.
+
+    None if one had to wait for the other, as with a simulator that serves one client. Closing that other frees it.
+    """
+    waited = []
+
+    def unless_stuck(other: EnvBatch) -> contextlib.AbstractContextManager[None]:
+        return after(patience, lambda: (waited.append(True), other.close()))  # type: ignore[func-returns-value]
+
+    trace: Trace = []
+    with contextlib.ExitStack() as stack:
+        with unless_stuck(first):
+            second = stack.enter_context(one_copy(factory))
+            if steps:
+                second.start()
+        own = _essences(second)
+        with unless_stuck(second):
+            company = _essences(first, seed=1) if steps and not waited and _starts(first) else iter(())
+        while len(trace) < steps and not waited:
+            with unless_stuck(first):
+                step = next(own, None)
+            if step is None or waited:
+                break
             trace.append(step)
-            next(company, None)
-        return trace
+            with unless_stuck(second):
+                next(company, None)
+    return None if waited else trace
 
 
 def _trace(envs: EnvBatch, steps: int) -> Trace:

@@ -21,6 +21,7 @@ class Shape(NamedTuple):
     shows_time: bool = False  # With a length: some element of the observation tells the step's number.
     is_mostly_luck: bool = False  # With a length: most of the rewards' variance is the same whatever is done.
     has_offset: bool = False  # With a length: every reward includes a large constant.
+    is_final: bool = False  # With a length: the env terminates there, so that end is the problem's own.
 
 
 def is_unsettled(seen: Play, most_steps: int) -> bool:
@@ -42,6 +43,7 @@ def shape_of(seen: Play, time_limit: int | None) -> Shape:
         length=lengths[0],
         shows_time=lengths[0] == 1 or _shows_time(seen.readings[:steps], len(lengths)),
         has_offset=bool(0 < rewards.var() < OFFSET * np.mean(rewards**2)),
+        is_final=seen.episodes[0].terminated,
     )
 
 

@@ -1,10 +1,13 @@
 """Training on vector envs."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 
 import rltrain
 from rltrain import TrainingError, UsageError
+from rltrain.config.instantiate import build_group
 from rltrain.types import Clock
 from tests.helpers import SIGNAL_AT, check_exact, compose, events, interrupt, make_trainer, summary, table, tiny, values
 
@@ -156,3 +159,16 @@ def test_many_copies_space_out_the_chores_that_were_not_set(agent):
     words = f"agent={agent}", "env=CartPole-v1", "trainer.log_every=7", "env.num_envs=256"
     usual, spaced = (compose(*words, f"env.vector={x}")["trainer"] for x in (False, True))
     assert [spaced[key] / usual[key] for key in ("eval_every", "snapshot_every", "log_every")] == [8, 8, 1]
+
+
+@pytest.mark.parametrize("env", ["envpool:Pong-v5", "PongNoFrameskip-v4"])
+def test_every_vector_form_of_a_game_has_the_usual_protocol(env):
+    pytest.importorskip("envpool" if "envpool" in env else "ale_py")
+    config = compose("agent=dqn", f"env={env}", "env.vector=true", "env.atari.screen_size=64")
+    assert (config["preset"], config["env"]["frame_stack"]) == ("dqn/atari", 4)
+    with closing(build_group(config, "env").make(**{"render_mode": "rgb_array"} if "envpool" in env else {})) as game:
+        assert game.reset(seed=0)[0].shape == (4, 64, 64)
+        if "envpool" in env:
+            settings = game.unwrapped.vector.unwrapped._pool.config
+            assert (settings["repeat_action_probability"], settings["reward_clip"]) == (0.25, False)
+            assert game.render().shape == (210, 160, 3)

@@ -11,7 +11,7 @@ from rltrain.envs.making.factory import EnvFactory
 from rltrain.envs.making.lane import SEEDS
 from rltrain.envs.making.vector import autoreset_mode
 from rltrain.envs.reading import contract
-from rltrain.envs.reading.infos import FINAL_OBS, StepInfos, numbers, step_info
+from rltrain.envs.reading.infos import StepInfos, final_observation, numbers, step_info
 from rltrain.envs.reading.metrics import EpisodeMetrics
 from rltrain.envs.stepping.batch import EnvBatch, Episodes, EpisodesLost, Finished, Stepped, Traits
 from rltrain.envs.stepping.vector import saving
@@ -45,7 +45,10 @@ class VectorEnvs(EnvBatch):
         self._env: Any = None
 
     def open(self) -> None:
-        self._env = self._factory.make_vector(self.count)
+        self._folder = self._factory.folder()
+        with self._folder:
+            self._env = self._factory.make_vector(self.count)
+        saving.prepare(self._env)
         self._mode = autoreset_mode(self._env)
         self._reader = Reader(self._env, self.spaces)
         self._is_exact = self._factory.restore == "replay" and saving.can_be_saved(self._env)
@@ -61,9 +64,10 @@ class VectorEnvs(EnvBatch):
 
     def step(self, actions: Array) -> Stepped:
         try:
-            stepped = self._step(actions)
-            if self._idle.all():  # There is no step to be had in any lane, so none needs to be shown as idle.
-                self._step(self.spaces.actions.sample(np.random.default_rng(0), self.count, self.obs.mask))
+            with self._folder:
+                stepped = self._step(actions)
+                if self._idle.all():  # There is no step to be had in any lane, so none needs to be shown as idle.
+                    self._step(self.spaces.actions.sample(np.random.default_rng(0), self.count, self.obs.mask))
             return stepped
         except (Exception, SystemExit) as error:
             self._skip(contract.failure_of(error, "step"))
@@ -74,7 +78,8 @@ class VectorEnvs(EnvBatch):
         if not (self._is_whole and self._is_exact):
             return own
         lanes = {"idle": self._idle, "scores": self._scores, "lengths": self._lengths, "totals": self._totals}
-        return own | {"lanes": lanes | {"env": saving.save(self._env), "parts": list(self.obs.parts())}}
+        with self._folder:
+            return own | {"lanes": lanes | {"env": saving.save(self._env), "parts": list(self.obs.parts())}}
 
     def load_state_dict(self, state: State) -> list[int]:
         self.failures.skipped = state["errors"]
@@ -88,7 +93,8 @@ class VectorEnvs(EnvBatch):
                 extra={"once": True},
             )
             return self.playing.tolist()
-        saving.load(self._env, saved["env"])
+        with self._folder:
+            saving.load(self._env, saved["env"])
         self._starts = state["starts"]
         self._idle, self._scores, self._lengths = (np.array(saved[name]) for name in ("idle", "scores", "lengths"))
         self._totals |= {name: np.array(x) for name, x in saved["totals"].items() if name in self._totals}
@@ -99,7 +105,8 @@ class VectorEnvs(EnvBatch):
         env, self._env = self._env, None
         try:
             if env is not None:
-                env.close()
+                with self._folder:
+                    env.close()
         except (Exception, SystemExit) as error:
             logger.warning("The env failed in close(): %s.", describe_with_place(error), extra={"once": True})
 
@@ -107,7 +114,8 @@ class VectorEnvs(EnvBatch):
         seed = seeds.integer(self._plan.seed, self._plan.stream, self._starts) % SEEDS
         self._starts += 1
         try:
-            observations, infos = self._env.reset(seed=seed)
+            with self._folder:
+                observations, infos = self._env.reset(seed=seed)
         except (Exception, SystemExit) as error:
             raise contract.failure_of(error, "reset") from error
         self.obs = self._stacked(self._reader.parts(observations, infos))
@@ -128,7 +136,8 @@ class VectorEnvs(EnvBatch):
                 raise BrokenContract(UNDECLARED)
             score[idle] = terminated[idle] = ended[idle] = 0
         lanes = ended.nonzero()[0].tolist()
-        mode = self._mode or (AutoresetMode.SAME_STEP if FINAL_OBS in infos else AutoresetMode.NEXT_STEP)
+        has_final = bool(lanes) and self._mode is None and final_observation(infos, lanes[0]) is not None
+        mode = self._mode or (AutoresetMode.SAME_STEP if has_final else AutoresetMode.NEXT_STEP)
         is_reset = bool(lanes) and mode == AutoresetMode.SAME_STEP
         parts = self._reader.parts(observations, infos, None if is_reset else ended)
         last = self._reader.with_finals(parts, infos, lanes) if is_reset else parts

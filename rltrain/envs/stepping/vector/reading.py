@@ -1,15 +1,19 @@
 """A vector env's observations, masks and rewards, copied and checked."""
 
 import dataclasses
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from rltrain.envs.failures import BrokenContract
-from rltrain.envs.making.lane import mask_method
 from rltrain.envs.making.vector import Vector
+from rltrain.envs.making.wrappers import layers
 from rltrain.envs.reading import contract
-from rltrain.envs.reading.infos import FINAL_OBS, lane_info, step_info
+from rltrain.envs.reading.infos import FINAL_OBS, final_observation, lane_info, step_info
+from rltrain.envs.reading.mask_sources import at_the_end, attribute
+from rltrain.envs.stepping.vector import saving
 from rltrain.spaces import FLOAT32_MAX, Spaces, masks, nests
 from rltrain.types import Array
 
@@ -21,7 +25,7 @@ class Reader:
         self._count = env.num_envs
         self._spaces = spaces
         self._frame = dataclasses.replace(spaces, frames=1)  # The env stacks none.
-        self._method = mask_method(env)
+        self._env = env
         self._leaves = [leaf.frame_of(spaces.frames) for leaf in spaces.leaves]
         self._columns = [dataclasses.replace(x, shape=(self._count, *x.shape), sizes=()) for x in self._leaves]
 
@@ -44,14 +48,14 @@ class Reader:
         """A copy that has the last observations of these lanes, which the env has already reset."""
         parts = [part.copy() for part in parts]
         for lane in lanes:
-            if (final := lane_info(infos, lane).get(FINAL_OBS)) is None:
-                raise BrokenContract(f'the vector env resets in the same step, but gives no info["{FINAL_OBS}"]')
+            if (final := final_observation(infos, lane)) is None:
+                raise BrokenContract(f'the vector env resets in the same step, but gives no info["{FINAL_OBS[0]}"]')
             try:
                 for part, leaf in zip(parts, self._leaves, strict=False):
                     part[lane] = leaf.read(leaf.pick(final))
                 if self._spaces.mask_source:
                     given = masks.given(self._frame, final, step_info(infos, lane))
-                    parts[-1][lane] = masks.read(self._spaces.actions, given, needed=False)
+                    parts[-1][lane] = masks.read(self._spaces, given, needed=False)
             except ValueError as error:
                 raise contract.bad_output(error) from error
         return parts
@@ -64,16 +68,31 @@ class Reader:
             return np.array([contract.read_reward(reward) for reward in array.ravel()])
         return array.astype(np.float64).ravel()
 
+    @cached_property
+    def _getters(self) -> tuple[Callable[[], Any] | None, list[Any]]:
+        """That of the whole vector env, and those of any envs inside it."""
+        name = str(self._spaces.mask_path[0])
+        inner = [attribute(list(layers(env)), name) for env in getattr(self._env.unwrapped, "envs", ())]
+        return attribute(list(saving.layers(self._env)), name), inner
+
+    def _ask_for_masks(self, over: Array | None) -> Any:
+        whole, inner = self._getters
+        if whole is not None:
+            return whole()
+        if not inner:
+            return self._env.unwrapped.call(self._spaces.mask_path[0])  # type: ignore[attr-defined]
+        return [get() if over is None or not over[lane] else at_the_end(get) for lane, get in enumerate(inner)]
+
     def _mask(self, observations: Any, infos: Any, over: Array | None) -> Array:
         source = self._spaces.mask_source
         if source == "info" and not isinstance(infos, dict):
-            given = [info.get(masks.KEY) for info in infos]
+            given = [masks.given(self._frame, None, info) for info in infos]
         else:
-            given = masks.given(self._frame, observations, infos, self._method)
+            given = masks.given(self._frame, observations, infos, lambda: self._ask_for_masks(over))
         if given is None:
             given = [None] * self._count
         elif isinstance(given, dict):
             given = [lane_info(given, lane) for lane in range(self._count)]
         elif isinstance(given, tuple) and source != "method":  # The method's tuple has the lanes, not the parts.
             given = nests.rows(given)
-        return masks.read_rows(self._spaces.actions, given, np.ones(self._count, bool) if over is None else ~over)
+        return masks.read_rows(self._spaces, given, np.ones(self._count, bool) if over is None else ~over)

@@ -27,6 +27,11 @@ def can_be_saved(env: Vector) -> bool:
     return isinstance(base, Stateful) or (type(base) in ARRAYS and all(map(restoring.restores_itself, _inner(base))))
 
 
+def prepare(env: Vector) -> None:
+    for one in _inner(env.unwrapped):
+        restoring.prepare(one)
+
+
 def save(env: Vector) -> State:
     base = env.unwrapped
     inner = _inner(base)
