@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from rltrain.envs.making.factory import EnvFactory
-from rltrain.envs.stepping.batch import EnvBatch, Traits
+from rltrain.envs.stepping.batch import Carried, EnvBatch, Traits
 from rltrain.envs.trials import copies, episodes, goals
 from rltrain.envs.trials.copies import Company
 from rltrain.envs.trials.episodes import Shape
@@ -83,17 +83,17 @@ def survey(factory: EnvFactory, ask: Ask) -> Survey:
             seen = play(envs, goes_on) if steps else None
             generators = copies.generators_used(envs) if ask.thorough and steps else []
             rules, goal_fault = _goals(envs, seen) if ask.goals else (None, None)
-            carries_over = steps and not factory.is_stock and copies.carries_over(envs)
+            carried = copies.carries_over(envs) if steps and not factory.is_stock else Carried()
             patience = LEAST_PATIENCE + 3 * (time.monotonic() - start)
             company = _company(envs, factory, seen, ask, patience) if compares else Company()
         return Survey(
             asked=ask,
             spaces=envs.spaces if factory.is_stock else _with_origins(envs.spaces, seen),
-            carries_over=carries_over,
+            carries_over=carried.anything,
             traits=envs.traits,
             company=company,
             play=seen and dataclasses.replace(seen, opening=[], readings=[]),
-            shape=_shape(factory, seen, envs.spaces, ask, company),
+            shape=_shape(factory, seen, envs.spaces, ask, company, carried),
             goals=rules,
             goal_fault=goal_fault,
             lacks_metric=bool(seen and metric and _has_shown_metrics(seen) and metric not in seen.metrics),
@@ -123,10 +123,14 @@ def _has_shown_metrics(seen: Play) -> bool:
     return len(seen.episodes) >= FIRST_EPISODES
 
 
-def _shape(factory: EnvFactory, seen: Play | None, spaces: Spaces, ask: Ask, company: Company) -> Shape:
+def _shape(
+    factory: EnvFactory, seen: Play | None, spaces: Spaces, ask: Ask, company: Company, carried: Carried
+) -> Shape:
     if seen is None or not ask.shape_steps:
         return Shape()
     shape = episodes.shape_of(seen.within(ask.shape_steps), spaces.time_limit)
+    if carried.observation:  # An idle episode would use up a problem, and say nothing of the next.
+        return shape._replace(has_offset=False)
     if not (ask.luck and shape.length and company.repeats):
         return shape
     return shape._replace(is_mostly_luck=episodes.is_mostly_luck(factory, seen.within(ask.shape_steps), shape.length))

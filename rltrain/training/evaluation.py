@@ -10,6 +10,7 @@ import numpy as np
 
 from rltrain.envs import EnvFactory, EnvFailure, Episodes, make_batch, video
 from rltrain.envs.making import baselines
+from rltrain.errors import UsageError
 from rltrain.measures import FAILED, Measures
 from rltrain.randomness import generators, seeds
 from rltrain.spaces import Spaces
@@ -64,7 +65,7 @@ class Evaluator:
     alone: bool = False  # No other copy of the env may be open meanwhile.
     in_turn: bool = False  # The env's episodes depend on how many came before, so one copy plays them all.
     translators: tuple[str, ...] = ()  # The env's wrappers that change observations or actions.
-    depths: dict[baselines.Rule, int] = field(default_factory=dict)  # Beneath how many of those each baseline plays.
+    depths: dict[int, int] = field(default_factory=dict)  # By a baseline's id, beneath how many of those it plays.
     held_out: bool = False  # Its env is not the one that trains.
     renders: bool = False
     warned: bool = False
@@ -132,14 +133,14 @@ class Evaluator:
     def depth_of(self, rule: baselines.Rule) -> int:
         """A function may have been written for the env with or without a wrapper. It belongs where it scores best,
         among the places at which its actions fit. Hardware is not tried."""
-        if rule not in self.depths and self.translators and not self.is_hardware:
+        if id(rule) not in self.depths and self.translators and not self.is_hardware:
             scores = {}
             for depth in range(len(self.translators) + 1):
                 trial = replace(self._ruled(rule, depth), stream=seeds.Stream.PROBE, seed=0, first=0, episodes=TRIALS)
-                with suppress(EnvFailure):
+                with suppress(EnvFailure, UsageError):
                     scores[depth] = sum(played.returns) if (played := trial(None)) else -np.inf
-            self.depths[rule] = max(scores, key=scores.__getitem__, default=0)
-        return self.depths.get(rule, 0)
+            self.depths[id(rule)] = max(scores, key=scores.__getitem__, default=0)
+        return self.depths.get(id(rule), 0)
 
     def _ruled(self, rule: baselines.Rule, depth: int) -> "Evaluator":
         return replace(self, factory=baselines.played_by(rule, self.factory, depth), envs=1, warned=True)

@@ -35,6 +35,12 @@ class Mirrored(gym.ObservationWrapper):
         return -observation
 
 
+class Wearing(gym.Wrapper):
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return observation, reward - abs(action[0]), *rest
+
+
 def in_kilowatts(observation):
     return observation
 
@@ -109,6 +115,13 @@ def test_a_baseline_plays_the_env_that_it_was_written_for(wrappers, rule, beneat
     assert f"without {beneath}" in output if beneath else "beneath" not in output
     for scores in (result.summary, rltrain.evaluate(result.run_dir, episodes=5, baseline=name)):
         assert scores["baselines"][name]["return_mean"] == pytest.approx(0, abs=1e-4)
+
+
+def test_it_is_not_put_beneath_a_wrapper_that_needs_its_actions():
+    with pytest.raises(UsageError, match="but the actions are Box"):
+        rltrain.train(
+            *pump(RESCALED, f"{{_target_:{__name__}.Wearing}}"), f"trainer.baselines=[{__name__}:in_kilowatts]"
+        )
 
 
 def test_an_action_outside_the_space_is_never_passed_on(capsys):

@@ -1,6 +1,7 @@
 """Playing an env by the user's own function, to score that beside the agent."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, SupportsFloat
 
@@ -10,7 +11,7 @@ import numpy as np
 from rltrain.envs.failures import BrokenContract
 from rltrain.envs.making.factory import EnvFactory
 from rltrain.envs.making.registry import import_module
-from rltrain.envs.making.wrappers import Env, translators
+from rltrain.envs.making.wrappers import Env, layers, translators
 from rltrain.errors import UsageError, describe_with_place, did_you_mean
 from rltrain.measures import RANDOM
 
@@ -49,8 +50,12 @@ def played_by(rule: Rule, factory: EnvFactory, depth: int = 0) -> EnvFactory:
 def _ruled(rule: Rule, depth: int, env: Env) -> Env:
     if not depth:
         return _Ruled(env, rule)
-    above = translators(env)[depth - 1]
-    above.env = _Ruled(above.env, rule)
+    skipped = translators(env)[:depth]
+    for layer in itertools.takewhile(lambda layer: layer is not skipped[-1], layers(env)):
+        is_plain = isinstance(layer, gym.RewardWrapper) or type(layer).__module__.startswith(("gymnasium.", "rltrain."))
+        if not (is_plain or layer in skipped):
+            raise UsageError(f"{type(layer).__name__} may pay for actions, and would not see the baseline's.")
+    skipped[-1].env = _Ruled(skipped[-1].env, rule)
     return env
 
 

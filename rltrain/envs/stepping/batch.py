@@ -21,6 +21,13 @@ class EpisodesLost(Exception):
         self.rows = rows
 
 
+class Carried(NamedTuple):
+    """What differs after a second reset with the same seed, as when each reset takes the next problem of a list."""
+
+    anything: bool = False
+    observation: bool = False
+
+
 class Traits(NamedTuple):
     """What can be seen of an env without stepping it."""
 

@@ -15,7 +15,7 @@ from rltrain.envs.making.wrappers import CLIP_REWARD, LIFE_LOST, Env, layers, tr
 from rltrain.envs.reading import contract, goal_calls, mask_sources
 from rltrain.envs.reading.metrics import EpisodeMetrics
 from rltrain.envs.stepping import attributes, restoring
-from rltrain.envs.stepping.batch import Traits
+from rltrain.envs.stepping.batch import Carried, Traits
 from rltrain.envs.stepping.vector import saving
 from rltrain.errors import UsageError
 from rltrain.randomness import generators
@@ -80,14 +80,13 @@ class Simulator:
         changers = tuple(type(layer).__name__ for layer in translators(self.env))
         return self.spaces, Traits(names, restoring.restores_itself(self.env), renders, changers, unread)
 
-    def carries_over(self, _: None) -> bool:
-        """Whether a second reset with the same seed leaves it in another state, as when each takes the next problem."""
-        states = []
-        for _attempt in range(2):
-            parts = self._read(*self._reset(0), live=True)
-            own = [x for x in self._layers if not type(x).__module__.startswith("gymnasium.")]
-            states.append([part.tobytes() for part in parts] + list(map(attributes.digest, own)))
-        return states[0] != states[1]
+    def carries_over(self, _: None) -> Carried:
+        own = [layer for layer in self._layers if not type(layer).__module__.startswith("gymnasium.")]
+        first, second = (
+            ([part.tobytes() for part in self._read(*self._reset(0), live=True)], list(map(attributes.digest, own)))
+            for _attempt in range(2)
+        )
+        return Carried(anything=first != second, observation=first[0] != second[0])
 
     def pass_over(self, episodes: int) -> None:
         for _ in range(episodes):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from rltrain.archives import encode_state
 from rltrain.envs.failures import BrokenContract, EnvFailure
 from rltrain.envs.making.factory import EnvFactory
-from rltrain.envs.stepping.batch import EnvBatch, Episodes
+from rltrain.envs.stepping.batch import Carried, EnvBatch, Episodes
 from rltrain.envs.stepping.pools import make_batch
 from rltrain.envs.stepping.vector import saving
 from rltrain.envs.trials.play import OPENING_STEPS, Play, random_steps
@@ -101,11 +101,11 @@ def compare(first: EnvBatch, factory: EnvFactory, expected: Trace, patience: flo
     return Company(shares_state=True)
 
 
-def carries_over(envs: EnvBatch) -> bool:
+def carries_over(envs: EnvBatch) -> Carried:
     try:
         return envs.ask("carries_over", None)
     except EnvFailure:  # The run will meet that too.
-        return False
+        return Carried()
 
 
 def generators_used(envs: EnvBatch) -> list[str]:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import rltrain
-from tests.helpers import check_exact, table, tiny
+from tests.helpers import check_exact, compose, table, tiny
 from tests.tasks import Witness
 
 WITNESS = "trainer.callbacks=[{_target_:tests.tasks.Witness}]"
@@ -58,3 +58,18 @@ def test_a_finite_horizon_makes_the_time_limit_final(is_finite):
 
 def test_idling_resumes_exactly(monkeypatch):
     check_exact(monkeypatch, [*tiny(env="Acrobot-v1"), "env.subtract_idle=true", "env.num_envs=2"], stops=[8, 48, 104])
+
+
+class Almanac(Weather):
+    """Each reset takes the next year."""
+
+    year = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.year += 1
+        return super().reset(seed=seed)[0] + self.year % 2, {}
+
+
+@pytest.mark.parametrize(("name", "idles"), [("Weather", True), ("Almanac", False)])
+def test_auto_idles_only_where_an_episode_can_be_played_twice(name, idles):
+    assert compose(f"env={__name__}:{name}")["env"]["subtract_idle"] == idles
