@@ -113,9 +113,9 @@ def test_a_run_surveys_its_env_once(agent, monkeypatch):
     [
         ("CartPole-v1", Ask(), 0),
         ("tests.quirks:Lamps", Ask(), 12),
-        ("tests.quirks:Lamps", Ask(endings=True), 50),  # Five episodes of one length.
-        ("CartPole-v1", Ask(endings=True), 40),  # It has a time limit, so only its rewards are in question.
-        ("tests.tasks:Treadmill", Ask(endings=True), 400),  # The first episode does not end.
+        ("tests.quirks:Lamps", Ask(shape_steps=3000), 50),  # Five episodes of one length.
+        ("CartPole-v1", Ask(shape_steps=3000), 40),  # It has a time limit, so only its rewards are in question.
+        ("tests.tasks:Treadmill", Ask(shape_steps=3000), 400),  # The first episode does not end.
         ("tests.quirks:Lamps", Ask(metric="none_such"), 50),
     ],
 )
