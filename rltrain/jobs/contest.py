@@ -92,6 +92,7 @@ class Contest:
         plan = self._plan
         own = plan.of_candidate(self._turns.current, resumes=True)
         trainer = self._trainer = self._build(own, turn, self._callbacks)
+        trainer.settings = dataclasses.replace(trainer.settings, total_steps=plan.config["trainer"]["total_steps"])
         trackers = find_trackers(trainer.settings.trackers)
         startup.restore(trainer, own)
         for line in stored.show(stored.changes(plan.snapshot_config, plan.config)) if plan.snapshot else ():

@@ -77,14 +77,14 @@ def test_forgetting_weighs_each_step_by_a_power_of_its_number():
     rows, ended = np.random.default_rng(0).normal(size=(3000, 1, 2)).cumsum(0), np.ones(1, bool)
     for steps, row in enumerate(rows):
         obs = Observation((row,))
-        agent.units.observe(
-            Step(obs, None, np.array([100.0 if steps < 2 else 0]), ended, ended, obs), Clock(steps=steps)
-        )
+        over = ended & (steps % 100 == 99)
+        agent.units.observe(Step(obs, None, np.array([float(steps < 200)]), over, over, obs), Clock(steps=steps))
     weights = (np.arange(3000) + 1001.0) ** 2
     mean = np.average(rows[:, 0], 0, weights)
     assert agent.moments.mean == pytest.approx(mean)
     assert agent.moments.std == pytest.approx(np.average((rows[:, 0] - mean) ** 2, 0, weights) ** 0.5)
-    assert agent.return_scale.factor == pytest.approx(4 / (100 * weights[1] / weights[-1]))
+    largest_return = (1 - agent.gamma**100) / (1 - agent.gamma)  # Of the second episode, which ended at step 199.
+    assert agent.return_scale.factor == pytest.approx(4 / (largest_return * weights[200] / weights[-1]), rel=0.01)
 
 
 def test_each_channel_of_an_image_in_units_is_normalized():

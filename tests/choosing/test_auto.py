@@ -97,10 +97,10 @@ def test_the_critics_follow_how_random_episodes_end(words, preset, twins):
     [
         ("env=Acrobot-v1", 5),
         ("env=Taxi-v4", 2),
-        ("env=docs.examples.inventory:Inventory env.kwargs.action=discrete", 2),
+        ("env=docs.examples.inventory:Inventory env.kwargs.action=discrete", 8),
     ],
 )
-def test_rainbow_sums_fewer_rewards_for_categories_and_plans(words, n_step):
+def test_rainbow_sums_fewer_rewards_for_categories_and_more_with_no_discount(words, n_step):
     assert compose(*words.split(), ALONE)["agent"]["n_step"] == n_step
 
 

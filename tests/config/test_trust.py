@@ -82,7 +82,8 @@ def test_a_manifest_cannot_point_outside(snapshot, name):
 
 def test_a_newer_format_is_refused_and_not_fallen_back_from():
     run_dir = rltrain.train(*tiny()).run_dir
-    edit_manifest(snapshots(run_dir)[-1], lambda manifest: manifest.update(format=3, files=None))
+    for newest in (snapshots(run_dir)[-1], run_dir / "best"):
+        edit_manifest(newest, lambda manifest: manifest.update(format=3, files=None))
     for attempt in (lambda: rltrain.train(f"resume={run_dir}"), lambda: rltrain.load_policy(run_dir)):
         with pytest.raises(UsageError, match=r"format version 3.*Upgrade rltrain"):
             attempt()

@@ -105,7 +105,7 @@ def test_a_run_surveys_its_env_once(agent, monkeypatch):
     asked = []
     monkeypatch.setattr(surveys, "survey", lambda factory, ask: asked.append(ask) or survey(factory, ask))
     rltrain.train(*shop(agent, steps=8), "trainer.objective=sold")
-    assert [(ask.metric, ask.endings) for ask in asked] == [("sold", agent == "auto")]
+    assert [(ask.metric, bool(ask.shape_steps)) for ask in asked] == [("sold", agent == "auto")]
 
 
 @pytest.mark.parametrize(
