@@ -7,8 +7,8 @@ import gymnasium as gym
 import numpy as np
 
 from rltrain.errors import UsageError
-from rltrain.spaces import FLOAT32_MAX, Leaf, Spaces, leaves_of, masks, nests
-from rltrain.spaces.actions import Actions, Path, actions_of
+from rltrain.spaces import FLOAT32_MAX, Leaf, Spaces, bounds, leaves_of, masks, nests
+from rltrain.spaces.actions import Actions, Part, Path, actions_of
 from rltrain.text.figures import figure
 from rltrain.types import Array, Episode, Observation
 
@@ -44,7 +44,7 @@ class Fitter:
         """`name` says which data it is, `observations` and `actions` are its spaces, and `spaces` are the run's."""
         self._name = name
         self._spaces = spaces
-        self._leaves = [leaf.frame_of(spaces.frames) for leaf in spaces.leaves]
+        self._leaves = [leaf.frame_of(spaces.frames) for leaf in spaces.observed]
         logged = {leaf.path: leaf for leaf in leaves_of(observations)}
         for leaf in self._leaves:
             self._require_same(_field("observations", leaf.path), _show_leaf(logged.get(leaf.path)), _show_leaf(leaf))
@@ -72,9 +72,11 @@ class Fitter:
                 step = np.flatnonzero(flags)[0]
                 raise self._fault(name, f"end it at step {step}, of {steps}. Begin a new episode after that step")
         leaves = tuple(self._leaf(leaf, raw["observations"], steps + 1) for leaf in self._leaves)
+        within = self._bounds(raw, steps) if self._spaces.bounds_source else None
         action = self._spaces.actions.blank(steps)
         for part in self._spaces.actions.parts:
-            action[:, part.columns] = self._action(part.actions, part.path, raw["actions"], steps)
+            action[:, part.columns] = self._action(part, raw["actions"], steps, within)
+        leaves = leaves if within is None else (*leaves, within)
         mask = self._mask(raw, action) if self._spaces.mask_source else None
         return Episode(Observation(leaves, mask), action, reward.astype(np.float64), bool(np.any(raw["terminations"])))
 
@@ -93,15 +95,32 @@ class Fitter:
             logger.warning("%s", self._fault(field, problem), extra={"once": True})
         return leaf.shifted(cast) if leaf.origin else cast
 
-    def _action(self, part: Actions, path: Path, actions: Any, count: int) -> Array:
-        field = _field("actions", path)
-        values = self._array(Leaf(path, (), "").pick(actions), field, count, part.shape).reshape(count, -1)
-        if part.sizes:
-            return self._categories(values, part, field)
-        centre, radius, low, high = part.scaling
-        outside = (values < low - SLACK * radius) | (values > high + SLACK * radius)
-        self._refuse(outside, values, field, "which is outside the action space's bounds. Clip the actions to those")
+    def _action(self, part: Part, actions: Any, count: int, within: Array | None) -> Array:
+        field = _field("actions", part.path)
+        own = part.actions
+        values = self._array(Leaf(part.path, (), "").pick(actions), field, count, own.shape).reshape(count, -1)
+        if own.sizes:
+            return self._categories(values, own, field)
+        centre, radius, low, high = own.scaling_within(None if within is None else within[:-1, :, part.amounts])
+        slack = SLACK * (radius if within is None else np.maximum(radius, own.scaling[1]))
+        whose = "the action space's" if within is None else "that step's action"
+        why = f"which is outside {whose} bounds. Clip the actions to those"
+        self._refuse((values < low - slack) | (values > high + slack), values, field, why)
         return (np.clip(values, low, high) - centre) / np.where(radius > 0, radius, 1.0)
+
+    def _bounds(self, raw: dict[str, Any], steps: int) -> Array:
+        holder = "observations" if self._spaces.bounds_source == "observation" else "infos"
+        field = _field(holder, (bounds.KEY,))
+        if bounds.KEY not in (raw.get(holder) or {}):
+            problem = "are missing, but the env has action bounds. Record them too. Or set env.action_bounds=false"
+            raise self._fault(field, problem)
+        found = []
+        try:
+            for pair in nests.rows(raw[holder][bounds.KEY]):
+                found.append(bounds.read(self._spaces.actions, pair, needed=len(found) < steps))
+        except ValueError as error:
+            raise self._fault(field, f"cannot be read at step {len(found)}: {error}") from error
+        return self._array(found, field, steps + 1, (2, len(self._spaces.actions.low)))
 
     def _categories(self, values: Array, space: Leaf | Actions, field: str) -> Array:
         counted = values - np.array(space.starts)

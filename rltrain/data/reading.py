@@ -3,7 +3,7 @@
 import contextlib
 import json
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from minari.dataset.minari_storage import MinariStorage, is_image_space
 from minari.serialization import deserialize_space
 
 from rltrain.errors import UsageError, describe
-from rltrain.spaces import masks
+from rltrain.spaces import bounds, masks
 from rltrain.spaces.observations import READABLE
 from rltrain.types import Array
 
@@ -28,9 +28,10 @@ Raw = dict[str, Any]
 
 
 class DataSet:
-    def __init__(self, path: Path) -> None:
-        """`path` is the set's directory, its `data` directory, or a file in that."""
+    def __init__(self, path: Path, metrics: Collection[str] = ()) -> None:
+        """`path` is the set's directory, its `data` directory, or a file in that. Other `metrics` may go unread."""
         self.path = path
+        self._info_keys = {masks.KEY, bounds.KEY, *metrics, *(name.partition(".")[0] for name in metrics)}
         places = [path.parent] if path.name in (METADATA, HDF5_FILE) else [path / "data", path]
         found = [place for place in places if (place / METADATA).is_file()]
         if not found:
@@ -68,9 +69,9 @@ class DataSet:
                 yield episode
 
     @property
-    def has_masks_in_infos(self) -> bool:
+    def first_infos(self) -> dict[str, Any]:
         with contextlib.closing(self.episodes()) as episodes:  # type: ignore[type-var]
-            return masks.KEY in (next(episodes)["infos"] or {})
+            return next(episodes)["infos"] or {}
 
     @property
     def _is_plain(self) -> bool:
@@ -94,8 +95,9 @@ class DataSet:
                 episode = {name: _read(group, name) for name in PER_STEP}
                 episode["observations"] = _read(group, "observations", self.observation_space)
                 episode["actions"] = _read(group, "actions", self.action_space)
-                has_mask = group.links.exists(b"infos") and group.links.exists(f"infos/{masks.KEY}".encode())
-                yield episode | {"infos": {masks.KEY: _read(group, f"infos/{masks.KEY}")} if has_mask else {}}
+                has_infos = group.links.exists(b"infos")
+                keys = [key for key in self._info_keys if has_infos and group.links.exists(f"infos/{key}".encode())]
+                yield episode | {"infos": {key: _read_nest(group, f"infos/{key}") for key in keys}}
 
     @contextlib.contextmanager
     def _blaming(self, place: str) -> Iterator[None]:
@@ -124,6 +126,12 @@ def _read(group: Any, name: str, space: gym.Space[Any] | None = None) -> Any:
     except (KeyError, OSError) as error:
         raise ValueError(f"its {name} are missing or damaged") from error
     return array
+
+
+def _read_nest(group: Any, name: str) -> Any:
+    if isinstance(inner := h5py.h5o.open(group, name.encode()), h5py.h5g.GroupID):
+        return {key.decode(): _read_nest(inner, key.decode()) for key in inner}
+    return _read(group, name)
 
 
 def _has_image(space: gym.Space[Any]) -> bool:

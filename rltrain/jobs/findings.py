@@ -14,7 +14,7 @@ from rltrain.envs.trials.play import FIRST_EPISODES, Play
 from rltrain.errors import UsageError, did_you_mean
 from rltrain.measures import RETURN, Objective
 from rltrain.runs.console import ONCE
-from rltrain.spaces import Leaf, masks
+from rltrain.spaces import Leaf, bounds, masks
 from rltrain.text.figures import figure
 from rltrain.types import Array
 
@@ -96,7 +96,7 @@ def lines(survey: Survey, factory: EnvFactory, observations: gym.Space[object]) 
     """A name and a finding for each line of `rltrain check`."""
     spaces = survey.spaces
     play = survey.play
-    for index, leaf in enumerate(spaces.leaves):
+    for index, leaf in enumerate(spaces.observed):
         kind = f"{'categories' if leaf.sizes else leaf.dtype} of shape {leaf.shape}"
         yield leaf.name, f"{leaf.pick(observations)!s:.200}" if np.prod(leaf.shape) < 2 else kind
         if play is not None and play.lowest:
@@ -104,6 +104,8 @@ def lines(survey: Survey, factory: EnvFactory, observations: gym.Space[object]) 
     yield from ((name, f"left out. {UNREAD}") for name in survey.traits.unread)
     yield "actions", spaces.actions.describe()
     yield "masks", masks.describe(spaces)
+    if spaces.bounds_source:
+        yield "bounds", bounds.describe(spaces.bounds_source)
     if play is None:
         yield "play", "none, because env.restore=reset stands for an env that should take no trial steps"
     else:

@@ -22,7 +22,7 @@ from rltrain.envs import EnvFactory
 from rltrain.errors import UsageError, needing_extra
 from rltrain.jobs import findings, logged_rewards
 from rltrain.randomness import seeds
-from rltrain.spaces import Leaf, Spaces, masks, origins
+from rltrain.spaces import Leaf, Spaces, bounds, masks, origins
 from rltrain.spaces.observations import unread
 from rltrain.system.ram import require_bytes
 from rltrain.training.lessons import Lessons
@@ -57,8 +57,14 @@ def spaces_of(source: "DataSet", config: Config) -> Spaces:
     """For a run with no env."""
     env = config["env"]
     mask = masks.KEY if env["action_mask"] is True else env["action_mask"] or None
-    in_infos = bool(mask) and source.has_masks_in_infos
+    infos = source.first_infos
+    in_infos = bool(mask) and masks.KEY in infos
     spaces = fitting.spaces_of(source.observation_space, source.action_space, env["frame_stack"], mask, in_infos)
+    if env["action_bounds"] and spaces.actions.low:
+        if any(leaf.path[:1] == (bounds.KEY,) for leaf in spaces.leaves):
+            spaces = bounds.with_source(spaces, "observation")
+        elif bounds.KEY in infos:
+            spaces = bounds.with_source(spaces, "info")
     findings.tell_unread([Leaf(path, (), "").name for path in unread(source.observation_space)])
     return origins.with_origins(spaces, next(_episodes(source, spaces)).obs.leaves)
 

@@ -57,7 +57,7 @@ def _played(envs: EnvBatch, episodes: list[Episode]) -> Iterator[Row]:
         for action in episode.action[:OPENING, None]:
             obs = envs.obs
             is_legal = obs.mask is None or actions.are_legal(action, obs.mask).all()
-            taken = action if is_legal else actions.idle(None if obs.mask is None else obs.mask[0])
+            taken = action if is_legal else envs.spaces.idle(obs)
             stepped = envs.step(taken)
             pairs = zip(obs.leaves, stepped.next_obs.leaves, strict=True)
             yield _joined(*map(np.concatenate, pairs), taken), stepped.reward.item()

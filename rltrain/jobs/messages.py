@@ -19,7 +19,7 @@ from rltrain.jobs.plan import Plan
 from rltrain.marks import Budget
 from rltrain.measures import RETURN, Objective
 from rltrain.runs.scoreboard import MOST_TOLD
-from rltrain.spaces import masks
+from rltrain.spaces import bounds, masks
 from rltrain.text.figures import figure
 from rltrain.training import Trainer
 from rltrain.training.collector import CollectorLost
@@ -88,6 +88,7 @@ def facts(plan: Plan, trainer: Trainer, summary: dict[str, Any], why_there: str 
         **reasons,
         "env": f"{config['env']['id']}{copies}, seed {config['seed']}",
         "masks": masks.describe(learner.agent.spaces),
+        **({"bounds": bounds.describe(source)} if (source := learner.agent.spaces.bounds_source) else {}),
         **({"evaluates": " ".join(held)} if held else {}),
         **({"objective": pace.objective} if pace.objective != RETURN else {}),
         **({} if several else {"preset": config["preset"]}),

@@ -40,8 +40,7 @@ class Plan:
 
     def of_candidate(self, name: str | None, resumes: bool) -> "Plan":
         config = copy.deepcopy(candidates.config_of(self.config, name))
-        if self.snapshot and self.snapshot.spaces.mask_source is None:  # An older release may have overlooked its mask.
-            config["env"]["action_mask"] = False
+        config["env"] |= self.snapshot.overlooked if self.snapshot else {}
         return replace(self, config=config, candidate=name, snapshot=self.snapshot if resumes else None)
 
     @property

@@ -28,7 +28,8 @@ class Featurizer(nn.Module):
         self.images = {i: layout for i, layout in layouts.items() if layout}
         self.categories = [i for i, leaf in enumerate(self.leaves) if leaf.sizes]
         self.numbers = [i for i in range(len(self.leaves)) if i not in self.images and i not in self.categories]
-        self.number_count = sum(math.prod(self.leaves[i].shape) for i in self.numbers)
+        self._bounds = len(spaces.observed) if spaces.bounds_source and spaces.frames > 1 else None  # Only the newest.
+        self.number_count = sum(math.prod(self.leaves[i].shape[i == self._bounds :]) for i in self.numbers)
 
         # Column j of the one-hot code is 1 where element `source[j]` equals `category[j]`.
         elements = [p for i in self.categories for p in zip(self.leaves[i].starts, self.leaves[i].sizes, strict=True)]
@@ -81,11 +82,12 @@ class Featurizer(nn.Module):
 
     def _scaled_rows(self, x: Array, index: int) -> Array:
         scale = self.leaves[index].scale
-        rows = x.reshape(len(x), -1)
+        rows = (x[:, -1] if index == self._bounds else x).reshape(len(x), -1)
         return rows if scale == 1 and rows.dtype.kind == "f" else rows * scale
 
     def _scaled(self, x: Tensor, index: int) -> Tensor:
         scale = self.leaves[index].scale
+        x = x[:, -1] if index == self._bounds else x
         return x.float() if scale == 1 else x.float() * scale
 
 

@@ -21,8 +21,9 @@ from rltrain.archives import write_atomically
 from rltrain.config.trees import Config
 from rltrain.errors import TrainingError, describe
 from rltrain.policies.loading import Trained
-from rltrain.spaces import Leaf, Spaces
+from rltrain.spaces import Leaf, Spaces, bounds, masks
 from rltrain.spaces.actions import Part
+from rltrain.spaces.observations import ROUNDING
 from rltrain.spaces.recall import Recall
 from rltrain.system.paths import check_output
 from rltrain.text.escapes import printable
@@ -42,7 +43,7 @@ class EnvUnits(nn.Module):
         actions = part.actions
         self.constants = nn.Buffer(torch.tensor(np.array([actions.starts] if actions.sizes else actions.scaling)))
 
-    def forward(self, rows: Tensor) -> Tensor:
+    def forward(self, rows: Tensor, within: Tensor | None) -> Tensor:
         actions = self.part.actions
         action = rows[:, self.part.columns]
         dtype = getattr(torch, actions.dtype)
@@ -50,9 +51,31 @@ class EnvUnits(nn.Module):
             action = action.long() + self.constants[0]
         else:
             centre, radius, low, high = self.constants
+            if within is not None:
+                low, high = within[:, 0, self.part.amounts].double(), within[:, 1, self.part.amounts].double()
+                centre, radius = (low + high) / 2, (high - low) / 2
             action = torch.minimum(torch.maximum(centre + radius * action.double(), low), high)
             action = action if dtype.is_floating_point else action.round()
         return action.to(dtype).reshape(-1, *actions.shape)
+
+
+class Narrowed(nn.Module):
+    """Of `bounds.read`, what a graph can do: it keeps bounds to the space, and to whole numbers where that has them."""
+
+    def __init__(self, spaces: Spaces) -> None:
+        super().__init__()
+        actions = spaces.actions
+        self.frames = spaces.frames
+        self.whole = nn.Buffer(torch.tensor(np.array(actions.scaling[2:], spaces.leaves[-1].dtype)))
+        kinds = [np.dtype(part.actions.dtype).kind for part in actions.parts for _ in part.actions.low]
+        self.is_float = nn.Buffer(torch.tensor([kind == "f" for kind in kinds]))
+
+    def forward(self, given: Tensor) -> Tensor:
+        low, high = torch.maximum(given[:, 0], self.whole[0]), torch.minimum(given[:, 1], self.whole[1])
+        low = torch.where(self.is_float, low, -(ROUNDING - low).floor())
+        high = torch.where(self.is_float, high, (high + ROUNDING).floor())
+        within = torch.stack([low, high], 1)
+        return within if self.frames == 1 else torch.stack([within] * self.frames, 1)
 
 
 class RecallingPolicy(Policy):
@@ -76,6 +99,8 @@ class Deployed(nn.Module):
     def __init__(self, policy: Policy, spaces: Spaces) -> None:
         super().__init__()
         self.policy = policy
+        self.spaces = spaces
+        self.narrowed = Narrowed(spaces) if spaces.bounds_source else None
         self.form = spaces.blank(1, policy.memory_size)
         self.origins = [torch.tensor(_origin(leaf)) if leaf.origin else None for leaf in spaces.leaves]
         self.units = nn.ModuleList(EnvUnits(part) for part in spaces.actions.parts)
@@ -84,9 +109,11 @@ class Deployed(nn.Module):
             self.output_names.append("next_memory")
 
     def forward(self, *parts: Tensor) -> tuple[Tensor, ...]:
-        shifted = (x if origin is None else x - origin for x, origin in itertools.zip_longest(parts, self.origins))
-        rows, memory = self.policy(self.form.with_parts(list(shifted)), None)
-        action = tuple(units(rows) for units in self.units)
+        read = [x if origin is None else x - origin for x, origin in itertools.zip_longest(parts, self.origins)]
+        if self.narrowed is not None:
+            read[len(self.spaces.observed)] = self.narrowed(read[len(self.spaces.observed)])
+        rows, memory = self.policy(self.form.with_parts(read), None)
+        action = tuple(units(rows, self.spaces.bounds_in(read)) for units in self.units)
         return action if memory is None else (*action, memory)
 
 
@@ -97,11 +124,12 @@ def export_policy(trained: Trained, output: Path) -> str:
     if trained.spaces.recall is not None:
         policy = RecallingPolicy(policy, trained.spaces.recall)
     spaces = trained.spaces.plain
-    names = [".".join(map(str, ("observation", *leaf.path))) for leaf in spaces.leaves]
-    names += [name for name, size in (("action_mask", spaces.mask_source), ("memory", policy.memory_size)) if size]
+    names = [".".join(map(str, ("observation", *leaf.path))) for leaf in spaces.observed]
+    others = {bounds.KEY: spaces.bounds_source, masks.KEY: spaces.mask_source, "memory": policy.memory_size}
+    names += [name for name, is_there in others.items() if is_there]
     outside = _outside_the_graph(trained.config["env"])
     try:
-        model = _to_onnx(Deployed(policy, spaces).eval(), names, spaces.blank(2, policy.memory_size))
+        model = _to_onnx(Deployed(policy, spaces).eval(), names, _as_given(spaces, spaces.blank(2, policy.memory_size)))
         facts = {"env_id": trained.config["env"]["id"], "step": str(trained.step), "env_wrappers": json.dumps(outside)}
         onnx.helper.set_model_props(model, facts)
         session = onnxruntime.InferenceSession(data := model.SerializeToString(), providers=["CPUExecutionProvider"])
@@ -150,10 +178,9 @@ def _agreement(session: onnxruntime.InferenceSession, names: list[str], policy: 
     for count in CHECKED_BATCHES:
         obs = _random_observation(spaces, policy.memory_size, count, rng)
         action, memory = policy.greedy(obs)
-        pairs = zip(obs.leaves, spaces.leaves, strict=True)
-        given = obs._replace(leaves=tuple(x + _origin(leaf) if leaf.origin else x for x, leaf in pairs))
-        found = session.run(None, dict(zip(names, given.parts(), strict=True)))
-        expected: list[Any] = [part.actions.to_env(action[:, part.columns]) for part in spaces.actions.parts]
+        found = session.run(None, dict(zip(names, _as_given(spaces, obs).parts(), strict=True)))
+        within = spaces.bounds_in(obs.leaves)
+        expected: list[Any] = [part.actions.to_env(*part.share(action, within)) for part in spaces.actions.parts]
         expected.append(memory)
         close = [
             np.isclose(a, b, rtol=1e-4, atol=1e-4).reshape(count, -1).all(1)
@@ -163,13 +190,20 @@ def _agreement(session: onnxruntime.InferenceSession, names: list[str], policy: 
     return same
 
 
+def _as_given(spaces: Spaces, obs: Observation[Array]) -> Observation[Array]:
+    """In the form of the graph's inputs."""
+    leaves = [x + _origin(leaf) if leaf.origin else x for x, leaf in zip(obs.leaves, spaces.observed, strict=False)]
+    within = spaces.bounds_in(obs.leaves)
+    return obs._replace(leaves=tuple(leaves if within is None else [*leaves, within]))
+
+
 def _origin(leaf: Leaf) -> Array:
     return leaf.shifted(np.zeros(leaf.shape, leaf.dtype), sign=1)
 
 
 def _random_observation(spaces: Spaces, memory_size: int, count: int, rng: np.random.Generator) -> Observation[Array]:
     leaves = []
-    for leaf in spaces.leaves:
+    for leaf in spaces.observed:
         shape = (count, *leaf.shape)
         if leaf.sizes:
             values: Array = rng.integers(leaf.sizes, size=(count, len(leaf.sizes))) + leaf.starts
@@ -178,6 +212,9 @@ def _random_observation(spaces: Spaces, memory_size: int, count: int, rng: np.ra
         else:
             values = rng.integers(round(1 / leaf.scale) + 1, size=shape)
         leaves.append(values.reshape(shape).astype(leaf.dtype))
+    if spaces.bounds_source:
+        ends = np.clip(rng.normal(0, 10, (count, 2, len(spaces.actions.low))).round(), *spaces.actions.scaling[2:])
+        leaves.append(bounds.as_leaf(spaces, np.array([bounds.read(spaces.actions, x) for x in np.sort(ends, 1)])))
     mask = None
     if spaces.mask_source:
         mask = rng.random((count, sum(spaces.actions.sizes))) < 0.5

@@ -103,9 +103,7 @@ class Trained:
         section = {"env": held_out.changed_env(env, {"id": new_id})}
         self._require_trust(needing_trust({"env": env}, given.drafted(section), given))
         given.only("env").apply(section)
-        factory = _factory(section)
-        if self.spaces.mask_source is None and not new_id:  # An older release may have overlooked its mask.
-            factory.action_mask = False
+        factory = _factory(section).changed(**({} if new_id else self.snapshot.overlooked))
         return factory, section["env"] != config["env"]
 
     def _agent_config(self) -> Config:

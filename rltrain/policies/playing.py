@@ -11,7 +11,7 @@ from rltrain.agents import Agent
 from rltrain.errors import UsageError
 from rltrain.kernels import to_array
 from rltrain.policies.loading import Trained
-from rltrain.spaces import masks, nests
+from rltrain.spaces import bounds, masks, nests
 from rltrain.types import Array, Observation
 
 
@@ -34,21 +34,28 @@ class TrainedPolicy:
         elif self._memory is not None:
             self._memory[rows] = 0
 
-    def act(self, observation: Any, action_mask: Any = None, *, sample: bool = False) -> Any:
+    def act(self, observation: Any, action_mask: Any = None, *, action_bounds: Any = None, sample: bool = False) -> Any:
         """The action, ready for `env.step`. It is the greedy one, or with `sample` one drawn as in training."""
-        return self._act(self._read_one(observation, action_mask), sample)[0]
+        return self._act(self._read_one(observation, action_mask, action_bounds), sample)[0]
 
-    def act_batch(self, observations: Any, action_masks: Any = None, *, sample: bool = False) -> Any:
-        """For a sequence of observations, or a vector env's batch. Gives an array, or a list of nested actions."""
-        obs = self._read(self._rows(observations), action_masks)
-        actions = self._act(obs, sample)
+    def act_batch(
+        self, observations: Any, action_masks: Any = None, *, action_bounds: Any = None, sample: bool = False
+    ) -> Any:
+        """For a sequence of observations, or a vector env's batch. Gives an array, or a list of nested actions.
+
+        `action_bounds` is a list with a pair for each, or a tuple of the lows and the highs.
+        """
+        rows = self._rows(observations)
+        if isinstance(action_bounds, tuple | Mapping):
+            action_bounds = [nests.row(action_bounds, index) for index in range(len(rows))]
+        actions = self._act(self._read(rows, action_masks, action_bounds), sample)
         return actions if self._spaces.actions.children else np.array(actions)
 
     @torch.inference_mode()
-    def values(self, observation: Any, action_mask: Any = None) -> Array | float:
+    def values(self, observation: Any, action_mask: Any = None, *, action_bounds: Any = None) -> Array | float:
         """The expected discounted return of each Discrete action, if the agent has those, or else of the state."""
         agent, unit = self._learner
-        obs = self._read_one(observation, action_mask, needs_mask=False)
+        obs = self._read_one(observation, action_mask, action_bounds, needs_mask=False)
         found = agent.values(agent.policy.tensors(self._seen(obs)))
         if found is None:
             raise UsageError(f"{type(agent).__name__} estimates no values.")
@@ -58,10 +65,12 @@ class TrainedPolicy:
         return values if obs.mask is None else np.where(obs.mask[0], values, -np.inf)
 
     @torch.inference_mode()
-    def probabilities(self, observation: Any, action_mask: Any = None) -> Array:
+    def probabilities(self, observation: Any, action_mask: Any = None, *, action_bounds: Any = None) -> Array:
         """Of each option. With several choices, those of the first come first, as in a mask."""
         policy = self._actor.policy
-        found = policy.probabilities(policy.tensors(self._seen(self._read_one(observation, action_mask))))
+        found = policy.probabilities(
+            policy.tensors(self._seen(self._read_one(observation, action_mask, action_bounds)))
+        )
         if found is None:
             raise UsageError(
                 "This policy has no probabilities: the DQN family and continuous actions have none. Use values(), "
@@ -80,7 +89,7 @@ class TrainedPolicy:
         if self._recall is not None:
             memory = self._recall.remember(seen, action, memory)
         self._memory = None if memory is None else memory.copy()
-        return self._spaces.actions.to_env(action)
+        return self._spaces.actions.to_env(action, self._spaces.bounds_in(obs.leaves))
 
     def _seen(self, obs: Observation[Array]) -> Observation[Array]:
         return obs if self._recall is None else self._recall.show(obs)
@@ -97,10 +106,10 @@ class TrainedPolicy:
             raise UsageError("act_batch needs at least one observation.")
         return rows
 
-    def _read_one(self, observation: Any, mask: Any, needs_mask: bool = True) -> Observation[Array]:
-        return self._read([observation], None if mask is None else [mask], needs_mask)
+    def _read_one(self, observation: Any, mask: Any, pair: Any, needs_mask: bool = True) -> Observation[Array]:
+        return self._read([observation], None if mask is None else [mask], None if pair is None else [pair], needs_mask)
 
-    def _read(self, observations: Sequence[Any], given: Any, needs_mask: bool = True) -> Observation[Array]:
+    def _read(self, observations: Sequence[Any], given: Any, pairs: Any, needs_mask: bool = True) -> Observation[Array]:
         spaces = self._spaces
         count = len(observations)
         memory = spaces.blank(count, self._memory_size).memory if self._memory is None else self._memory
@@ -111,6 +120,8 @@ class TrainedPolicy:
             raise UsageError(f"This policy was trained with action masks, from {where}. Pass that as action_mask=.")
         try:
             leaves = tuple(np.array(column) for column in zip(*map(spaces.read, observations), strict=True))
+            if spaces.bounds_source or pairs is not None:
+                leaves = (*leaves, self._bounds(observations, pairs))
             if given is None and spaces.mask_source == "observation":
                 given = [masks.given(spaces, observation, {}) for observation in observations]
             return Observation(leaves, None if given is None else self._masks(given, count), memory)
@@ -123,3 +134,15 @@ class TrainedPolicy:
             raise ValueError("continuous actions take no action mask")
         rows = nests.rows(given) if isinstance(given, Mapping) else list(given)
         return masks.read_rows(self._spaces, rows, needed=np.ones(count, bool))
+
+    def _bounds(self, observations: Sequence[Any], pairs: Any) -> Array:
+        spaces = self._spaces
+        if spaces.bounds_source is None:
+            raise ValueError("it was trained without action bounds, so it cannot keep to any. Leave them out")
+        if pairs is None and spaces.bounds_source != "observation":
+            where = bounds.place(spaces.bounds_source)
+            raise ValueError(f"it was trained with action bounds, from {where}. Pass those as action_bounds=")
+        pairs = [bounds.given(spaces, observation, {}) for observation in observations] if pairs is None else pairs
+        if len(pairs) != len(observations):
+            raise ValueError(f"there are {len(pairs)} action bounds for {len(observations)} observations")
+        return bounds.as_leaf(spaces, np.array([bounds.read(spaces.actions, pair) for pair in pairs]))

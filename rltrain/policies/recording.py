@@ -30,7 +30,7 @@ from rltrain.jobs.running import one_at_a_time
 from rltrain.policies.evaluation import env_settings, on_one_thread
 from rltrain.policies.loading import Trained
 from rltrain.randomness import seeds
-from rltrain.spaces import Spaces, masks
+from rltrain.spaces import Spaces, bounds, masks
 from rltrain.system.signals import Signals
 from rltrain.training.evaluation import Choose, Evaluator
 
@@ -163,6 +163,12 @@ class _Tape(gym.Wrapper[Any, Any, Any, Any]):
             ask = partial(masks.given, spaces, observation, info, method)
             given = mask_sources.at_the_end(ask) if is_over else ask()
             kept[masks.KEY] = masks.read(spaces, given, needed=False).astype(np.int8)
+        if spaces.bounds_source in ("info", "method"):
+            ask = partial(
+                bounds.given, spaces, observation, info, mask_sources.attribute(all_layers(self.env), bounds.KEY)
+            )
+            given = mask_sources.at_the_end(ask) if is_over else ask()
+            kept[bounds.KEY] = bounds.read(spaces.actions, given, needed=False)
         self._episode["infos"].append(kept)
 
 

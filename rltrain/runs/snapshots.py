@@ -51,6 +51,12 @@ class Snapshot(Archive):
         """The env's own."""
         return Spaces.from_json(upgrade.spaces(read_json(self.read(SPACES), self.path / SPACES), self._version))
 
+    @property
+    def overlooked(self) -> State:
+        """Settings of the env that keep it as it was trained on, where an older release saw no mask or bounds."""
+        sources = {"action_mask": self.spaces.mask_source, "action_bounds": self.spaces.bounds_source}
+        return {key: False for key, source in sources.items() if source is None}
+
     def tensors(self, best: bool = False) -> dict[str, Tensor]:
         """The agent's; or with `best`, those that `best/` had at this snapshot."""
         name = BEST if best and not self._is_policy else AGENT

@@ -55,6 +55,7 @@ SETTINGS: dict[tuple[str, str], State] = {
         "clock": None,
         "finite_horizon": False,
         "subtract_idle": False,
+        "action_bounds": True,
     },
     ("data", "share"): {"check_rewards": True},
     ("trainer", "total_steps"): {"objective": "return", "baselines": [], "trackers": []},
@@ -120,6 +121,7 @@ def spaces(stored: State, version: int) -> State:
         return stored
     mask_path = {None: [], "method": ["action_masks"]}.get(stored["mask_source"], ["action_mask"])
     newer = {"actions": with_children(stored["actions"]), "mask_path": mask_path, "mask_adds": False}
+    newer["bounds_source"] = None
     return stored | newer | {"leaves": [leaf | {"origin": []} for leaf in stored["leaves"]]}
 
 

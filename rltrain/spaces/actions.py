@@ -30,6 +30,10 @@ class Part(NamedTuple):
     path: Path
     actions: "Actions"
     columns: slice  # Its place in a row.
+    amounts: slice  # Its place among the amounts.
+
+    def share(self, rows: Array, bounds: Array | None) -> tuple[Array, Array | None]:
+        return rows[:, self.columns], None if bounds is None else bounds[..., self.amounts]
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Actions:
     low: tuple[float, ...] = ()  # The bounds of each amount.
     high: tuple[float, ...] = ()
     children: tuple[tuple[str | int, "Actions"], ...] = ()
+    relative: bool = False  # The amounts span the bounds that the env gives for each step.
 
     @cached_property
     def dimensions(self) -> int:
@@ -51,7 +56,7 @@ class Actions:
 
     @cached_property
     def bounded(self) -> bool:
-        return all(map(math.isfinite, self.low + self.high))
+        return self.relative or all(map(math.isfinite, self.low + self.high))
 
     @property
     def is_one_choice(self) -> bool:
@@ -64,7 +69,8 @@ class Actions:
         next_amount = len(self.sizes)
         for path, leaf in self._leaves(()):
             start = next_choice if leaf.sizes else next_amount
-            found.append(Part(path, leaf, slice(start, start + leaf.dimensions)))
+            first = next_amount - len(self.sizes)
+            found.append(Part(path, leaf, slice(start, start + leaf.dimensions), slice(first, first + len(leaf.low))))
             next_choice += len(leaf.sizes)
             next_amount += len(leaf.low)
         return tuple(found)
@@ -78,6 +84,13 @@ class Actions:
         start = np.where(finite, low, -1.0)
         end = np.where(finite, high, 1.0)
         return (start + end) / 2, (end - start) / 2, low, high
+
+    def scaling_within(self, bounds: Array | None) -> tuple[Array, Array, Array, Array]:
+        """The same, for `bounds` that are [..., 2, amounts]."""
+        if bounds is None:
+            return self.scaling
+        low, high = bounds[..., 0, :].astype(float), bounds[..., 1, :].astype(float)
+        return (low + high) / 2, (high - low) / 2, low, high
 
     @cached_property
     def _plain_scaling(self) -> list[list[float]]:
@@ -112,13 +125,13 @@ class Actions:
     def blank(self, count: int) -> Array:
         return np.zeros((count, self.dimensions), np.float32 if self.low else np.int64)
 
-    def idle(self, mask: Array | None = None) -> Array:
+    def idle(self, mask: Array | None = None, bounds: Array | None = None) -> Array:
         """One row: the first legal option of each choice, and the amounts that are nearest to 0 in the env's units."""
         row = self.blank(1)
         if mask is not None:
             row[0, : len(self.sizes)] = [legal.argmax() for legal in np.split(mask, self.offsets[1:])]
         if self.low:
-            centre, radius, low, high = self.scaling
+            centre, radius, low, high = self.scaling_within(bounds)
             row[0, len(self.sizes) :] = (np.clip(0, low, high) - centre) / np.where(radius > 0, radius, 1)
         return row
 
@@ -146,31 +159,31 @@ class Actions:
             return actions
         return np.where(draws[:, None] < epsilon, self.sample(rng, len(actions), mask), actions)
 
-    def to_env(self, actions: Array) -> list[Any]:
+    def to_env(self, actions: Array, bounds: Array | None = None) -> list[Any]:
         """One action per row, each inside the env's space."""
         if self.kind == "Discrete":
             start = self.starts[0]
             return [int(choice) + start for (choice,) in actions.tolist()]
-        if actions.size <= FEW_AMOUNTS and len(actions) == 1 and self._plain_scaling:
+        if actions.size <= FEW_AMOUNTS and len(actions) == 1 and bounds is None and self._plain_scaling:
             row = actions.tolist()[0]
             for i, (centre, radius, low, high) in enumerate(self._plain_scaling):
                 value = centre + radius * row[i]
                 row[i] = low if value < low else high if value > high else value
             return [np.array(row, self.dtype)]
         if self.children:
-            columns = [part.actions.to_env(actions[:, part.columns]) for part in self.parts]
+            columns = [part.actions.to_env(*part.share(actions, bounds)) for part in self.parts]
             return [self._nest(iter(row)) for row in zip(*columns, strict=True)]
-        batch = self.to_batch(actions)
+        batch = self.to_batch(actions, bounds)
         return [batch[row, ...] for row in range(len(batch))]
 
-    def to_batch(self, actions: Array) -> Any:
+    def to_batch(self, actions: Array, bounds: Array | None = None) -> Any:
         """All rows together, as a vector env takes them."""
         if self.children:
-            return self._nest(part.actions.to_batch(actions[:, part.columns]) for part in self.parts)
+            return self._nest(part.actions.to_batch(*part.share(actions, bounds)) for part in self.parts)
         if self.sizes:
             values = actions + self.starts
         else:
-            centre, radius, low, high = self.scaling
+            centre, radius, low, high = self.scaling_within(bounds)
             values = np.minimum(np.maximum(centre + radius * actions, low), high)
             if np.dtype(self.dtype).kind != "f":
                 values = values.round()

@@ -13,7 +13,7 @@ import numpy as np
 
 from rltrain.spaces import nests
 from rltrain.spaces.actions import Actions, Path
-from rltrain.spaces.observations import MaskSource, Spaces
+from rltrain.spaces.observations import Source, Spaces
 from rltrain.types import Array
 
 KEY = "action_mask"
@@ -21,13 +21,13 @@ METHOD = "action_masks"
 FORBIDDING = -1000.0  # A mask that is added to logits has at most this for an illegal action.
 
 
-def with_source(spaces: Spaces, source: MaskSource, path: Path) -> Spaces:
+def with_source(spaces: Spaces, source: Source, path: Path) -> Spaces:
     """One in the observation is no input of the network."""
     inputs = tuple(leaf for leaf in spaces.leaves if source != "observation" or leaf.path[: len(path)] != path)
     return dataclasses.replace(spaces, leaves=inputs, mask_source=source, mask_path=path)
 
 
-def place(source: MaskSource, path: Path) -> str:
+def place(source: Source, path: Path) -> str:
     return f"the env's {path[0]}" if source == "method" else source + "".join(f"[{key!r}]" for key in path)
 
 
@@ -40,10 +40,21 @@ def describe(spaces: Spaces) -> str:
 
 def given(spaces: Spaces, observation: Any, info: Mapping[str, Any], method: Callable[[], Any] | None = None) -> Any:
     """What the env says of one state, or None. The `observation` may be a stack of frames."""
-    if spaces.mask_source == "observation":
-        value = functools.reduce(operator.getitem, spaces.mask_path, observation)
-        return value if spaces.frames == 1 else nests.row(value, -1)
-    return method() if spaces.mask_source == "method" and method is not None else info.get(str(spaces.mask_path[0]))
+    return fetch(spaces.mask_source, spaces.mask_path, spaces.frames, observation, info, method)
+
+
+def fetch(
+    source: Source | None,
+    path: Path,
+    frames: int,
+    observation: Any,
+    info: Mapping[str, Any],
+    method: Callable[[], Any] | None,
+) -> Any:
+    if source == "observation":
+        value = functools.reduce(operator.getitem, path, observation)
+        return value if frames == 1 else nests.row(value, -1)
+    return method() if source == "method" and method is not None else info.get(str(path[0]))
 
 
 def read(spaces: Spaces, value: Any, needed: bool = True) -> Array:

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import optree
 
 
 def row(nest: Any, index: int) -> Any:
-    return _map(lambda column: column[index], nest)
+    return _map(lambda column: column if np.isscalar(column) else column[index], nest)
 
 
 def rows(nest: Any) -> list[Any]:

@@ -1,7 +1,7 @@
 """Agents and buffers see an observation as a tuple of leaves. This module alone reads them from the env's form."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from numbers import Number
@@ -14,14 +14,14 @@ from rltrain.errors import UsageError
 from rltrain.spaces.actions import Actions, Path, categories_of, shape_of
 from rltrain.spaces.numbers import FLOAT32_MAX, are_finite
 from rltrain.spaces.recall import Recall
-from rltrain.types import Array, Observation, State
+from rltrain.types import Array, Observation, State, T
 
 RECALLED = "recalled"
 SMALLEST_IMAGE_SIDE = 5
 ROUNDING = 1e-6  # A float this near to a whole number, for its size, is that number.
 READABLE = (spaces.Dict, spaces.Tuple, spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 Channels = Literal["auto", "first", "last"]
-MaskSource = Literal["info", "observation", "method"]
+Source = Literal["info", "observation", "method"]
 
 
 class Misfit(ValueError):
@@ -138,13 +138,31 @@ class Leaf:
 class Spaces:
     leaves: tuple[Leaf, ...]
     actions: Actions
-    mask_source: MaskSource | None = None
+    mask_source: Source | None = None
     frames: int = 1  # Above 1, the first axis of each leaf stacks that many consecutive frames.
     time_limit: int | None = None
     history: int = 0  # With this or a clock, the last leaf is not the env's. It holds what the policy recalls.
     clock: int | None = None
     mask_path: Path = field(default=(), compare=False)  # The mask's keys in its source, or the attribute's name.
     mask_adds: bool = field(default=False, compare=False)  # It is 0 for a legal action, and else very negative.
+    bounds_source: Source | None = field(default=None, compare=False)  # With one, the last plain leaf has the bounds.
+
+    @cached_property
+    def observed(self) -> tuple[Leaf, ...]:
+        """The leaves that are read from the env's observation as they are."""
+        return self.plain.leaves[:-1] if self.bounds_source else self.plain.leaves
+
+    def bounds_in(self, leaves: Sequence[T]) -> T | None:
+        """[..., 2, amounts], if the env gives action bounds."""
+        if self.bounds_source is None:
+            return None
+        leaf: Any = leaves[len(self.observed)]
+        return leaf if self.frames == 1 else leaf[..., -1, :, :]
+
+    def idle(self, obs: Observation[Array]) -> Array:
+        """`Actions.idle`, for the first row."""
+        first = obs.map(lambda part: part[0])
+        return self.actions.idle(first.mask, self.bounds_in(first.leaves))
 
     @cached_property
     def recall(self) -> Recall | None:
@@ -176,7 +194,7 @@ class Spaces:
         first = self.leaves[0]
         if not first.path:  # It is the only one.
             return [first.read(observation)]
-        return [leaf.read(leaf.pick(observation)) for leaf in self.leaves]
+        return [leaf.read(leaf.pick(observation)) for leaf in self.observed]
 
     def to_json(self) -> State:
         """Of the env's own."""
@@ -189,8 +207,8 @@ class Spaces:
             return {key: tuple(value) if isinstance(value, list) else value for key, value in lists.items()}
 
         leaves = tuple(Leaf(**tuples({x.name: leaf[x.name] for x in fields(Leaf)})) for leaf in state["leaves"])
-        actions = Actions.from_json(state["actions"])
-        own = {name: state[name] for name in ("mask_source", "frames", "time_limit", "mask_adds")}
+        actions = replace(Actions.from_json(state["actions"]), relative=state["bounds_source"] is not None)
+        own = {name: state[name] for name in ("mask_source", "frames", "time_limit", "mask_adds", "bounds_source")}
         return Spaces(leaves, actions, mask_path=tuple(state["mask_path"]), **own)
 
 

@@ -19,7 +19,7 @@ def with_origins(spaces: Spaces, seen: Sequence[Array]) -> Spaces:
     leaves = []
     for leaf, values in zip(spaces.leaves, seen, strict=True):
         origin: tuple[float, ...] = ()
-        if leaf.dtype in WIDE and not leaf.sizes and not set(leaf.path) & set(GOALS):
+        if leaf in spaces.observed and leaf.dtype in WIDE and not leaf.sizes and not set(leaf.path) & set(GOALS):
             rows = values.reshape(-1, int(np.prod(leaf.frame_of(spaces.frames).shape)))
             spread, size = np.ptp(rows, axis=0), np.abs(rows[0])
             is_lost = (spread < NARROW * size) & ((spread > 0) | (size >= LARGE))

@@ -192,7 +192,7 @@ def critic_explains_nothing(evidence: Evidence) -> str | None:
 def one_action(evidence: Evidence) -> str | None:
     """If it beats random play, one action may well be the answer."""
     low, high = evidence.greedy.action_range
-    if (high - low).max() > SAME_AMOUNT or not evidence.is_stuck:
+    if (high - low).max() > SAME_AMOUNT or evidence.actions.relative or not evidence.is_stuck:
         return None
     return (
         f"The agent takes one action only: {evidence.actions.show(low)} at every step of "

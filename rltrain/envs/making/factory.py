@@ -43,6 +43,7 @@ class EnvFactory:
     finite_horizon: Annotated[bool, Inherited]
     subtract_idle: Annotated[bool, Fixed]
     action_mask: Annotated[bool | str, Fixed]
+    action_bounds: Annotated[bool, Fixed]
     subprocess: Annotated[bool, Incidental]
     restore: Annotated[Literal["replay", "reset"], Incidental]
     atari: Annotated[Atari | None, Fixed, Scores]

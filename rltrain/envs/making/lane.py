@@ -7,7 +7,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from rltrain.envs.making.vector import Vector
 from rltrain.envs.reading.infos import final_observation, lane_info, step_info
-from rltrain.spaces import masks, nests
+from rltrain.spaces import bounds, masks, nests
 
 SEEDS = 2**30  # ALE and EnvPool add the lane to a seed, and keep it in a signed 32-bit integer.
 
@@ -20,7 +20,7 @@ class OneLane(gym.Env[Any, Any]):
         self.metadata = env.metadata
         self.render_mode = env.render_mode
         if isinstance(base := env.unwrapped, gym.vector.AsyncVectorEnv):  # Its envs' attributes are out of sight.
-            for name in (masks.METHOD, masks.KEY):
+            for name in (masks.METHOD, masks.KEY, bounds.KEY):
                 if all(base.call("has_wrapper_attr", name)):
                     setattr(self, name, lambda name=name: base.call(name)[0])
 

@@ -15,13 +15,13 @@ import numpy as np
 from rltrain.errors import UsageError, did_you_mean
 from rltrain.spaces import Spaces, masks, nests
 from rltrain.spaces.actions import Path
-from rltrain.spaces.observations import MaskSource
+from rltrain.spaces.observations import Source
 
 LEGAL = "(valid|legal|available|avail|allowed)"
 SURE = re.compile(rf"(get_)?({LEGAL}_)?actions?_?masks?", re.IGNORECASE)
 GETTER = re.compile(rf"(get_)?(masks?|{LEGAL}_(actions|moves|masks?))", re.IGNORECASE)  # It is safe to call.
 LIKELY = re.compile(rf"(?!_).*mask.*|{GETTER.pattern}", re.IGNORECASE)
-USUAL: list[tuple[MaskSource, Path]] = [
+USUAL: list[tuple[Source, Path]] = [
     ("observation", (masks.KEY,)),
     ("method", (masks.METHOD,)),
     ("info", (masks.KEY,)),
@@ -31,7 +31,7 @@ ONLY_IN_STEP = f"the env's step gives an action mask in its info, but its reset 
 
 
 class Offer(NamedTuple):
-    source: MaskSource
+    source: Source
     path: Path
     get: Callable[[], Any]
 

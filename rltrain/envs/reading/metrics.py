@@ -14,7 +14,7 @@ Reduction = Literal["sum", "mean"]
 LONGEST_NAME = 100
 # Bookkeeping of rltrain, of Gymnasium's wrappers and of the Atari emulator, which says nothing of the agent.
 IGNORED = ("frame_number", "episode_frame_number", "action_mask", "env_id", "episode.r", "episode.l", "episode.t")
-IGNORED_STARTS = ("rltrain.", "_", "action_mask.", "TimeLimit.")
+IGNORED_STARTS = ("rltrain.", "_", "action_mask.", "action_bounds", "TimeLimit.")
 
 
 class EpisodeMetrics:

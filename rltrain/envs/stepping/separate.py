@@ -170,7 +170,8 @@ class SeparateEnvs(EnvBatch):
         return dict(zip(calls, results, strict=True))
 
     def _transitions(self, actions: Array) -> Sequence[Transition]:
-        calls = zip(self._episodes, self.spaces.actions.to_env(actions))  # noqa: B905 (the keyword is slow)
+        bounds = self.spaces.bounds_in(self.obs.leaves)
+        calls = zip(self._episodes, self.spaces.actions.to_env(actions, bounds))  # noqa: B905 (the keyword is slow)
         if self._taken:
             new = self._attempt("step", {lane: action for lane, action in calls if lane not in self._taken})
             results = [self._taken.get(lane) or new[lane] for lane in self._episodes]

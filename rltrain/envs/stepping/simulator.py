@@ -1,7 +1,7 @@
 """One env, with everything that it returns copied and checked."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -12,14 +12,14 @@ from rltrain.envs.making.factory import EnvFactory
 from rltrain.envs.making.lane import OneLane
 from rltrain.envs.making.randomness import OwnGenerators, Usage
 from rltrain.envs.making.wrappers import CLIP_REWARD, LIFE_LOST, Env, layers, translators
-from rltrain.envs.reading import contract, goal_calls, mask_sources
+from rltrain.envs.reading import bound_sources, contract, goal_calls, mask_sources
 from rltrain.envs.reading.metrics import EpisodeMetrics
 from rltrain.envs.stepping import attributes, restoring
 from rltrain.envs.stepping.batch import Carried, Traits
 from rltrain.envs.stepping.vector import saving
 from rltrain.errors import UsageError
 from rltrain.randomness import generators
-from rltrain.spaces import Leaf, Spaces, leaves_of, masks, observations
+from rltrain.spaces import Leaf, Spaces, bounds, leaves_of, masks, observations
 from rltrain.spaces.actions import actions_of
 from rltrain.types import Array, State
 
@@ -70,6 +70,7 @@ class Simulator:
             self.env.close()
             raise
         self._lacks_masks = bool(factory.action_mask and self.spaces.actions.sizes and not self.spaces.mask_source)
+        self._lacks_bounds = bool(factory.action_bounds and self.spaces.actions.low and not self.spaces.bounds_source)
 
     def describe(self, _: None) -> tuple[Spaces, Traits]:
         running = [layer for layer in self._layers if isinstance(layer, NORMALIZERS) and layer.update_running_mean]
@@ -145,27 +146,31 @@ class Simulator:
         self.env.close()
 
     def _play_idle(self, seed: int) -> list[float]:
-        actions = self.spaces.actions
-        mask = self._read(*self._reset(seed), live=True)[-1]
+        spaces = self.spaces
+        parts = self._read(*self._reset(seed), live=True)
         rewards: list[float] = []
         while len(rewards) < LONGEST_IDLE_EPISODE:
-            (action,) = actions.to_env(actions.idle(mask if self.spaces.mask_source else None))
-            transition = self.generators.call(self._step, action)
+            row = spaces.actions.idle(parts[-1] if spaces.mask_source else None, spaces.bounds_in(parts))
+            transition = self._play(row, parts)
             rewards.append(transition.reward)
-            mask = transition.parts[-1]
+            parts = transition.parts
             if transition.ended:
                 break
         return rewards
 
     def _replay(self, episode: State, parts: list[Array]) -> bool:
         score = 0.0
-        for action in self.spaces.actions.to_env(episode["actions"]):
-            transition = self.generators.call(self._step, action)
+        for row in episode["actions"]:
+            transition = self._play(row[None], parts)
             if transition.ended:
                 return False
             parts = transition.parts
             score += transition.score
         return score == episode["score"] and all(map(np.array_equal, parts, episode["parts"]))
+
+    def _play(self, row: Array, parts: list[Array]) -> Transition:
+        (action,) = self.spaces.actions.to_env(row, self.spaces.bounds_in(parts))
+        return self.generators.call(self._step, action)
 
     def _reset(self, seed: int) -> tuple[Any, dict[str, Any]]:
         restoring.forget_last_episode(self.env)
@@ -184,6 +189,8 @@ class Simulator:
         if info:
             if self._lacks_masks and (masks.KEY in info or masks.METHOD in info):
                 raise BrokenContract(mask_sources.ONLY_IN_STEP[:-1])
+            if self._lacks_bounds and bounds.KEY in info:
+                raise BrokenContract(bound_sources.ONLY_IN_STEP[:-1])
             reward = min(max(score, -1.0), 1.0) if info.get(CLIP_REWARD) else score
             terminated = terminated or info.get(LIFE_LOST, False)
             if self._metrics.reductions:
@@ -198,6 +205,10 @@ class Simulator:
         spaces = self.spaces
         try:
             parts = spaces.read(observation)
+            if spaces.bounds_source:
+                ask = partial(bounds.given, spaces, observation, info, self._bounds_method)
+                within = bounds.read(spaces.actions, ask() if live else mask_sources.at_the_end(ask), needed=live)
+                parts.append(bounds.as_leaf(spaces, within))
             if spaces.mask_source is None:
                 return parts
             if live:
@@ -217,16 +228,25 @@ class Simulator:
             return None
         return mask_sources.attribute_of_one(self._layers, str(self.spaces.mask_path[0]))
 
+    @cached_property
+    def _bounds_method(self) -> Callable[[], Any] | None:
+        return mask_sources.attribute(self._layers, bounds.KEY)
+
     def _inspect(self, factory: EnvFactory) -> Spaces:
         env = self.env
         limits = [x._max_episode_steps for x in layers(env) if isinstance(x, gym.wrappers.TimeLimit)]
         leaves = tuple(leaves_of(env.observation_space))
         spaces = Spaces(leaves, actions_of(env.action_space), None, factory.frame_stack, min(limits, default=None))
         name = factory.action_mask if isinstance(factory.action_mask, str) else None
-        if factory.action_mask and spaces.actions.sizes:
-            spaces = mask_sources.with_masks(spaces, self._layers, self._reset(0), name)
+        seeks_masks = factory.action_mask and spaces.actions.sizes
+        seeks_bounds = factory.action_bounds and spaces.actions.low
+        first = self._reset(0) if seeks_masks or seeks_bounds else (None, {})
+        if seeks_masks:
+            spaces = mask_sources.with_masks(spaces, self._layers, first, name)
         elif name:
             raise UsageError(f"env.action_mask={name}, but continuous actions take no mask. Leave it out.")
+        if seeks_bounds:
+            spaces = bound_sources.with_bounds(spaces, self._layers, first)
         if not spaces.leaves:
             raise UsageError(f"The observations of {factory.id} hold no numbers, so there is nothing to learn from.")
         return spaces

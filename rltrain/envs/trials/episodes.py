@@ -73,7 +73,7 @@ def _rewards(factory: EnvFactory, steps: int, holds: bool) -> Array:
             while len(rewards) < steps:
                 mask = envs.obs.mask
                 is_held = holds and (mask is None or actions.are_legal(held, mask).all())
-                stepped = envs.step(held if is_held else actions.idle(None if mask is None else mask[0]))
+                stepped = envs.step(held if is_held else envs.spaces.idle(envs.obs))
                 rewards.append(stepped.reward.item())
                 held = actions.sample(rng, 1) if stepped.finished else held
         except EnvFailure as failure:

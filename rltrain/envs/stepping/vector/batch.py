@@ -126,7 +126,8 @@ class VectorEnvs(EnvBatch):
         self._lives = numbers(infos, "lives", self.count)
 
     def _step(self, actions: Array) -> Stepped:
-        observations, rewards, terminated, truncated, infos = self._env.step(self.spaces.actions.to_batch(actions))
+        batch = self.spaces.actions.to_batch(actions, self.spaces.bounds_in(self.obs.leaves))
+        observations, rewards, terminated, truncated, infos = self._env.step(batch)
         score = self._reader.rewards(rewards)
         terminated = np.array(terminated, bool).reshape(self.count)
         ended = terminated | np.asarray(truncated, bool).reshape(self.count)
