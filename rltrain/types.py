@@ -81,6 +81,7 @@ class Step(NamedTuple):
     ended: Array  # The env is reset next: after a termination or a truncation, but not after a lost Atari life.
     next_obs: Observation[Array]  # Where an episode ended, its true last observation.
     idle: Array | None = None  # The rows that hold no step, because a vector env spent theirs on a reset.
+    cost: Array | None = None  # [envs, limits]
 
     @property
     def count(self) -> int:  # type: ignore[override]
@@ -98,6 +99,7 @@ class Episode(NamedTuple):
     action: Array
     reward: Array
     terminated: bool
+    cost: Array | None = None  # [steps, limits]
 
 
 class Batch(NamedTuple, Generic[T]):

@@ -17,6 +17,7 @@ eval_envs: 10 # The most envs that an evaluation opens at once.
 eval_max_steps: 10_000 # Truncates evaluation episodes of an env with no time limit.
 eval_video: false # Also film the first episode of each evaluation, for TensorBoard.
 objective: return # What picks best/ and ranks sweeps: return, or a name in the env's info. -NAME minimizes.
+constraints: {} # Limits on the means of metrics, as in {over: {max: 0.01}, service_level: {min: 0.95}}.
 baselines: [] # Score these beside the agent: random, or MODULE:FUNCTION.
 
 snapshot_every: 25_000 # Steps between snapshots (checkpoints). 0 saves one only at the end or at a signal.

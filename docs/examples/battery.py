@@ -96,6 +96,13 @@ class Battery(gym.Env):
         return np.concatenate([present, self.price[ahead], self.expected_net[ahead]], dtype=np.float32)
 
 
+class BoundedBattery(Battery):
+    """It also says what power it can take next."""
+
+    def action_bounds(self):
+        return feasible(self.charge)
+
+
 def feasible(charge):
     """The lowest and the highest power that the battery can take for an hour."""
     return -min(charge * EFFICIENCY, RATED_KW), min((CAPACITY_KWH - charge) / EFFICIENCY, RATED_KW)

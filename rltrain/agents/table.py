@@ -54,6 +54,7 @@ class Table(Agent):
 
     needs = "Discrete actions"
     on_policy = True
+    takes_limits = False
     policy: TablePolicy
 
     def __init__(

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from rltrain.errors import UsageError
 from rltrain.types import Array, Clock, State, Step
 
 if TYPE_CHECKING:
@@ -38,6 +39,14 @@ class Buffer:
     def keep_on(self, link: "Link", room: int) -> bool:
         """Keep large observations on that device too, if they fit into `room` bytes. Says whether it does."""
         return False
+
+    def keep_costs(self, limits: int) -> None:
+        """Before the first step. From then on, store each step's `cost`."""
+        raise UsageError(f"{type(self).__name__} stores no costs, which trainer.constraints needs. Use another buffer.")
+
+    def reprice(self, weights: Array) -> None:
+        """From now on, the rewards of samples are less their costs times these."""
+        raise NotImplementedError
 
     def example(self) -> Any:
         """Blank data in the form of a sample."""

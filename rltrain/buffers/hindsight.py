@@ -125,13 +125,14 @@ class HindsightReplay(UniformReplay):
         rows = (slots + ring.lanes * np.arange(n_step + 1)[:, None]) % ring.size
         kinds = self._kind[rows]
         kinds[-1] = NO_STEP
-        rewards = self._reward[rows]
+        rewards = self._net[rows]
         goals = np.tile(goals, count // len(goals))
         step, window = np.nonzero(np.logical_and.accumulate(kinds != NO_STEP) & (goals != OWN))
         if len(step):
             achieved = self._leaves(self.goals.achieved, rows[step + 1, window])
             desired = self._leaves(self.goals.achieved, goals[window])
-            rewards[step, window] = computed = self.goals.reward(achieved, desired)
+            computed = self.goals.reward(achieved, desired)
+            rewards[step, window] = computed - (self._reward[rows[step, window]] - rewards[step, window])
             terminated = self._failed[rows[step, window]]
             if self._ends_at_goal:
                 terminated |= self._reached(achieved, desired, computed)

@@ -107,6 +107,14 @@ class Mixed(Buffer):
     def add(self, step: Step, first_lane: int = 0) -> None:
         self.own.add(step, first_lane)
 
+    def keep_costs(self, limits: int) -> None:
+        """The data's were kept as it was loaded."""
+        self.own.keep_costs(limits)
+
+    def reprice(self, weights: Array) -> None:
+        self.own.reprice(weights)
+        self._logged.replay.reprice(weights)
+
     def cut_episode(self, lane: int) -> None:
         self.own.cut_episode(lane)
 

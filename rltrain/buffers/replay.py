@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 import numpy as np
 
 from rltrain.buffers.base import LONGEST_ROUND, Buffer
+from rltrain.buffers.charges import Charges
 from rltrain.buffers.ring import Ring, row_bytes
 from rltrain.buffers.samplers import PrioritizedSampler, UniformSampler
 from rltrain.buffers.windows import NO_STEP, STEP, TERMINAL, n_step_windows
@@ -68,6 +69,8 @@ class UniformReplay(Buffer):
         self.sampler = UniformSampler(self.ring, np.random.default_rng(seed))
         self._obs = [self.ring.columns[name] for name in names]
         self._action, self._reward, self._kind, self._age = (self.ring.columns[name] for name in list(layout)[-4:])
+        self._charges: Charges | None = None
+        self._net = self._reward  # What is learned from.
         self._starting = np.ones(lanes, bool)  # The lane's next step begins an episode.
         self._sampled: deque[tuple[Array, Array | None]] = deque(maxlen=LONGEST_ROUND)
         self._sources: list[Any] = list(self._obs)  # What samples take their observations from.
@@ -97,6 +100,8 @@ class UniformReplay(Buffer):
         index = _index(slots)
         self._action[index] = step.action
         self._reward[index] = step.reward
+        if self._charges is not None:
+            self._charges.put(index, step.cost)
         self.sampler.changed(self._changed[:changed])
         self._sampled.clear()
         self._empty = False
@@ -110,6 +115,8 @@ class UniformReplay(Buffer):
             column[start : end + 1] = part
         self._action[start:end] = episode.action
         self._reward[start:end] = episode.reward
+        if self._charges is not None:
+            self._charges.put(slice(start, end), episode.cost)
         self._kind[start:end] = STEP
         self._kind[end - 1] = TERMINAL if episode.terminated else STEP
         self._age[start : end + 1] = np.arange(end + 1 - start)
@@ -135,6 +142,15 @@ class UniformReplay(Buffer):
                 self._residents.append(resident)
                 resident.send(np.arange(self.ring.filled))
         return bool(self._residents)
+
+    def keep_costs(self, limits: int) -> None:
+        self._charges = Charges(self._reward, limits)
+        self.ring.columns["cost"] = self._charges.costs
+        self._net = self._charges.net
+
+    def reprice(self, weights: Array) -> None:
+        assert self._charges is not None
+        self._charges.reprice(weights, self.ring.filled)
 
     def cut_episode(self, lane: int) -> None:
         self._starting[lane] = True
@@ -242,7 +258,7 @@ class UniformReplay(Buffer):
         count = len(slots)
         found = np.empty(count, FLOAT), np.empty(count, FLOAT), np.empty(count, SLOT)
         gamma = float(self.sampling.gamma)
-        n_step_windows(slots, self.ring.lanes, self._kind, self._reward, self.sampling.n_step, gamma, *found)
+        n_step_windows(slots, self.ring.lanes, self._kind, self._net, self.sampling.n_step, gamma, *found)
         return found
 
     def observations(self, slots: Array) -> Observation[Array]:

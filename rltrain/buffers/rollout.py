@@ -6,6 +6,7 @@ import numpy as np
 import optree
 
 from rltrain.buffers.base import Buffer
+from rltrain.buffers.charges import Charges
 from rltrain.errors import UsageError
 from rltrain.marks import Fixed
 from rltrain.marks.ranges import PositiveInt
@@ -45,12 +46,22 @@ class Rollout(Buffer):
         )
         self._columns = _columns(self._steps)
         self._idle = np.zeros((rollout_steps, self.lanes), bool)
+        self._charges: Charges | None = None
 
     def add(self, step: Step, first_lane: int = 0) -> None:
         for column, part in zip(self._columns, _columns(step), strict=True):
             column[self.position] = part
         self._idle[self.position] = False if step.idle is None else step.idle
+        if self._charges is not None:
+            self._charges.put(self.position, step.cost)
         self.position += 1
+
+    def keep_costs(self, limits: int) -> None:
+        self._charges = Charges(self._steps.reward, limits)
+
+    def reprice(self, weights: Array) -> None:
+        assert self._charges is not None
+        self._charges.reprice(weights, self.position)
 
     def cut_episode(self, lane: int) -> None:
         if self.position:
@@ -65,7 +76,8 @@ class Rollout(Buffer):
 
     def sample(self, clock: Clock) -> Step:
         self.position = 0
-        return self._steps._replace(idle=self._idle)
+        reward = self._steps.reward if self._charges is None else self._charges.net
+        return self._steps._replace(reward=reward, idle=self._idle)
 
     def example(self) -> Step:
         return self._steps
@@ -79,13 +91,16 @@ class Rollout(Buffer):
 
     def state_dict(self) -> State:
         columns = [column[: self.position] for column in self._columns]
-        return {"position": self.position, "columns": columns, "idle": self._idle[: self.position]}
+        costs = {} if self._charges is None else {"cost": self._charges.costs[: self.position]}
+        return {"position": self.position, "columns": columns, "idle": self._idle[: self.position], **costs}
 
     def load_state_dict(self, state: State) -> None:
         self.position = state["position"]
         for column, saved in zip(self._columns, state["columns"], strict=True):
             fill(column, saved)
         fill(self._idle, state["idle"])
+        if self._charges is not None:
+            fill(self._charges.costs, state["cost"])
 
 
 def _columns(step: Step) -> tuple[Array, ...]:

@@ -11,6 +11,7 @@ from rltrain.choosing.replay import choose_discount, with_replay
 from rltrain.choosing.task import Task
 
 LEAST_STEPS = 200_000  # With a smaller budget, there is one candidate.
+LEAST_STEPS_WITH_LIMITS = 600_000  # Each must also find its prices.
 LEAST_MINUTES = 2.0
 LEAST_STEPS_TO_IDLE = 20_000
 ROLLOUT = 2048  # Steps of all envs together.
@@ -47,14 +48,15 @@ def may_idle(given: Given, chooser: str) -> bool:
 
 def why_one(task: Task, given: Given, chooser: str) -> str | None:
     """Why there can be only one candidate, if that is so."""
-    is_short = planned_steps(given) < LEAST_STEPS or number(given, "trainer.max_minutes") < LEAST_MINUTES
+    least = LEAST_STEPS_WITH_LIMITS if _has_limits(given) else LEAST_STEPS
+    is_short = planned_steps(given) < least or number(given, "trainer.max_minutes") < LEAST_MINUTES
     keys = [key for key, value in given.items() if key.startswith(FOR_ONE) and value is not None]
     causes = [
         (chooser == "frugal", "steps are expensive"),
         (task.is_hardware, "env.restore=reset stands for hardware"),
         (task.has_goals, "hindsight replay has no rival"),
         (task.image_sides, "the others would need far more steps of images"),
-        (is_short, f"several would need {LEAST_STEPS:,} steps and {LEAST_MINUTES:g} minutes"),
+        (is_short, f"several would need {least:,} steps and {LEAST_MINUTES:g} minutes"),
         (given.get("trainer.eval_episodes") == 0, "none could be scored with trainer.eval_episodes=0"),
         *((True, f"you set {key.removeprefix('choices.')}") for key in keys),
     ]
@@ -88,11 +90,15 @@ def rivals(task: Task, given: Given) -> list[Candidate]:
     from rltrain.agents.table import fits_a_table
 
     remembering = [] if (candidate := _with_history(task, given)) is None else [candidate]
-    if fits_a_table(task.spaces) and not any(key.startswith(OF_NETWORKS) for key in given):
+    if fits_a_table(task.spaces) and not _has_limits(given) and not any(key.startswith(OF_NETWORKS) for key in given):
         values = _rollouts(task, given, 8) | {"trainer.total_steps": 650_000 if remembering else 850_000}
         why = "counts what follows each state and action, and plans on that"
         return [*remembering, Candidate("table", "table", "auto/table", values, {"table": why})]
     return [_patient(task, given), *remembering]
+
+
+def _has_limits(given: Given) -> bool:
+    return any(key.startswith("trainer.constraints") and value not in (None, {}) for key, value in given.items())
 
 
 def _patient(task: Task, given: Given) -> Candidate:

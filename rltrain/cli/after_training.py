@@ -76,6 +76,9 @@ def _score_lines(found: dict[str, Any]) -> Iterator[str]:
         yield f"  95% confidence interval of the mean: {figure(interval[0])} to {figure(interval[1])}"
     for name in measures.foremost(found["metrics"], measures.Objective()):
         yield f"  {name} {measures.show(name, found['metrics'][name], found['metric_intervals'][name])}"
+    for name, own in found["constraints"].items():
+        price = "" if own["price"] is None else f"; in training, its price was {figure(own['price'])}"
+        yield f"  {measures.show_limit(name, own)}{price}"
     for name, baseline in found["baselines"].items():
         yield from measures.show_baseline(name, baseline, measures.Objective())
 

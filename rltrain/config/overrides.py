@@ -20,7 +20,8 @@ from rltrain.errors import UsageError, did_you_mean
 PATH_KEYS = ("run_dir", "resume", "init_from")
 INVOCATION = (*PATH_KEYS, "trust_code")  # These say how a command was run. Their stored values are never acted on.
 COMMAND_KEY = "command"  # Where a stored config records the words that chose it.
-OPEN_KEYS = ("env.kwargs", "env.metrics", "eval_env.kwargs")  # Any key may be set under these without a plus sign.
+# Any key may be set under these without a plus sign.
+OPEN_KEYS = ("env.kwargs", "env.metrics", "eval_env.kwargs", "trainer.constraints")
 
 
 @dataclass

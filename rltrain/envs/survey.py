@@ -44,12 +44,13 @@ class Ask:
     luck: bool = False  # Whether that is to say `is_mostly_luck`, which takes up to twice as many more.
     goals: bool = False
     metric: str = RETURN  # Whether episodes report this.
+    limited: tuple[str, ...] = ()  # How these go over the steps of some episodes.
     thorough: bool = False  # All that `rltrain check` shows.
 
     def covers(self, other: "Ask") -> bool:
         flags = all(getattr(self, name) >= getattr(other, name) for name in ("goals", "thorough"))
         same_shape = not other.shape_steps or (self.shape_steps, self.luck) == (other.shape_steps, other.luck)
-        return flags and same_shape and other.metric in (self.metric, RETURN)
+        return flags and same_shape and other.metric in (self.metric, RETURN) and {*other.limited} <= {*self.limited}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,12 +76,12 @@ def survey(factory: EnvFactory, ask: Ask) -> Survey:
     steps = factory.restore != "reset"
     compares = ask.thorough or not factory.is_stock
     metric = None if ask.metric in (RETURN, HELD_OUT, *factory.metrics) else ask.metric
-    plan = dataclasses.replace(copies.TRIAL_EPISODES, max_steps=LONGEST_EPISODE if metric else None)
+    plan = dataclasses.replace(copies.TRIAL_EPISODES, max_steps=LONGEST_EPISODE if metric or ask.limited else None)
     start = time.monotonic()
     with copies.trying(), copies.after(NOTICE_SECONDS, partial(logger.warning, WAITING, factory.id)):
         with copies.one_copy(factory, plan) as envs:
             goes_on = partial(_goes_on, ask=ask, spaces=envs.spaces, compares=compares, metric=metric)
-            seen = play(envs, goes_on) if steps else None
+            seen = play(envs, goes_on, bool(ask.limited)) if steps else None
             generators = copies.generators_used(envs) if ask.thorough and steps else []
             rules, goal_fault = _goals(envs, seen) if ask.goals else (None, None)
             carried = copies.carries_over(envs) if steps and not factory.is_stock else Carried()
@@ -109,6 +110,7 @@ def _goes_on(seen: Play, *, ask: Ask, spaces: Spaces, compares: bool, metric: st
         or (ask.thorough and steps < THOROUGH_STEPS and seen.seconds < THOROUGH_SECONDS)
         or (ask.goals and goals.has_goals(spaces) and steps < GOAL_STEPS and seen.seconds < GOAL_SECONDS)
         or episodes.is_unsettled(seen, ask.shape_steps)
+        or bool(ask.limited and not _has_shown_metrics(seen) and seen.seconds < METRIC_SECONDS)
         or bool(
             metric and metric not in seen.metrics and not _has_shown_metrics(seen) and seen.seconds < METRIC_SECONDS
         )

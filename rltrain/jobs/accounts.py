@@ -35,6 +35,28 @@ def of_choice(winner: Finalist, finals: Finals, scored: Measures, objective: Obj
     return {"chosen": chosen, "candidates": rows}
 
 
+def with_limits(account: State, is_proven: bool, is_met: bool, finalists: int) -> State:
+    why = "scored best among those that proved to meet the limits" if is_proven else "came closest to the limits"
+    reason = f"Of {counted(finalists, 'finalist')}, it {why}."
+    return account | {"chosen": account["chosen"] | {"reason": reason}, "constraints_met": is_met}
+
+
+def limit_lines(summary: State) -> list[str]:
+    """The last that a run with limits says."""
+    lines = []
+    for name, own in summary["constraints"].items():
+        price = f" Its price: each unit of slack would buy about {figure(own['price'] or 0)} of return."
+        lines.append(f"{measures.show_limit(name, own)}.{price if own['met'] and own['price'] is not None else ''}")
+    if summary["constraints_met"]:
+        return [*lines, "The chosen policy meets its limits, with a margin for chance."]
+    if all(own["met"] for own in summary["constraints"].values()):
+        return [
+            *lines,
+            "NO POLICY PROVED TO MEET THE LIMITS. This one seems to, but that may be chance. Train for longer.",
+        ]
+    return [*lines, "NO POLICY MET THE LIMITS, and this one came closest. Loosen them, or train for longer."]
+
+
 def _comparable_score(winner: Finalist, leader: Finalist, finals: Finals, objective: Objective) -> float | None:
     """One that dropped out early played only some of the winner's episodes. So it gets the winner's score, less the
     winner's lead on those."""

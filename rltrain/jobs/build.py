@@ -21,14 +21,14 @@ from rltrain.config.signatures import find_target
 from rltrain.config.surveys import Surveys
 from rltrain.config.trees import Config
 from rltrain.envs import EnvFactory, Episodes, make_batch
-from rltrain.envs.survey import Ask
 from rltrain.envs.trials import goals
 from rltrain.envs.trials.copies import spaces_of
 from rltrain.errors import UsageError
 from rltrain.jobs import experience, findings, logged
-from rltrain.jobs.evaluators import build_evaluator, metric_to_find
+from rltrain.jobs.evaluators import build_evaluator, questions
 from rltrain.marks import StepSize
 from rltrain.measures import HELD_OUT, RETURN, Objective
+from rltrain.measures.limits import of_config
 from rltrain.randomness import generators, seeds
 from rltrain.schedules import Schedule
 from rltrain.spaces import Spaces
@@ -40,6 +40,7 @@ from rltrain.training.actors.collector import ActorCollector
 from rltrain.training.actors.transports import Processes, RayCluster
 from rltrain.training.collector import Collector, LocalCollector, NoCollector
 from rltrain.training.learner import Learner
+from rltrain.training.limits.keeper import Keeper
 from rltrain.types import NO_ENV
 
 ACTOR_BYTES = 150_000_000  # The least that a process with torch takes.
@@ -93,7 +94,9 @@ def build_trainer(
     if settings.actor_backend == "process":
         require_ram(ACTOR_BYTES, settings.actors, "trainer.actors")
     relabels = experience.relabels(config)
-    survey = surveys.of(config["env"], Ask(goals=relabels, metric=metric_to_find(config)))
+    survey = surveys.of(config["env"], replace(questions(config), goals=relabels))
+    limits = of_config(config)
+    findings.require_limited(survey, limits, factory.metrics)
     findings.heed(survey, several=factory.copies > 1 or settings.actors > 0, begun=begun)
     rules = findings.require_goals(survey) if relabels else None
     if source is not None and not begun:
@@ -103,8 +106,10 @@ def build_trainer(
         imitates=source is not None and config["data"]["imitation"] > 0,
     )
     agent = build_agent(config, survey.spaces, device, role=role)
+    if limits and not agent.takes_limits:
+        raise UsageError(f"agent={config['choices']['agent']} takes no trainer.constraints. Use agent=auto.")
     evaluator = build_evaluator(config, settings, agent, survey, surveys)
-    episodes = Episodes(config["seed"], keep_info=bool(settings.callbacks))
+    episodes = Episodes(config["seed"], keep_info=bool(settings.callbacks or limits))
     with ExitStack() as stack:
         envs = (
             None
@@ -119,20 +124,22 @@ def build_trainer(
                 else stack.enter_context(goals.judge(factory))
             )
             own_goals = experience.goals_for(agent, rules, judge)
-        make_buffer = experience.buffer_maker(config, agent, factory.num_envs * max(settings.actors, 1), own_goals)
+        lanes = factory.num_envs * max(settings.actors, 1)
+        make_buffer = experience.buffer_maker(config, agent, lanes, own_goals)
         buffer = make_buffer()
         lessons = None
         if source is not None:
             lessons = logged.load(source, config, agent, make_buffer if own_goals else None)
             buffer = logged.mixed(buffer, lessons, config["data"]["share"])
-        learner = Learner(agent, buffer, settings, lessons, factory.step_cost)
+        keeper = Keeper(limits, agent.spaces, lanes, buffer, agent.units.reward_scale) if limits else None
+        learner = Learner(agent, buffer, settings, lessons, factory.step_cost, keeper)
         collector: Collector
         if envs is None:
             make_actor = partial(build_agent, config, survey.spaces, torch.device("cpu"), learner=False)
-            recipe = Recipe(make_actor, factory, survey.spaces, config["seed"], episodes.keep_info)
+            recipe = Recipe(make_actor, factory, survey.spaces, config["seed"], episodes.keep_info, bool(limits))
             collector = stack.enter_context(closing(_actors(recipe, agent, settings)))
         else:
-            collector = LocalCollector(envs, agent)
+            collector = LocalCollector(envs, agent, bool(limits))
         yield Trainer(settings, learner, collector, evaluator)
 
 
@@ -141,9 +148,7 @@ def try_candidates(config: Config, surveys: Surveys, names: Sequence[str]) -> No
     for name in names:
         own = candidates.config_of(config, name)
         with generators.seeded(0):
-            agent = build_agent(
-                own, surveys.of(own["env"], Ask(metric=metric_to_find(own))).spaces, torch.device("cpu")
-            )
+            agent = build_agent(own, surveys.of(own["env"], questions(own)).spaces, torch.device("cpu"))
             buffer = experience.buffer_maker(own, agent, own["env"]["num_envs"], None)()
         pace = own["trainer"]
         buffer.check_pacing(pace["warmup_steps"], pace["update_every"], pace["updates_per_round"])
@@ -176,21 +181,22 @@ def _offline_trainer(
         raise UsageError(f"{name} samples its data uniformly and collects none. Leave out buffer= and trainer.actors.")
     evaluator = None
     if config["env"]["id"] == NO_ENV:
-        plays = settings.baselines or settings.eval_video or settings.stop_at_return is not None
+        plays = settings.baselines or settings.eval_video or settings.stop_at_return is not None or of_config(config)
         if (
             plays
             or any(value not in (None, {}) for value in config["eval_env"].values())
             or Objective(settings.objective).name not in (HELD_OUT, RETURN)
         ):
             raise UsageError(
-                "Baselines, videos, eval_env, a target return and an objective from info all need an env to evaluate "
-                "on. Add env=ID, or leave them out."
+                "Baselines, videos, eval_env, constraints, a target return and an objective from info all need an "
+                "env to evaluate on. Add env=ID, or leave them out."
             )
         spaces = logged.spaces_of(source, config)
         agent = build_agent(config, spaces.with_origins_of(surveys.trained_on or spaces), device)
     else:
-        survey = surveys.of(config["env"], Ask(metric=metric_to_find(config)))
+        survey = surveys.of(config["env"], questions(config))
         findings.heed(survey, several=False, begun=begun)
+        findings.require_limited(survey, of_config(config), config["env"]["metrics"])
         agent = build_agent(config, survey.spaces, device)
         evaluator = build_evaluator(config, settings, agent, survey, surveys)
     experience.require_room_to_learn(agent)

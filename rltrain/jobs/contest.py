@@ -107,6 +107,7 @@ class Contest:
             spaces=trainer.learner.agent.spaces,
             keep_snapshots=trainer.settings.keep_snapshots,
             objective=Objective(trainer.settings.objective),
+            limits=trainer.limits,
             named_metrics=evaluator.factory.metrics if evaluator else (),
             trackers=trackers,
             facts=facts | {"renders": bool(evaluator and evaluator.renders)} | self._start_kernels(own),
@@ -208,10 +209,10 @@ class Contest:
         turns = self._turns
         name = turns.current
         clock, seconds = trainer.clock, trainer.watch.seconds
-        goes_on = not (trainer.view.stopping or trainer.settings.spent(clock, seconds, trainer.view.return_mean))
+        goes_on = not (trainer.view.stopping or trainer.settings.spent(clock, seconds, trainer.valid_return))
         waiting = [other for other in self._order if other not in turns.taken]
         if name is not None:
-            turns.taken[name] |= {"steps": clock.steps, "end": clock.run_steps}
+            turns.taken[name] |= {"steps": clock.steps, "end": clock.run_steps, "prices": trainer.learner.prices}
         if goes_on and (waiting or turns.winner):
             self._following = turns.winner or waiting[0]
             return True

@@ -15,7 +15,7 @@ from rltrain.envs.survey import Ask, Survey
 from rltrain.envs.trials.copies import trying
 from rltrain.errors import UsageError
 from rltrain.jobs import findings
-from rltrain.measures import RETURN, Objective
+from rltrain.measures import RETURN, Objective, limits
 from rltrain.runs.console import ONCE
 from rltrain.spaces import Spaces
 from rltrain.training import Settings
@@ -26,9 +26,10 @@ logger = logging.getLogger(__name__)
 TRIAL_STEPS = 5  # Of a baseline.
 
 
-def metric_to_find(config: Config) -> str:
-    """In the env that trains."""
-    return RETURN if held_out.differs(config) else Objective(config["trainer"]["objective"]).name
+def questions(config: Config) -> Ask:
+    """For the env that trains."""
+    metric = RETURN if held_out.differs(config) else Objective(config["trainer"]["objective"]).name
+    return Ask(metric=metric, limited=limits.names_of(limits.of_config(config)))
 
 
 def build_evaluator(config: Config, settings: Settings, agent: Agent, trained: Survey, surveys: Surveys) -> Evaluator:
@@ -39,7 +40,8 @@ def build_evaluator(config: Config, settings: Settings, agent: Agent, trained: S
     try:
         factory: EnvFactory = build_group(evaluated, "env")
         if held_out.differs(config):
-            survey = surveys.of(evaluated["env"], Ask(metric=objective.name))
+            survey = surveys.of(evaluated["env"], dataclasses.replace(questions(config), metric=objective.name))
+            findings.require_limited(survey, limits.of_config(config), factory.metrics)
             for fault in findings.faults(survey, several=False):
                 raise UsageError(fault)
             require_same_spaces(factory.id, survey.spaces, trained.spaces)

@@ -1,7 +1,7 @@
 """A survey of an env, in words."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +12,8 @@ from rltrain.envs.trials.copies import Company
 from rltrain.envs.trials.goals import GoalRules
 from rltrain.envs.trials.play import FIRST_EPISODES, Play
 from rltrain.errors import UsageError, did_you_mean
-from rltrain.measures import RETURN, Objective
+from rltrain.measures import RETURN, SUCCESS, Objective
+from rltrain.measures.limits import KEY, Limits, names_of
 from rltrain.runs.console import ONCE
 from rltrain.spaces import Leaf, bounds, masks
 from rltrain.text.figures import figure
@@ -90,6 +91,29 @@ def require_metric(survey: Survey, objective: Objective) -> None:
             f"named {name}.{did_you_mean(name, names)} The choices are {', '.join(names[:20])}. If the env gives it "
             f"only in some steps or episodes, add env.metrics.{name}=mean."
         )
+
+
+def require_limited(survey: Survey, limits: Limits, reductions: Collection[str]) -> None:
+    """An env that is too slow to tell gets the benefit of the doubt."""
+    if (play := survey.play) is None or not limits:
+        return
+    if play.episodes and not any(episode.is_whole for episode in play.episodes):
+        raise UsageError(f"{KEY} limits a mean over episodes, but the env's do not end. Set env.max_episode_steps.")
+    for name in names_of(limits):
+        if name == SUCCESS:  # Many envs report only success.
+            continue
+        if name not in play.courses and len(play.episodes) >= FIRST_EPISODES:
+            known = f"Its numbers are {', '.join(list(play.courses)[:20])}." if play.courses else "It has no numbers."
+            raise UsageError(
+                f"{KEY} names {name}, but no info of {len(play.episodes)} random episodes had a number of that name."
+                f"{did_you_mean(name, list(play.courses))} {known} If it marks a rare event, give 0 at other times."
+            )
+        is_lacking = play.episodes and name in play.courses and name not in play.metrics
+        if name not in reductions and (is_lacking or play.courses.get(name) == {-1, 1}):
+            raise UsageError(
+                f"{KEY} names {name}, which changes from step to step. Say what to limit: env.metrics.{name}=sum or "
+                "=mean over an episode's steps, or =last for its value at the end."
+            )
 
 
 def lines(survey: Survey, factory: EnvFactory, observations: gym.Space[object]) -> Iterator[Line]:

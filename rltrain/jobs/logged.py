@@ -1,7 +1,6 @@
 """Loading a run's logged data, and preparing its agent for that."""
 
 import dataclasses
-import itertools
 import logging
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -21,11 +20,13 @@ from rltrain.data.settings import CLONE_UPDATES, DataSettings
 from rltrain.envs import EnvFactory
 from rltrain.errors import UsageError, needing_extra
 from rltrain.jobs import findings, logged_rewards
+from rltrain.measures import limits
 from rltrain.randomness import seeds
 from rltrain.spaces import Leaf, Spaces, bounds, masks, origins
 from rltrain.spaces.observations import unread
 from rltrain.system.ram import require_bytes
 from rltrain.training.lessons import Lessons
+from rltrain.training.limits import costs
 from rltrain.types import Episode
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def open_data(config: Config) -> "DataSet | None":
         return None
     with needing_extra("data", "data.path"):
         from rltrain.data.reading import DataSet
-    return DataSet(Path(config["data"]["path"]))
+    return DataSet(Path(config["data"]["path"]), limits.names_of(limits.of_config(config)))
 
 
 def require_data(config: Config) -> "DataSet":
@@ -75,9 +76,21 @@ def require_same_rewards(source: "DataSet", config: Config, factory: EnvFactory,
         logged_rewards.require_same_rewards(_episodes(source, spaces), f"the data set {source.path}", factory, frame)
 
 
-def _episodes(source: "DataSet", spaces: Spaces) -> Iterator[Episode]:
+def _episodes(source: "DataSet", spaces: Spaces, charged: limits.Limits = ()) -> Iterator[Episode]:
     fitter = fitting.Fitter(f"the data set {source.path}", source.observation_space, source.action_space, spaces)
-    return itertools.starmap(fitter.episode, enumerate(source.episodes()))
+    unseen = set(limits.names_of(charged))
+    for number, raw in enumerate(source.episodes()):
+        episode = fitter.episode(number, raw)
+        if charged:
+            cost = costs.of_logged(charged, raw["infos"] or {}, len(episode.reward))
+            unseen -= {limit.name for limit, own in zip(charged, cost.T, strict=True) if not np.isnan(own).all()}
+            episode = episode._replace(cost=np.nan_to_num(cost))
+        yield episode
+    if unseen:
+        raise UsageError(
+            f"{limits.KEY} names {min(unseen)}, but the infos in {source.path} have no such number for each step. "
+            "Write the data with it, or set data.share=0 to only clone its policy."
+        )
 
 
 def load(source: "DataSet", config: Config, agent: Agent, make_buffer: Callable[..., Buffer] | None) -> Lessons:
@@ -86,13 +99,16 @@ def load(source: "DataSet", config: Config, agent: Agent, make_buffer: Callable[
     limit = 1.0 if trees.get(config, "env.atari.clip_rewards") is True else np.inf
     units = agent.units
     returns = []
+    charged = limits.of_config(config) if settings.share and not (agent.offline or agent.on_policy) else ()
 
     def episodes() -> Iterator[Episode]:
-        for episode in _episodes(source, agent.spaces):
+        for episode in _episodes(source, agent.spaces, charged):
             returns.append(float(episode.reward.sum()))
             yield episode._replace(reward=units.shaped(np.minimum(np.maximum(episode.reward, -limit), limit)))
 
     replay = _empty_replay(source, config, agent, make_buffer)
+    if charged:
+        replay.keep_costs(len(charged))
     data = Logged(replay, episodes(), agent.policy.memory_size, settings.held_out)
     for obs in data.observations() if units.moments is not None else ():
         units.measure(obs.leaves, at_once=True)

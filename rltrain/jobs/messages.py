@@ -15,9 +15,11 @@ from rltrain.config import candidates, held_out, stored, trees, trust
 from rltrain.config.trees import Config
 from rltrain.envs import EnvFailure
 from rltrain.errors import Interrupted, UsageError, describe_with_place
+from rltrain.jobs import accounts
 from rltrain.jobs.plan import Plan
 from rltrain.marks import Budget
 from rltrain.measures import RETURN, Objective
+from rltrain.measures.limits import Limit
 from rltrain.runs.scoreboard import MOST_TOLD
 from rltrain.spaces import bounds, masks
 from rltrain.text.figures import figure
@@ -91,12 +93,19 @@ def facts(plan: Plan, trainer: Trainer, summary: dict[str, Any], why_there: str 
         **({"bounds": bounds.describe(source)} if (source := learner.agent.spaces.bounds_source) else {}),
         **({"evaluates": " ".join(held)} if held else {}),
         **({"objective": pace.objective} if pace.objective != RETURN else {}),
+        **({"limits": "; ".join(map(_show_limit, trainer.limits))} if trainer.limits else {}),
         **({} if several else {"preset": config["preset"]}),
         "budget": ", ".join(budgets),
         "backend": f"{summary['backend']} on {learner.agent.device}" + (f", {threads} threads" if threads > 1 else ""),
         "run": str(plan.directory.path),
         **({"device": f"{learner.agent.device}, because {why_there}"} if why_there else {}),
     }
+
+
+def _show_limit(limit: Limit) -> str:
+    what = {"sum": "summed over an episode", "mean": "averaged over an episode", "last": "at an episode's end"}
+    side = "most" if limit.sign > 0 else "least"
+    return f"{limit.name}, {what[limit.reduction]}, is at {side} {limit.bound:g} on average"
 
 
 def turn(plan: Plan, name: str, trainer: Trainer, goes_on: bool) -> str:
@@ -130,6 +139,8 @@ def tell_end(plan: Plan, summary: dict[str, Any]) -> None:
     logger.info("Finished by %s, after %s steps in %.0f s. The run is in %s", summary["reason"], steps, seconds, path)
     _tell_scores(summary)
     suggest_next_steps(plan, summary)
+    for line in accounts.limit_lines(summary) if summary["constraints"] else ():
+        logger.info("%s", line, extra={} if summary["constraints_met"] else {"style": "yellow"})
 
 
 def _use_of_data(config: Config, buffer: Buffer, lessons: Lessons) -> str:

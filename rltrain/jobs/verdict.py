@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rltrain.choosing.finals import GROWTH, Finalist, Finals, Scores
+from rltrain.choosing.screening import Screening
 from rltrain.config import candidates
 from rltrain.config.trees import Config
 from rltrain.envs import EnvFailure
@@ -18,6 +19,7 @@ from rltrain.jobs import accounts
 from rltrain.jobs.players import Player, Players
 from rltrain.measures import FAILED, RANDOM, RETURN, Measures, Objective
 from rltrain.measures.comparing import Gap, gap, largest_rare_loss
+from rltrain.measures.limits import worst_excess
 from rltrain.randomness.seeds import Stream
 from rltrain.runs import tables
 from rltrain.runs.best import Kept
@@ -29,6 +31,7 @@ from rltrain.types import Array
 logger = logging.getLogger(__name__)
 
 CHOOSING_SHARE = 0.12
+SCREENING_SHARE = 1.0  # In place of that, with limits.
 SCORING_SHARE = 0.04
 DIAGNOSING_SHARE = 0.1
 MOST_SCORED = 100  # Episodes, unless training has shown a rare loss.
@@ -39,6 +42,7 @@ class Chosen(NamedTuple):
     kept: Kept
     finalist: Finalist
     finals: Finals
+    is_proven: bool = False  # To meet the limits.
 
 
 class Judge:
@@ -52,6 +56,7 @@ class Judge:
         self._evaluator = trainer.monitor.evaluator
         self._players = Players(config, self._evaluator, abandon)
         self._objective = Objective(trainer.settings.objective)
+        self._limits = trainer.limits
         self._steps = trainer.clock.run_steps
         self._episodes = recorder.table(tables.EPISODES)
         is_comparable = self._objective.text == RETURN and not self._evaluator.held_out
@@ -68,19 +73,40 @@ class Judge:
             return self._scores(played.measures), played.steps
 
         finals = Finals(list(self._finalists), self._rare_loss, self._span)
+        if self._limits:
+            return self._screen(finals, players)
         winner = finals.hold(play, 0 if self._evaluator.is_hardware else CHOOSING_SHARE * self._steps)
         return Chosen(self._finalists[winner], winner, finals)
 
+    def _screen(self, finals: Finals, players: dict[Finalist, Player]) -> Chosen:
+        def play(finalist: Finalist, episodes: int) -> Measures:
+            self._make_way()
+            measures = players[finalist].until(episodes).measures
+            finalist.fresh = self._scores(measures)
+            return measures
+
+        count = self._recorder.shortlist.ranking_episodes
+        evaluated = {x: Measures(kept.returns[:count], kept.metrics[:count]) for x, kept in self._finalists.items()}
+        screening = Screening(self._limits, evaluated, finals)
+        winner = screening.hold(None if self._evaluator.is_hardware else play, SCREENING_SHARE * self._steps)
+        return Chosen(self._finalists[winner], winner, finals, winner in screening.proven)
+
     def conclude(self, chosen: Chosen) -> None:
         """Score it, and record it as the run's policy."""
-        findings = self._got_worse(chosen)
+        findings = {} if self._limits else self._got_worse(chosen)  # A return falls as a price rises.
         if self._evaluator.is_hardware:
             measures, baselines = self._set_aside(chosen.kept)
         else:
             measures, baselines, found = self._score(chosen)
             findings = found | findings
         account = accounts.of_choice(chosen.finalist, chosen.finals, measures, self._objective, self._recorder.turns)
-        self._recorder.hand_over(chosen.kept, measures, baselines, account)
+        turns = self._recorder.turns
+        is_current = chosen.kept.candidate == turns.current
+        prices = self._trainer.learner.prices if is_current else turns.taken[str(chosen.kept.candidate)]["prices"]
+        if self._limits:
+            is_met = chosen.is_proven and worst_excess(self._limits, measures) <= 0
+            account = accounts.with_limits(account, chosen.is_proven, is_met, len(self._finalists))
+        self._recorder.hand_over(chosen.kept, measures, baselines, prices, account)
         findings |= self._beaten(measures, baselines)
         if failures := int(measures.values(FAILED).sum()):
             findings[FAILED] = diagnosis.env_failed(failures, len(measures.metrics))
@@ -91,6 +117,7 @@ class Judge:
         least = self._evaluator.episodes
         most = MOST_EPISODES if self._rare_loss else MOST_SCORED
         count = max(min(int(SCORING_SHARE * self._steps / chosen.finalist.length), most), least)
+        count = max(count, len(chosen.finalist.fresh.merits)) if self._limits else count
         # With nothing to choose from, the last evaluation had no part in a choice.
         is_reused = len(self._finalists) == 1 and monitor.greedy is not None
         stream = Stream.EVALUATION_EPISODES if is_reused else Stream.REPORTED_EPISODES
@@ -126,7 +153,7 @@ class Judge:
         is_current = chosen.kept.candidate == self._recorder.turns.current
         is_newest = chosen.finalist is chosen.finals.newest(chosen.kept.candidate)
         count = self._evaluator.episodes
-        while played := self._try(RANDOM, random, count):
+        while (played := self._try(RANDOM, random, count)) and worst_excess(self._limits, played.measures) <= 0:
             evidence = diagnosis.Evidence(
                 greedy=agent.until(count),
                 random=played,
@@ -178,7 +205,7 @@ class Judge:
         messages = [
             diagnosis.worse_than_baseline(name, rule, float(own.present(name).mean()), sign, self._lead(measures, own))
             for rule, own in baselines.items()
-            if rule != RANDOM and len(own.present(name))
+            if rule != RANDOM and len(own.present(name)) and worst_excess(self._limits, own) <= 0
         ]
         return {"worse_than_baseline": " ".join(filter(None, messages))} if any(messages) else {}
 

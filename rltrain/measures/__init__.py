@@ -12,7 +12,7 @@ from rltrain.measures.episodes import (
     Objective,
     often_fails,
 )
-from rltrain.measures.showing import foremost, show, show_baseline
+from rltrain.measures.showing import foremost, show, show_baseline, show_limit, show_range
 
 __all__ = [
     "FAILED",
@@ -28,4 +28,6 @@ __all__ = [
     "often_fails",
     "show",
     "show_baseline",
+    "show_limit",
+    "show_range",
 ]

@@ -24,7 +24,7 @@ from rltrain.jobs import findings
 from rltrain.jobs.evaluators import require_same_spaces, try_baseline
 from rltrain.jobs.running import one_at_a_time
 from rltrain.marks.ranges import MOST_EPISODES, Count, PositiveInt
-from rltrain.measures import RETURN, Measures, Names, Objective
+from rltrain.measures import RETURN, Measures, Names, Objective, limits
 from rltrain.policies.loading import Trained
 from rltrain.randomness import seeds
 from rltrain.system.paths import check_output
@@ -51,7 +51,8 @@ def evaluate_policy(trained: Trained, request: Request) -> dict[str, Any]:
     actor = trained.actor(seed=seed)
     factory, is_changed = trained.evaluation_factory(given)
     trainer = trained.config["trainer"]
-    names = Names([Objective(str(trainer["objective"])).name, *factory.metrics])
+    held = limits.limits_of(validate("trainer.constraints", trainer["constraints"], [dict]), factory.metrics)
+    names = Names([Objective(str(trainer["objective"])).name, *factory.metrics, *limits.names_of(held)])
 
     def measures_of(played: Played | None) -> Measures:
         assert played is not None
@@ -89,11 +90,12 @@ def evaluate_policy(trained: Trained, request: Request) -> dict[str, Any]:
         except EnvFailure as error:
             raise TrainingError(f"The evaluation stopped: {error}.") from error
     return own.summary() | {
+        **limits.standing(held, own, trained.prices),
         "return_std": statistics.pstdev(own.returns),
         "confidence_interval": own.interval(RETURN),
         "returns": own.returns,
         "metric_intervals": {name: own.interval(name) for name in own.names()},
-        "baselines": {name: own.against(baseline) for name, baseline in baselines.items()},
+        "baselines": {name: limits.against(held, own, baseline) for name, baseline in baselines.items()},
         "env_id": factory.id,
         "step": trained.step,
     }

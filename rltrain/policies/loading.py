@@ -43,6 +43,13 @@ class Trained:
         return self._facts.counters["steps"]
 
     @property
+    def prices(self) -> dict[str, float]:
+        """Those of its limits, if its run's summary is at hand."""
+        run = snapshots.run_of(self.snapshot.path) or snapshots.run_of(self.snapshot.path.parent)
+        summary = run and run.read_summary()
+        return {name: own["price"] for name, own in summary["constraints"].items()} if summary else {}
+
+    @property
     def clock(self) -> Clock:
         """As it stood when these weights trained, for their schedules."""
         trainer = self.config["trainer"]

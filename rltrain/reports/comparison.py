@@ -32,6 +32,11 @@ class Entry:
     def runs(self) -> list[RunCurve]:
         return [run for group in self.groups for run in group.runs]
 
+    @property
+    def shortfall(self) -> float:
+        """0 if each of its runs meets its limits."""
+        return max(run.shortfall for run in self.runs)
+
 
 @dataclass
 class Section:
@@ -64,7 +69,7 @@ class Section:
                 **dict(zip(("iqm", "iqm_low", "iqm_high"), entry.iqm, strict=True)),
                 "steps": int(np.median([run.steps[-1] for run in runs])),
                 "train_seconds": float(np.median([run.seconds[-1] for run in runs])),
-                "note": "too few seeds" if min(map(len, entry.strata)) < statistics.SEEDS_FOR_VERDICT else "",
+                "note": _note(entry),
                 "objective": self.objective.text if self.is_one_env else "",
                 **self._columns([{name: run.latest(name) for name in run.evaluations} for run in runs]),
             }
@@ -102,7 +107,8 @@ class Section:
             chance = statistics.probability_of_improvement(*([sign * x for x in own.strata] for own in (first, second)))
             row: dict[str, Any] = {"env": self.title, "setting": first.label, "against": second.label}
             row |= dict(zip(("chance_of_beating", "low", "high"), chance, strict=True))
-            rows.append(row | {"verdict": statistics.verdict(chance, min(map(len, first.strata + second.strata)))})
+            verdict = statistics.verdict(chance, min(map(len, first.strata + second.strata)))
+            rows.append(row | {"verdict": "limits are missed" if first.shortfall or second.shortfall else verdict})
         return rows
 
     @cached_property
@@ -139,8 +145,15 @@ def sections(tasks: dict[str, list[Group]]) -> list[Section]:
 def _section(title: str, members: dict[str, tuple[list[Group], list[Array]]], objective: Objective) -> Section:
     entries = [Entry(label, *member, statistics.interquartile_mean(member[1])) for label, member in members.items()]
     return Section(
-        title, sorted(entries, key=lambda entry: (-objective.merit(entry.iqm.value), entry.label)), objective
+        title,
+        sorted(entries, key=lambda entry: (entry.shortfall, -objective.merit(entry.iqm.value), entry.label)),
+        objective,
     )
+
+
+def _note(entry: Entry) -> str:
+    has_few = min(map(len, entry.strata)) < statistics.SEEDS_FOR_VERDICT
+    return ", ".join(["misses its limits"] * bool(entry.shortfall) + ["too few seeds"] * has_few)
 
 
 def _merits(group: Group) -> Array:

@@ -14,7 +14,9 @@ from rltrain.runs.directory import RunDirectory
 from rltrain.system.paths import shortened
 from rltrain.text.escapes import printable
 
-BLANK = dict.fromkeys(("status", "env", "agent", "seed", "steps", "objective", "score", "return_mean"))
+BLANK = dict.fromkeys(
+    ("status", "env", "agent", "seed", "steps", "objective", "score", "return_mean", "constraints_met")
+)
 
 
 def find_runs(directories: Sequence[Path]) -> list[dict[str, Any]]:
@@ -42,7 +44,7 @@ def show(rows: list[dict[str, Any]]) -> None:
     if not rows:
         print("There are no runs here. To look elsewhere, give a directory: rltrain list DIR")
         return
-    names = ["status", "env", "agent", "steps", "score", "objective", "differs"]
+    names = ["status", "env", "agent", "steps", "score", "objective", "constraints_met", "differs"]
     if all(row["objective"] in (None, RETURN) for row in rows):
         names.remove("objective")
     table = [{name: row[name] for name in names} | {"directory": shortened(Path(row["run_dir"]))} for row in rows]
@@ -53,4 +55,4 @@ def _progress(run: RunDirectory) -> dict[str, Any]:
     summary = run.require_summary()
     objective = Objective.of_run(summary)
     found = {"status": run.status(summary), "objective": objective.text, "score": objective.score(summary)}
-    return found | {key: summary[key] for key in ("steps", "return_mean", "metrics")}
+    return found | {key: summary[key] for key in ("steps", "return_mean", "metrics", "constraints_met")}

@@ -18,6 +18,7 @@ from rltrain.measures import RETURN, Objective
 from rltrain.measures.intervals import mean_interval
 from rltrain.reports.comparison import Entry, Section
 from rltrain.reports.curves import Curve, thinned
+from rltrain.reports.limits import limits_in, swept
 from rltrain.reports.reading import RunCurve
 from rltrain.reports.statistics import SEEDS_FOR_INTERVAL
 from rltrain.text.figures import figure as figure_of
@@ -49,6 +50,8 @@ def draw(section: Section, formats: set[str]) -> dict[str, dict[str, bytes]]:
         figures["scores"] = _scores(section, entries)
         for figure in figures.values():
             figure.axes[0].set_title(textwrap.fill(section.title, 60))
+        if swept(section):
+            figures["limits"] = _against_limits(section)
         if section.is_one_env:
             figures |= _details(section, entries)
         for name, figure in figures.items():
@@ -102,6 +105,23 @@ def _curves(section: Section, entries: list[Entry], axis: str) -> Figure:
     return figure
 
 
+def _against_limits(section: Section) -> Figure:
+    """A dot for each seed, or a cross if it misses its limits. The line joins the means of the dots."""
+    sweeps = list(swept(section).items())[:MOST_PANELS]
+    figure = Figure(figsize=(4.6 * min(len(sweeps), 2), 3.2 * -(-len(sweeps) // 2)), layout="constrained")
+    for axes, ((name, side), entries) in zip(_grid(figure, len(sweeps), 2), sweeps, strict=True):
+        within: dict[float, list[float]] = {}
+        for bound, entry in entries:
+            for run, score in zip(entry.runs, entry.strata[0], strict=True):
+                axes.plot(bound, score, "x" if run.shortfall else "o", color="C3" if run.shortfall else "C0", ms=4)
+                if not run.shortfall:
+                    within.setdefault(bound, []).append(score)
+        axes.plot(list(within), [np.mean(scores) for scores in within.values()], color="C0")
+        axes.set(xlabel=f"the {side} of {name} (x: missed)", ylabel=f"final {section.objective.name}")
+        axes.grid(alpha=0.3)
+    return figure
+
+
 def _details(section: Section, entries: list[Entry]) -> dict[str, Figure]:
     """Small panels, in the colours of the main curves."""
     others = [name for name in (RETURN, *section.metrics) if name != section.objective.name]
@@ -120,6 +140,9 @@ def _details(section: Section, entries: list[Entry]) -> dict[str, Figure]:
             )
             if kind == "metrics":
                 _draw_baselines(axes, {label: means.get(name) for label, means in section.baselines().items()})
+                for number, entry in enumerate(entries):
+                    for limit in (limit for limit in limits_in(entry) if limit.name == name):
+                        axes.axhline(limit.bound, color=f"C{number}", ls=":", lw=1)
             _finish(axes, "steps", "", changes)
             axes.set_title(textwrap.fill(name, 30), fontsize=9)
     return figures

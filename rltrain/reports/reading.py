@@ -12,6 +12,7 @@ from rltrain.config import stored
 from rltrain.config.trees import Config
 from rltrain.errors import UsageError, describe
 from rltrain.measures import RETURN, Objective
+from rltrain.measures.limits import shortfall
 from rltrain.reports import finding
 from rltrain.reports.curves import Curve, read_table
 from rltrain.runs.directory import RunDirectory
@@ -31,6 +32,9 @@ class RunCurve:
     seconds: Array  # At each evaluation.
     evaluations: dict[str, Curve]  # Of the return and of each metric.
     chosen: dict[str, float] | None  # The means of its chosen policy, if it has chosen one.
+    limits: dict[str, Any]  # The summary's `constraints`.
+    baseline_limits: dict[str, dict[str, Any]]
+    shortfall: float  # 0 if it meets its limits.
 
     @property
     def steps(self) -> Array:
@@ -93,6 +97,9 @@ def _read(path: Path) -> RunCurve:
             seconds=table["train_seconds"].values,
             evaluations=evaluations,
             chosen=summary["chosen"] and _means(summary),
+            limits=_limits(summary["constraints"]),
+            baseline_limits={name: _limits(own.get("constraints", {})) for name, own in summary["baselines"].items()},
+            shortfall=shortfall(summary),
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise UsageError(f"{name} is damaged ({describe(error)}).") from error
@@ -100,3 +107,11 @@ def _read(path: Path) -> RunCurve:
 
 def _means(summary: dict[str, Any]) -> dict[str, float]:
     return {name: float(mean) for name, mean in (summary["metrics"] | {RETURN: summary["return_mean"]}).items()}
+
+
+def _limits(constraints: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: {key: None if own[key] is None else float(own[key]) for key in ("min", "max", "value", "price")}
+        | {"met": bool(own["met"]), "interval": [float(end) for end in own["confidence_interval"] or ()]}
+        for name, own in constraints.items()
+    }

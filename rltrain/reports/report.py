@@ -15,6 +15,7 @@ from rltrain.errors import UsageError
 from rltrain.reports import plots
 from rltrain.reports.comparison import sections
 from rltrain.reports.grouping import group_runs
+from rltrain.reports.limits import limit_rows
 from rltrain.reports.reading import read_runs
 from rltrain.reports.tables import Rows, cell_text, filled, print_table, title_of, write_csv
 from rltrain.system.paths import check_output
@@ -24,6 +25,7 @@ ALTERNATIVES = {
     "steps": "The score against steps",
     "seconds": "The score against time",
     "scores": "Each seed's final score",
+    "limits": "The final score against the limit",
     "metrics": "The other measures of evaluations against steps",
     "diagnostics": "Training diagnostics against steps",
 }
@@ -59,6 +61,7 @@ def write_report(directories: Sequence[Path], outputs: Outputs, objective: str |
         figures = plots.draw(section, {"svg", plot_format} if plot_dir else {"svg"})
         images = {name: base64.b64encode(files["svg"]).decode() for name, files in figures.items()}
         tables = {"rows": section.rows(), "baselines": section.baseline_rows(), "comparisons": section.comparisons()}
+        tables["limits"] = limit_rows(section)
         parts.append({"section": section, "images": images, "runs": section.run_rows(), **tables})
         if plot_dir is not None:
             plot_dir.mkdir(parents=True, exist_ok=True)
@@ -83,7 +86,7 @@ def write_report(directories: Sequence[Path], outputs: Outputs, objective: str |
         section = part["section"]
         hidden = {f"metrics.{name}" for name in section.metrics[MOST_PRINTED_METRICS:]}
         print(printable(f"{section.title}, by {section.objective.text}" if section.is_one_env else section.title))
-        for rows in filter(None, (part["rows"], part["baselines"], part["comparisons"])):
+        for rows in filter(None, (part["rows"], part["baselines"], part["limits"], part["comparisons"])):
             print_table([{k: v for k, v in row.items() if k not in hidden} for row in _shown(rows)], key="rank")
             print()
     print(f"The report is {output}")

@@ -10,12 +10,14 @@ from torch import Tensor
 
 from rltrain.archives import ArchiveWriter
 from rltrain.measures import Measures, Objective, often_fails
+from rltrain.measures.limits import Limits, worst_excess
 from rltrain.runs import snapshots
 from rltrain.runs.snapshots import Snapshot
 from rltrain.spaces import Spaces
 from rltrain.types import Clock, State
 
 MOST_HIGHEST = 2  # For each candidate, besides its newest.
+WITH_LIMITS = 3, 2, 8  # The highest, the safest and the newest. A few episodes say little of which meet the limits.
 BY_EPISODE = ("returns", "metrics", "length")
 
 
@@ -60,11 +62,12 @@ class Kept:
 
 
 class Shortlist:
-    def __init__(self, objective: Objective, ranking_episodes: int | None) -> None:
+    def __init__(self, objective: Objective, ranking_episodes: int | None, limits: Limits = ()) -> None:
         """With `ranking_episodes`, only that many of an evaluation's episodes count."""
         self.kept: list[Kept] = []  # In the order of their steps.
         self.chosen: Kept | None = None
         self._objective = objective
+        self._limits = limits
         self.ranking_episodes = ranking_episodes
 
     @property
@@ -74,8 +77,11 @@ class Shortlist:
     def add(self, new: Kept) -> None:
         others = [kept for kept in self.kept if kept.candidate != new.candidate]
         own = [kept for kept in self.kept if kept.candidate == new.candidate and kept.step < new.step]
-        highest = sorted([*own, new], key=self._rank)[-MOST_HIGHEST:]
-        self.kept = sorted([*others, *dict.fromkeys([*highest, new])], key=lambda kept: kept.step)
+        own.append(new)
+        highest, safest, newest = WITH_LIMITS if self._limits else (MOST_HIGHEST, 0, 1)
+        ranked = sorted(own, key=self._rank, reverse=True)
+        staying = [*ranked[:highest], *sorted(ranked, key=self._excess)[:safest], *own[-newest:]]
+        self.kept = sorted([*others, *dict.fromkeys(staying)], key=lambda kept: kept.step)
         self.chosen = None
 
     def state_dict(self) -> State:
@@ -98,14 +104,17 @@ class Shortlist:
         best = self.best
         return [kept for kept in self.kept if kept is not best]
 
-    def _rank(self, kept: Kept) -> tuple[bool, float, float, int]:
-        """Of equal scores the higher return wins, and then the later."""
+    def _excess(self, kept: Kept) -> float:
+        return worst_excess(self._limits, Measures([], kept.metrics[: self.ranking_episodes]))
+
+    def _rank(self, kept: Kept) -> tuple[bool, float, float, float, int]:
+        """Those that meet the limits come first. Of equal scores the higher return wins, and then the later."""
         count = self.ranking_episodes
-        is_sound = not often_fails(Measures([], kept.metrics[:count]).means())
+        first = not often_fails(Measures([], kept.metrics[:count]).means()), -max(self._excess(kept), 0)
         if not count or not kept.returns:
-            return is_sound, self._objective.merit(kept.score), kept.return_mean or 0, kept.step
+            return *first, self._objective.merit(kept.score), kept.return_mean or 0, kept.step
         summary = Measures(kept.returns[:count], kept.metrics[:count]).summary()
-        return is_sound, self._objective.merit(self._objective.score(summary)), summary["return_mean"], kept.step
+        return *first, self._objective.merit(self._objective.score(summary)), summary["return_mean"], kept.step
 
 
 def add_policy(writer: ArchiveWriter, weights: bytes, config: bytes, spaces: Spaces) -> None:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from rltrain.archives import Archive, ArchiveWriter, discard, write_atomically, write_state
 from rltrain.measures import Measures, Objective
+from rltrain.measures.limits import Limits, names_of
 from rltrain.runs import scoreboard, snapshots, tables
 from rltrain.runs.best import Kept, Shortlist, add_policy, serialize
 from rltrain.runs.console import Display
@@ -38,6 +39,7 @@ class Description:
     spaces: Spaces
     keep_snapshots: int
     objective: Objective
+    limits: Limits
     named_metrics: Collection[str]
     trackers: dict[str, Tracker]
     facts: State  # For the summary.
@@ -68,8 +70,8 @@ class Recorder:
         self.summary |= scoreboard.BLANK | {"env_errors": 0} | self._facts
         self.latest: Archive | None = None  # The newest snapshot in this directory.
         self.turns = turns
-        self.shortlist = Shortlist(about.objective, about.ranking_episodes)
-        self._scores = scoreboard.Scoreboard(about.objective, about.named_metrics)
+        self.shortlist = Shortlist(about.objective, about.ranking_episodes, about.limits)
+        self._scores = scoreboard.Scoreboard(about.objective, about.named_metrics, about.limits)
         self._relays: list[Relay] = []
         self._files = contextlib.ExitStack()
         self._from = snapshot
@@ -132,11 +134,16 @@ class Recorder:
             relay.prompt()
 
     def evaluation(
-        self, clock: Clock, train_seconds: float, played: Measures, baselines: dict[str, Measures]
+        self,
+        clock: Clock,
+        train_seconds: float,
+        played: Measures,
+        baselines: dict[str, Measures],
+        prices: dict[str, float],
     ) -> dict[str, float]:
         """Gives the mean of each metric."""
         step = clock.run_steps
-        found = self._scores.evaluation(step, played, baselines)
+        found = self._scores.evaluation(step, played, baselines, prices)
         mean = found["return_mean"]
         scalars = {}
         if mean is not None:  # A run with no env has only metrics.
@@ -144,9 +151,10 @@ class Recorder:
             scalars = {"eval/return_mean": mean, "eval/return_std": found["return_std"]}
         self._tables.add_values(tables.EVALUATION_METRICS, (step, found["metrics"]))
         scalars |= _tagged("eval/metrics", found["metrics"])
+        scalars |= _limit_scalars(found["constraints"])
         for name, baseline in found["baselines"].items():
             own = {"return_mean": baseline["return_mean"]} | _tagged("metrics", baseline["metrics"])
-            scalars |= _tagged(f"baseline/{name}", own)
+            scalars |= _tagged(f"baseline/{name}", own | _limit_scalars(baseline.get("constraints", {})))
         self._events.scalars(scalars, step)
         highest = self.summary["best_return_mean"]
         self.summary |= found | {"best_return_mean": mean if highest is None else max(mean, highest)}
@@ -175,13 +183,16 @@ class Recorder:
         self._flush()
         self.directory.write_summary(self.summary)
 
-    def hand_over(self, chosen: Kept, played: Measures, baselines: dict[str, Measures], account: State) -> None:
+    def hand_over(
+        self, chosen: Kept, played: Measures, baselines: dict[str, Measures], prices: dict[str, float], account: State
+    ) -> None:
         """The run's scores become those of its `chosen` policy. `account` has the summary's fields on the choice."""
         self.shortlist.chosen = chosen
         self._write_best()
-        found = self._scores.fields(played, baselines)
+        found = self._scores.fields(played, baselines, prices)
         self.summary |= found | account | {"best_score": self._about.objective.score(found)}
         scalars = {"return_mean": found["return_mean"], "step": chosen.step} | _tagged("metrics", found["metrics"])
+        scalars |= _limit_scalars(found["constraints"])
         self._events.scalars(_tagged("chosen", scalars), self.summary["steps"])
 
     def describe_backend(self, facts: State) -> None:
@@ -283,8 +294,8 @@ class Recorder:
 
     def _describe(self, step: int) -> None:
         self._events.text("config", self._about.config_text, step)
-        if self._about.hparams.get("trainer.baselines"):
-            self._events.draw_with_baselines(self._about.objective.name)
+        if self._about.hparams.get("trainer.baselines") or self._about.limits:
+            self._events.draw_together(self._about.objective.name, names_of(self._about.limits))
 
     def _load(self, snapshot: Snapshot) -> None:
         saved = snapshot.state["recorder"]
@@ -327,3 +338,12 @@ class Recorder:
 
 def _tagged(prefix: str, values: dict[str, float]) -> dict[str, float]:
     return {f"{prefix}/{name}": value for name, value in values.items()}
+
+
+def _limit_scalars(constraints: State) -> dict[str, float]:
+    found = {}
+    for name, own in constraints.items():
+        low, high = own["confidence_interval"] or (None, None)
+        values = {key: own[key] for key in ("value", "min", "max", "price")} | {"low": low, "high": high}
+        found |= {f"constraints/{name}/{key}": value for key, value in values.items() if value is not None}
+    return found

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 
 from rltrain import measures
 from rltrain.measures import RETURN, SUCCESS, Measures, Names, Objective
+from rltrain.measures.limits import Limits, against, names_of, standing
 from rltrain.runs.console import ONCE
 from rltrain.text.figures import figure
 from rltrain.types import State
@@ -17,16 +18,18 @@ RECENT_EPISODES = 100
 MOST_TOLD = 4  # The metrics on an evaluation's line.
 BLANK: State = {"return_mean": None, "return_std": None, "best_return_mean": None, "best_score": None, "diagnosis": {}}
 BLANK |= {"metrics": {}, "success_interval": None, "training_metrics": {}, "baselines": {}}
+BLANK |= {"constraints": {}, "constraints_met": None}
 UNCHOSEN: State = {"chosen": None, "candidates": []}
 BLANK |= UNCHOSEN
 
 
 class Scoreboard:
-    def __init__(self, objective: Objective, wanted: Collection[str]) -> None:
+    def __init__(self, objective: Objective, wanted: Collection[str], limits: Limits = ()) -> None:
         """`wanted` are the metrics that the user has named."""
         self.objective = objective
         self.curve: list[float] = []  # The objective at each evaluation.
-        self._wanted = {*wanted, objective.name} - {RETURN}
+        self._limits = limits
+        self._wanted = {*wanted, objective.name, *names_of(limits)} - {RETURN}
         self._names = Names(self._wanted)
         self._recent: deque[dict[str, float]] = deque(maxlen=RECENT_EPISODES)
 
@@ -50,15 +53,20 @@ class Scoreboard:
     def training_metrics(self) -> dict[str, float]:
         return Measures([], self._recent).means()
 
-    def evaluation(self, step: int, played: Measures, baselines: dict[str, Measures]) -> State:
+    def evaluation(
+        self, step: int, played: Measures, baselines: dict[str, Measures], prices: dict[str, float]
+    ) -> State:
         """Tell the user, and give its fields of the summary."""
-        found = self.fields(played, baselines)
+        found = self.fields(played, baselines, prices)
         if (score := self.objective.score(found)) is not None:
             self.curve.append(score)
         words = []
         if played.returns:
             words.append(f"evaluation return {figure(found['return_mean'])} ± {figure(found['return_std'])}")
-        for name in measures.foremost(found["metrics"], self.objective)[:MOST_TOLD]:
+        words += [measures.show_limit(name, own) for name, own in found["constraints"].items()]
+        for name in measures.foremost([x for x in found["metrics"] if x not in found["constraints"]], self.objective)[
+            :MOST_TOLD
+        ]:
             interval = found["success_interval"] if name == SUCCESS else None
             words.append(f"{name} {measures.show(name, found['metrics'][name], interval)}")
         logger.info("Step %s: %s", f"{step:,}", ", ".join(words))
@@ -67,16 +75,18 @@ class Scoreboard:
             logger.warning("No episode of an evaluation had %s in its info.%s", name, effect, extra=ONCE)
         return found
 
-    def fields(self, played: Measures, baselines: dict[str, Measures]) -> State:
+    def fields(self, played: Measures, baselines: dict[str, Measures], prices: dict[str, float]) -> State:
         """Of the summary."""
         played, *others = (
             own._replace(metrics=list(map(self.admit, own.metrics))) for own in (played, *baselines.values())
         )
-        found = played.summary()
+        found = played.summary() | standing(self._limits, played, prices)
         # Unlike NumPy's, this is exactly 0 for equal returns.
         found["return_std"] = statistics.pstdev(played.returns) if played.returns else None
         found["success_interval"] = played.interval(SUCCESS) if SUCCESS in found["metrics"] else None
-        found["baselines"] = {name: played.against(baseline) for name, baseline in zip(baselines, others, strict=True)}
+        found["baselines"] = {
+            name: against(self._limits, played, own) for name, own in zip(baselines, others, strict=True)
+        }
         return found
 
     def gauges(self, training: dict[str, float]) -> list[str]:

@@ -9,6 +9,7 @@ import re
 import shutil
 import struct
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -88,14 +89,18 @@ class EventLog:
         content = HParamsPluginData(session_start_info=start).SerializeToString()
         self._write_for("hparams", "_hparams_/session_start_info", 0, content)
 
-    def draw_with_baselines(self, objective: str) -> None:
+    def draw_together(self, objective: str, limited: Sequence[str]) -> None:
         """In the Custom Scalars tab, which can put several tags on one chart."""
         tags = {RETURN: "return_mean"} | {name: f"metrics/{name}" for name in (objective, SUCCESS) if name != RETURN}
         charts = [
             layout_pb2.Chart(title=name, multiline={"tag": [f"(eval|baseline/.*)/{re.escape(tag)}$"]})
             for name, tag in tags.items()
         ]
-        layout = layout_pb2.Layout(category=[layout_pb2.Category(title="Against the baselines", chart=charts)])
+        categories = [layout_pb2.Category(title="Against the baselines", chart=charts)]
+        tags = {x: f"constraints/{re.escape(x)}/(?!price)|baseline/.*/metrics/{re.escape(x)}$" for x in limited}
+        if charts := [layout_pb2.Chart(title=name, multiline={"tag": [tag]}) for name, tag in tags.items()]:
+            categories.append(layout_pb2.Category(title="Against the limits", chart=charts))
+        layout = layout_pb2.Layout(category=categories)
         tensor = TensorProto(dtype="DT_STRING", string_val=[layout.SerializeToString()], tensor_shape={})
         self._write_for("custom_scalars", "custom_scalars__config__", 0, tensor=tensor)
 

@@ -58,7 +58,7 @@ SETTINGS: dict[tuple[str, str], State] = {
         "action_bounds": True,
     },
     ("data", "share"): {"check_rewards": True},
-    ("trainer", "total_steps"): {"objective": "return", "baselines": [], "trackers": []},
+    ("trainer", "total_steps"): {"objective": "return", "baselines": [], "trackers": [], "constraints": {}},
 }
 SECTIONS: State = {
     "candidates": {},
@@ -85,6 +85,8 @@ SUMMARY: State = {
     "threads": None,
     "chosen": None,
     "candidates": [],
+    "constraints": {},
+    "constraints_met": None,
 }
 ALONE: State = {"candidate": None, "earlier_steps": 0, "hands_over_best": False}  # Such a run hands over its newest.
 EPISODE: State = {"failed": False, "usage": None, "generators": {}, "metrics": {}, "idle": []}
@@ -172,7 +174,7 @@ def _filled(stored: State, newer: State) -> State:
 
 def _trainer(old: State) -> State:
     old = _filled(old, {"owed": 0, "lessons": None, "evaluation_metrics": {}})
-    earlier = {"earlier": dict.fromkeys(old["counters"], 0)}
+    earlier = {"earlier": dict.fromkeys(old["counters"], 0), "limits": None}
     loop, chores = old["seconds"]
     return {
         key: old[key] for key in ("done_at", "reason", "stopping", "returns", "evaluation_metrics", "callbacks")

@@ -7,6 +7,7 @@ from typing import Any
 
 from rltrain.jobs.job import Job
 from rltrain.measures import FAILED, RETURN, Measures, Objective, foremost, often_fails
+from rltrain.measures.limits import shortfall
 from rltrain.reports.tables import print_table, write_csv
 from rltrain.runs.directory import RunDirectory
 from rltrain.types import State
@@ -22,12 +23,19 @@ def final_scores(jobs: Sequence[Job]) -> list[float]:
     return [score for score in scores if score is not None]
 
 
+def worst_shortfall(jobs: Sequence[Job]) -> float:
+    """0 if each meets its limits."""
+    return max(map(shortfall, _evaluated(_summaries(jobs))), default=0.0)
+
+
 def report(jobs: Sequence[Job], directory: Path) -> None:
-    """Settings are ranked by their mean final score, apart for each env and objective. A failed seed puts one last."""
+    """Settings are ranked by their mean final score, apart for each env and objective. A failed seed puts one last, and
+    before those come the ones with a seed that does not meet its limits."""
     by_setting: dict[tuple[str, ...], list[Job]] = {}
     for job in jobs:
         by_setting.setdefault(job.setting, []).append(job)
-    rows = sorted((_row(setting, own) for setting, own in by_setting.items()), key=_order)
+    ranked = [(_row(setting, own), worst_shortfall(own)) for setting, own in by_setting.items()]
+    rows = [row for row, _ in sorted(ranked, key=lambda pair: _order(*pair))]
     for i, row in enumerate(rows):
         if row["score"] is not None:
             row["rank"] = 1 + sum(_order(earlier)[:2] == _order(row)[:2] for earlier in rows[:i])
@@ -53,13 +61,15 @@ def _row(setting: tuple[str, ...], jobs: list[Job]) -> dict[str, Any]:
         row["train_seconds"] = statistics.fmean(summary["train_seconds"] for summary in summaries)
     metrics = Measures(returns, [summary["metrics"] for summary in evaluated]).means()
     row |= {"objective": objective.text, "score": objective.score(row | {"metrics": metrics})}
+    if any(summary["constraints"] for summary in evaluated):
+        row["limits_met"] = sum(bool(summary["constraints_met"]) for summary in evaluated)
     return row | {f"metrics.{name}": metrics[name] for name in foremost(metrics, objective)}
 
 
-def _order(row: dict[str, Any]) -> tuple[Any, ...]:
+def _order(row: dict[str, Any], off_limits: float = 0.0) -> tuple[Any, ...]:
     scores = -Objective(row["objective"]).merit(row["score"]), -(row["return_mean"] or 0)
     is_unsound = row["finished"] < row["seeds"] or often_fails({FAILED: row.get(f"metrics.{FAILED}", 0.0)})
-    return row["env"], row["objective"], row["score"] is None, is_unsound, *scores
+    return row["env"], row["objective"], row["score"] is None, is_unsound, off_limits, *scores
 
 
 def _summaries(jobs: Sequence[Job]) -> list[State]:

@@ -4,6 +4,7 @@ import json
 import logging
 import shlex
 import statistics
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,13 +28,13 @@ from rltrain.errors import TrainingError, UsageError
 from rltrain.jobs.job import Job
 from rltrain.jobs.messages import program
 from rltrain.marks.ranges import Count, PositiveInt
-from rltrain.measures import Objective
+from rltrain.measures import Objective, limits
 from rltrain.reports.tables import print_table, write_csv
 from rltrain.runs import upgrade
 from rltrain.runs.directory import RunDirectory
 from rltrain.sweeps.grid import MOST_JOBS, SweepLine, directory_name
 from rltrain.sweeps.launching import Launcher
-from rltrain.sweeps.results import final_scores
+from rltrain.sweeps.results import final_scores, worst_shortfall
 from rltrain.sweeps.stored import grants_trust
 from rltrain.system.links import detach, refuse_links
 from rltrain.text.figures import figure
@@ -72,8 +73,12 @@ class Search:
             raise UsageError("Returns of different envs cannot be compared. Tune on one env at a time.")
         if "trainer.objective" in self._space:
             raise UsageError("Trials with different objectives cannot be compared. Give one trainer.objective.")
+        if any(trees.within(key, limits.KEY) for key in self._space):
+            raise UsageError("The loosest limit would always win. Give one, or sweep over it without hydra/sweeper=.")
         self._check_extremes()
-        self._objective = Objective(self._config(_words(self._extremes()[0]))["trainer"]["objective"])
+        first = self._config(_words(self._extremes()[0]))
+        self._objective = Objective(first["trainer"]["objective"])
+        self._has_limits = bool(limits.of_config(first))
         refuse_links(directory.glob("study.db*"))
         for path in list(directory.glob("study.db*")):
             detach(path)
@@ -93,9 +98,12 @@ class Search:
             if not running:
                 break
             for trial in running:  # Seeded by its number, so that a resumed study does not repeat its first draws.
-                study.sampler = optuna.samplers.TPESampler(
-                    seed=settings.sampler_seed * 100_003 + trial.number, constant_liar=True
-                )
+                with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+                    study.sampler = optuna.samplers.TPESampler(
+                        seed=settings.sampler_seed * 100_003 + trial.number,
+                        constant_liar=True,
+                        constraints_func=(lambda done: [_shortfall(done)]) if self._has_limits else None,
+                    )
                 for key, distribution in self._space.items():
                     _suggest(trial, key, distribution)
             self._run_trials(study, running)
@@ -165,10 +173,14 @@ class Search:
             study.tell(trial, state=TrialState.FAIL)
             return True
         score = statistics.fmean(scores)
+        if self._has_limits:
+            trial.set_user_attr("shortfall", worst_shortfall(jobs))
         if STAGES[stage] == 1:
-            logger.info("%s scored %s.", name, figure(score))
+            logger.info("%s scored %s%s.", name, figure(score), ", but missed its limits" * bool(_shortfall(trial)))
             study.tell(trial, score)
             return True
+        if _shortfall(trial):  # Its score says nothing of what it will earn within them.
+            return False
         trial.report(score, stage)
         if pruned := trial.should_prune():
             logger.info("%s was pruned at %.0f%% of its steps, with %s.", name, 100 * STAGES[stage], figure(score))
@@ -176,9 +188,11 @@ class Search:
         return pruned
 
     def _conclude(self, study: optuna.Study) -> None:
-        trials = sorted(study.trials, key=lambda t: (t.state != TrialState.COMPLETE, -self._objective.merit(t.value)))
+        merit = self._objective.merit
+        trials = sorted(study.trials, key=lambda t: (t.state != TrialState.COMPLETE, _shortfall(t), -merit(t.value)))
         rows = [
             {"trial": t.number, "state": t.state.name.lower(), "setting": " ".join(_words(t.params)), "score": t.value}
+            | ({"limits_met": t.value is not None and not _shortfall(t)} if self._has_limits else {})
             for t in trials
         ]
         write_csv(self._directory / "results.csv", rows)
@@ -196,6 +210,10 @@ class Search:
             f"Trial {best.number} scored {figure(best.value or 0)} in the search, which flatters it. On fresh seeds: "
         )
         summary += ", ".join(map(figure, scores)) + (f"; mean {figure(statistics.fmean(scores))}." if scores else "")
+        if _shortfall(best):
+            summary += " NO TRIAL MET THE LIMITS, and this one came closest."
+        elif worst_shortfall(jobs):
+            summary += " It did NOT meet its limits on all of them."
         config = self._config(_words(best.params))
         if (confirmed := self._stored_config(folder, fresh)) is not None:  # The presets may have changed since.
             trees.put(confirmed, "trainer.schedule_steps", config["trainer"]["schedule_steps"])
@@ -250,6 +268,10 @@ class Search:
 
 def _words(params: dict[str, object]) -> tuple[str, ...]:
     return tuple(f"{key}={value}" for key, value in params.items())
+
+
+def _shortfall(trial: optuna.Trial | optuna.trial.FrozenTrial) -> float:
+    return trial.user_attrs.get("shortfall", 0.0)
 
 
 def _budget_words(budget: Sequence[int | None], share: float = 1.0) -> list[str]:

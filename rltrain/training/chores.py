@@ -8,15 +8,24 @@ from rltrain.training.settings import Settings
 from rltrain.types import State
 
 NAMES = ("log", "histogram", "eval", "snapshot")  # In the order that they are done.
+LATE = 0.7  # Of the schedules' length.
+CLOSE_LOOKS = 32  # As many as a whole run would have at that rate.
 
 
 class Chores:
-    def __init__(self, settings: Settings, evaluates_first: bool) -> None:
+    def __init__(self, settings: Settings, evaluates_first: bool, looks_closely: bool) -> None:
+        """A policy swings around a limit. So one that `looks_closely` evaluates more often near the end."""
         self.done_at = dict.fromkeys(NAMES, 0) | {"eval": -1 if evaluates_first else 0}
         self._every = {name: every for name in NAMES if (every := getattr(settings, f"{name}_every"))}
+        self._late_every = dict(self._every)
+        self._late = math.inf
+        if looks_closely and settings.eval_every and settings.schedule_steps:
+            self._late_every["eval"] = min(settings.eval_every, math.ceil(settings.schedule_steps / CLOSE_LOOKS))
+            self._late = self._late_every["eval"] * math.ceil(LATE * settings.schedule_steps / self._late_every["eval"])
 
     def due(self, steps: int) -> Iterator[str]:
-        return (name for name, every in self._every.items() if steps // every > self.done_at[name] // every)
+        periods = self._late_every if steps >= self._late else self._every
+        return (name for name, every in periods.items() if steps // every > self.done_at[name] // every)
 
     def left_at_the_end(self, steps: int) -> Iterator[str]:
         """Apart from the snapshot."""
@@ -24,7 +33,8 @@ class Chores:
         return (name for name in names if self.done_at[name] < steps)
 
     def next_due(self, steps: int) -> float:
-        return min(((steps // every + 1) * every for every in self._every.values()), default=math.inf)
+        periods, latest = (self._late_every, math.inf) if steps >= self._late else (self._every, self._late)
+        return min([latest, *((steps // every + 1) * every for every in periods.values())])
 
     def state_dict(self) -> State:
         return self.done_at

@@ -8,6 +8,7 @@ from rltrain.envs import EnvBatch, EpisodesLost, Finished
 from rltrain.kernels import Backend
 from rltrain.spaces.numbers import are_finite
 from rltrain.training.laps import Laps
+from rltrain.training.limits.greedy import GreedyEpisodes
 from rltrain.types import Array, Clock, Observation, State, Step
 
 
@@ -17,6 +18,7 @@ class Collected(NamedTuple):
     infos: Sequence[dict[str, Any] | None]
     cut: Sequence[int] = ()  # The rows whose earlier episodes were abandoned midway.
     first_lane: int = 0  # The buffer lane of the step's first env.
+    greedy: Array | None = None  # In a run with limits, the rows that did not explore.
 
 
 class CollectorLost(Exception):
@@ -77,8 +79,9 @@ class NoCollector(Collector):
 
 
 class LocalCollector(Collector):
-    def __init__(self, envs: EnvBatch, agent: Agent) -> None:
+    def __init__(self, envs: EnvBatch, agent: Agent, has_limits: bool = False) -> None:
         super().__init__(envs.count)
+        self._greedy = GreedyEpisodes(agent.policy, envs.count) if has_limits else None
         self._envs = envs
         self._agent = agent
         self._obs = envs.spaces.blank(envs.count, agent.policy.memory_size)
@@ -115,6 +118,10 @@ class LocalCollector(Collector):
         self._chosen = None
         collected = Collected(Step(obs, action, reward, terminated, ended, next_obs, idle), finished, infos, self._cut)
         self._cut = []
+        if self._greedy is not None:
+            collected = collected._replace(greedy=self._greedy.rows)
+            if finished:
+                self._greedy.restart([episode.row for episode in finished], clock)
         return collected
 
     def release(self) -> None:
@@ -129,17 +136,22 @@ class LocalCollector(Collector):
         self._envs.close()
 
     def state_dict(self) -> State:
-        own = {"memory": self._obs.memory, "chosen": self._chosen, "cut": self._cut}
+        own: State = {"memory": self._obs.memory, "chosen": self._chosen, "cut": self._cut}
+        own["greedy"] = self._greedy and self._greedy.state_dict()
         return self._released or self._envs.state_dict() | own
 
     def load_state_dict(self, state: State) -> list[int]:
         cut = self._envs.load_state_dict(state)
         self._obs = _with_memory(self._envs.obs, _forget(state["memory"], cut))
         self._chosen = None if cut else state["chosen"]
+        if self._greedy is not None:
+            self._greedy.load_state_dict(state["greedy"])
         return [*cut, *state["cut"]]
 
     def _act(self, clock: Clock) -> tuple[Array, Array | None]:
         action, memory = self._agent.act(self._obs, clock)
+        if self._greedy is not None:
+            action, memory = self._greedy.overrule(self._obs, action, memory)
         if action.dtype.kind == "f" and not are_finite(action):
             raise FloatingPointError("the policy's action is NaN or infinite")
         return action, memory

@@ -15,6 +15,7 @@ from rltrain.kernels.resident import on_host
 from rltrain.training.collector import Collected
 from rltrain.training.laps import Laps
 from rltrain.training.lessons import Lessons
+from rltrain.training.limits.keeper import Keeper
 from rltrain.training.settings import Settings
 from rltrain.types import Clock, State, Update
 
@@ -30,12 +31,19 @@ class Learner:
     """It never asks what kind of agent or buffer it has. A rollout buffer is simply ready when it is full."""
 
     def __init__(
-        self, agent: Agent, buffer: Buffer, pacing: Settings, lessons: Lessons | None, step_cost: int = 1
+        self,
+        agent: Agent,
+        buffer: Buffer,
+        pacing: Settings,
+        lessons: Lessons | None,
+        step_cost: int = 1,
+        keeper: Keeper | None = None,
     ) -> None:
         buffer.check_pacing(pacing.warmup_steps, pacing.update_every, pacing.updates_per_round)
         self.agent = agent
         self.buffer = buffer
         self.lessons = lessons
+        self.keeper = keeper
         random_steps = 0 if self.is_cloning else pacing.warmup_steps  # A clone plays its own warm-up.
         self.clock = Clock(warmup_steps=random_steps, schedule_steps=pacing.schedule_steps or 1)
         self.metrics: dict[str, float] = {}  # The latest value of each.
@@ -64,6 +72,10 @@ class Learner:
         return Latest(self.agent.units.scaled(on_host(batch)), update)
 
     @property
+    def prices(self) -> dict[str, float]:
+        return {} if self.keeper is None else self.keeper.prices
+
+    @property
     def kernels(self) -> list[Kernel]:
         return kernels_of(self.agent) + ([] if self.lessons is None else [self.lessons.kernel])
 
@@ -83,7 +95,9 @@ class Learner:
         """Keep a step of every env, and count it."""
         for row in collected.cut:
             self.buffer.cut_episode(collected.first_lane + row)
-        self.buffer.add(self.agent.units.observe(collected.step, self.clock), collected.first_lane)
+        step, charge = (collected.step, None) if self.keeper is None else self.keeper.charged(collected, self.clock)
+        if step.idle is None or step.count:
+            self.buffer.add(self.agent.units.observe(step, self.clock, charge), collected.first_lane)
         if collected.episodes:
             self.clock.episodes += len(collected.episodes)
             if self.lessons is not None:
@@ -133,6 +147,7 @@ class Learner:
             "owed": self._owed,
             "metrics": self.metrics,
             "lessons": self.lessons and self.lessons.state_dict(),
+            "limits": self.keeper and self.keeper.state_dict(),
         }
 
     def load_state_dict(self, state: State) -> None:
@@ -140,6 +155,8 @@ class Learner:
             raise UsageError("A resume cannot add or remove data.path. Start a new run from this one with init_from=.")
         if self.lessons is not None:
             self.lessons.load_state_dict(state["lessons"])
+        if self.keeper is not None:
+            self.keeper.load_state_dict(state["limits"])
         for name in self.clock.counters():
             setattr(self.clock, name, state["counters"][name])
         self.clock.earlier = dict(state["earlier"])

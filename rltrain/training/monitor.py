@@ -12,6 +12,7 @@ from rltrain.envs import EnvFailure, video
 from rltrain.envs.making.baselines import find_rule
 from rltrain.kernels import to_array
 from rltrain.measures import RANDOM, Measures
+from rltrain.measures.limits import Limits, worst_excess
 from rltrain.networks.custom import evaluating
 from rltrain.runs import tables
 from rltrain.runs.recorder import EpisodeRow, Recorder
@@ -33,7 +34,12 @@ class Scores(NamedTuple):
 
 class Monitor:
     def __init__(
-        self, learner: Learner, collector: Collector, evaluator: Evaluator | None, baselines: Sequence[str]
+        self,
+        learner: Learner,
+        collector: Collector,
+        evaluator: Evaluator | None,
+        baselines: Sequence[str],
+        limits: Limits,
     ) -> None:
         self.agent = learner.agent
         self.buffer = learner.buffer
@@ -41,6 +47,7 @@ class Monitor:
         self.collector = collector
         self.evaluator = evaluator
         self._learner = learner
+        self._limits = limits
         self.rules = {name: find_rule(name) for name in baselines}
         self.played: dict[str, Played | None] = {}  # Each baseline plays once, since its episodes never change.
         self.greedy: Played | None = None  # The latest evaluation.
@@ -66,6 +73,7 @@ class Monitor:
     def log(self) -> None:
         clock = self.clock
         values = self._learner.metrics | self.agent.scheduled(clock) | self.buffer.scheduled(clock)
+        values |= {f"price/{name}": price for name, price in self._learner.prices.items()}
         self.recorder.updates(values, clock.run_steps)
         values |= {"buffer_size": len(self.buffer), "updates": clock.updates}
         scalars = {f"train/{name}": value for name, value in values.items()} | self.collector.metrics()
@@ -100,7 +108,7 @@ class Monitor:
             return Scores([], {})
         measures = measures._replace(metrics=[own | held_out for own in measures.metrics])
         scored = {name: played.measures for name in self.rules if (played := self.played[name])}
-        metrics = self.recorder.evaluation(self.clock, train_seconds, measures, scored)
+        metrics = self.recorder.evaluation(self.clock, train_seconds, measures, scored, self._learner.prices)
         steps = 0 if self.greedy is None else self.greedy.steps
         self.recorder.keep(self.clock, weights_of(agent), agent.units.value_unit, measures, steps)
         return Scores(measures.returns, metrics)
@@ -125,6 +133,8 @@ class Monitor:
         if self.evaluator is None or self.greedy is None or self.clock.steps < diagnosis.LEAST_STEPS or not is_alone:
             return
         if self.evaluator.is_hardware or (random := self._baseline(RANDOM, abandon)) is None:
+            return
+        if worst_excess(self._limits, random.measures) > 0:  # Its return is then no fair measure.
             return
         episodes = self.recorder.table(tables.EPISODES)
         evidence = diagnosis.Evidence(

@@ -9,6 +9,7 @@ from rltrain.errors import UsageError
 from rltrain.marks import Budget, Fixed, Incidental, Scores, split_marks
 from rltrain.marks.ranges import MOST_EPISODES, Count, Finite, Positive, PositiveInt
 from rltrain.measures import RETURN
+from rltrain.measures.limits import limits_of
 from rltrain.types import Clock
 
 
@@ -28,6 +29,7 @@ class Settings:
     eval_max_steps: Annotated[PositiveInt, Scores]
     eval_video: Annotated[bool, Incidental]
     objective: Annotated[str, Scores, Incidental]
+    constraints: Annotated[dict[str, Any], Fixed]
     baselines: Annotated[list[str], Incidental]
     snapshot_every: Annotated[Count, Incidental]
     keep_snapshots: Annotated[PositiveInt, Incidental]
@@ -59,9 +61,10 @@ class Settings:
                 "trainer.stop_at_return is checked at evaluations. Set trainer.eval_every and trainer.eval_episodes "
                 "above 0."
             )
-        if not self.eval_episodes and (self.baselines or self.objective != RETURN):
-            key = "trainer.baselines" if self.baselines else "trainer.objective"
-            raise UsageError(f"{key} is scored at evaluations. Set trainer.eval_episodes above 0.")
+        scored = {"baselines": self.baselines, "objective": self.objective != RETURN}
+        for key, is_set in (scored | {"constraints": limits_of(self.constraints)}).items():
+            if is_set and not self.eval_episodes:
+                raise UsageError(f"trainer.{key} is scored at evaluations. Set trainer.eval_episodes above 0.")
 
     def spent(self, clock: Clock, seconds: float, evaluation: float | None) -> str | None:
         """The key of a budget that has been reached, if any."""

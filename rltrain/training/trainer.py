@@ -7,6 +7,8 @@ from typing import Literal
 
 from rltrain.envs import EnvFailure
 from rltrain.errors import UsageError
+from rltrain.measures import Measures
+from rltrain.measures.limits import limits_of, worst_excess
 from rltrain.randomness import generators
 from rltrain.runs.recorder import Recorder
 from rltrain.system.signals import Signals
@@ -29,19 +31,21 @@ Phase = Literal["between", "collecting", "learning", "evaluating", "saving"]
 
 class Trainer:
     def __init__(self, settings: Settings, learner: Learner, collector: Collector, evaluator: Evaluator | None) -> None:
+        self.limits = limits_of(settings.constraints, evaluator and evaluator.factory.metrics)
         self.settings = settings
         self.until = settings  # The same, with the budgets that end this candidate's turn.
         self.learner = learner
         self.collector = collector
         self.clock = learner.clock
         self.view = Run(learner.agent, self.clock, metrics=learner.metrics)
-        self.monitor = Monitor(learner, collector, evaluator, settings.baselines)
+        self.monitor = Monitor(learner, collector, evaluator, settings.baselines, self.limits)
         self.watch = Stopwatch()
         self.reason: str | None = None  # Why the run is over, once it is.
         self.phase: Phase = "between"  # After a failure, the one that it happened in.
         self.callbacks = Callbacks(settings.callbacks)
         self._earlier_errors = 0  # Those of other candidates' envs.
-        self._chores = Chores(settings, evaluates_first=learner.is_cloning)
+        looks_closely = learner.keeper is not None and evaluator is not None and not evaluator.is_hardware
+        self._chores = Chores(settings, learner.is_cloning, looks_closely)
 
     def run(self, recorder: Recorder, signals: Signals, conclude: Callable[[], bool]) -> None:
         """Until a budget, a callback or a signal ends it. `reason` stays None after a signal.
@@ -82,6 +86,12 @@ class Trainer:
         self._earlier_errors = other.env_errors - self.collector.errors
 
     @property
+    def valid_return(self) -> float | None:
+        """The latest evaluation's, unless that broke a limit."""
+        is_broken = self.limits and worst_excess(self.limits, Measures([], [self.view.evaluation_metrics])) > 0
+        return None if is_broken else self.view.return_mean
+
+    @property
     def env_errors(self) -> int:
         return self._earlier_errors + self.collector.errors
 
@@ -102,6 +112,8 @@ class Trainer:
         }
 
     def load_state_dict(self, state: State, buffer: State | None) -> None:
+        if buffer is not None:
+            self.learner.buffer.load_state_dict(buffer)
         self.learner.load_state_dict(state["learner"])
         self.watch.load_state_dict(state["seconds"])
         self._chores.load_state_dict(state["done_at"])
@@ -110,9 +122,7 @@ class Trainer:
         self.view.stopping = state["stopping"]
         self.view.evaluated(state["returns"], dict(state["evaluation_metrics"]))
         self.callbacks.load_state_dict(state["callbacks"])
-        if buffer is not None:
-            self.learner.buffer.load_state_dict(buffer)
-        elif self.collector.plays:
+        if buffer is None and self.collector.plays:
             self.learner.refill()
         for lane in self.collector.load_state_dict(state["collector"]):
             self.learner.buffer.cut_episode(lane)
@@ -183,7 +193,7 @@ class Trainer:
     def _ending(self) -> str | None:
         if self.view.stopping:
             return "a callback"
-        return self.until.spent(self.clock, self.watch.seconds, self.view.return_mean)
+        return self.until.spent(self.clock, self.watch.seconds, self.valid_return)
 
     def fraction_spent(self) -> float | None:
         return self.settings.fraction_spent(self.clock, self.watch.seconds)

@@ -18,13 +18,18 @@ def rule(output: Path) -> Path:
 def near_the_rule(slack: float) -> Callable[[Path], float]:
     """A target that costs this fraction more than the inventory's rule."""
 
-    def target(output: Path) -> float:
-        # Only a run can be evaluated, so this one takes a few steps.
-        words = ["agent=auto", "env=inventory:Inventory", "trainer.total_steps=10", "trainer.eval_episodes=0"]
-        scored = runs.score(runs.train(output / "rule-score", *words), "--baseline=inventory:rule")
-        return (1 + slack) * scored["baselines"]["inventory:rule"]["return_mean"]
+    return lambda output: (1 + slack) * _rule_score(output, "inventory:rule", 100)
 
-    return target
+
+def tuned_rule(output: Path) -> float:
+    return _rule_score(output, "scoring.reordering:rule", 500)
+
+
+def _rule_score(output: Path, name: str, episodes: int) -> float:
+    """Only a run can be evaluated, so this one takes a few steps."""
+    words = ["agent=auto", "env=inventory:Inventory", "trainer.total_steps=10", "trainer.eval_episodes=0"]
+    scored = runs.score(runs.train(output / "rule-score", *words), f"--baseline={name}", f"--episodes={episodes}")
+    return scored["baselines"][name]["return_mean"]
 
 
 def landings(output: Path) -> Path:

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 SHARE_EPISODES = 300
-Act = Callable[[Any], Any]
+Act = Callable[..., Any]
 Begin = Callable[[], Act]
 """Gives the policy, ready for a new episode."""
 
@@ -25,13 +25,22 @@ def share(env: gym.Env, begin: Begin) -> float:
     return (own - random) / (best - random)
 
 
-def weekly_saving(_: gym.Env, begin: Begin) -> float:
+def weekly_saving(trained_on: gym.Env, begin: Begin) -> float:
     """In EUR, against an idle battery, over the consecutive weeks of the year that training has not seen."""
+    return float(np.mean([sum(info["saving"] for info in week) for week in _second_year(trained_on, begin)]))
+
+
+def hours_over(trained_on: gym.Env, begin: Begin) -> float:
+    """Their share of the same weeks."""
+    return float(np.mean([info["over"] for week in _second_year(trained_on, begin) for info in week]))
+
+
+def _second_year(trained_on: gym.Env, begin: Begin) -> list[list[dict]]:
     import battery
 
-    env = battery.Battery(year=2)
+    env = type(trained_on.unwrapped)(year=2)
     weeks = [play(env, begin(), options={"start": int(hour)}) for hour in env.first_hours[:: battery.WEEK]]
-    return float(sum(info["saving"] for week in weeks for _, info in week) / len(weeks))
+    return [[info for _, info in week] for week in weeks]
 
 
 def survival(env: gym.Env, begin: Begin) -> float:
@@ -47,6 +56,7 @@ def survival(env: gym.Env, begin: Begin) -> float:
 def play(env: gym.Env, act: Act, **start: Any) -> list[tuple[float, dict]]:
     (observation, _), ends, steps = env.reset(**start), [False], []
     while not any(ends):
-        observation, reward, *ends, info = env.step(act(observation))
+        bounds = {"action_bounds": env.action_bounds()} if hasattr(env, "action_bounds") else {}
+        observation, reward, *ends, info = env.step(act(observation, **bounds))
         steps.append((reward, info))
     return steps

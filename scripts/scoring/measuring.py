@@ -26,6 +26,7 @@ class Seed(NamedTuple):
     random: float | None = None
     diagnoses: tuple[str, ...] = ()
     peer_score: float | None = None
+    limited: tuple[float, ...] = ()
 
 
 def prepare(row: Row, output: Path, with_peer: bool) -> None:
@@ -53,9 +54,12 @@ def measure(table: Table, row: Row, seed: int, output: Path, with_peer: bool) ->
     if row.masked:
         _check_actions_are_legal(run_dir, row.episodes)
     baseline = ["--baseline=random"] if table.strict and is_first else []
-    scored = {} if row.judge else runs.score(run_dir, f"--episodes={row.episodes}", *baseline)
+    scored = {} if row.judge and not row.limit else runs.score(run_dir, f"--episodes={row.episodes}", *baseline)
     score = runs.judged(run_dir, row.judge) if row.judge else _score(row, scored)
     found = Seed(summary["steps"], summary["train_seconds"], score)
+    if row.limit:
+        elsewhere = [runs.judged(run_dir, row.limit_judge)] if row.limit_judge else []
+        found = found._replace(limited=(scored["constraints"][row.limit[0]]["value"], *elsewhere))
     if row.races:
         found = found._replace(first_reached=_first_reached(row, run_dir))
     if table.strict:
@@ -81,6 +85,7 @@ def combine(table: Table, row: Row, seeds: list[Seed], output: Path) -> Result:
         target=row.target(output) if callable(row.target) else None,
         first_reached=first if math.isfinite(first[0]) else None,
         random=seeds[0].random,
+        limited=[list(seed.limited) for seed in seeds] if row.limit else None,
         diagnoses=sorted({name for seed in seeds for name in seed.diagnoses}) or None,
         peer_score=seeds[0].peer_score,
     )

@@ -18,6 +18,8 @@ class Row:
     episodes: int = 100
     metric: str | None = None  # The score, in place of the return.
     judge: str | None = None  # A function of judges.py, which gives the score in place of `rltrain evaluate`.
+    limit: tuple[str, str, float] | None = None  # A metric, min or max, and the bound. Each seed must meet it.
+    limit_judge: str | None = None  # Gives that metric on other episodes, where it must hold too.
     reward_factor: float = 1.0  # Scores are divided by it, so that they can be compared with the plain env's.
     data: Callable[[Path], Path] | None = None  # Makes the data set, in the folder of the runs.
     races: bool = False  # Also note when an evaluation first reached the target.
@@ -56,6 +58,7 @@ class Result:
     target: float | None = None  # If the row's target is itself measured.
     first_reached: list[float] | None = None  # The step and the seconds.
     random: float | None = None
+    limited: list[list[float]] | None = None  # Each seed's metric, and any that `limit_judge` gives.
     diagnoses: list[str] | None = None
     peer_score: float | None = None
     peer_note: str | None = None  # If the peer ran under other conditions than the page describes.
@@ -78,6 +81,10 @@ def faults(table: Table, row: Row, result: Result) -> list[str]:
     floor = target - (target - result.random) / 5 if table.strict else row.every_seed
     if floor is not None and min(result.scores) < floor:
         found.append("a seed is too low")
+    if row.limit and result.limited:
+        _, side, bound = row.limit
+        if any(value > bound if side == "max" else value < bound for own in result.limited for value in own):
+            found.append("a seed breaks the limit")
     if row.within_steps is not None and result.steps > row.within_steps:
         found.append("too many steps")
     return found + (result.diagnoses or [])

@@ -25,6 +25,8 @@ def header(table: Table) -> list[str]:
 
 def line(table: Table, row: Row, result: Result | None) -> str:
     cells = {"target": _target(table, row, result), "published": row.published}
+    if row.limit:
+        cells["limit"] = "`{}` {} {:g}".format(*row.limit)
     if result:
         cells |= _measured(row, result)
     else:
@@ -42,6 +44,9 @@ def _measured(row: Row, result: Result) -> dict[str, str]:
         cells["steps"] = f"{result.steps:,.0f}"
     if result.random is not None:
         cells["random"] = _figure(result.random)
+    if result.limited:
+        sets = zip(*result.limited, strict=True)
+        cells["its value"] = "; year 2: ".join(", ".join(f"{value:.4g}" for value in own) for own in sets)
     if row.races:
         first = result.first_reached
         cells["first reached"] = f"{first[0]:,.0f} steps, {first[1]:.0f} s" if first else "never"

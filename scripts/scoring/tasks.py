@@ -39,6 +39,16 @@ def problem(name: str, difficulty: str) -> Row:
     return applied(f"{name}: {difficulty}", f"env=scoring.problems:{name}", 0.97, every_seed=0.9, judge="share")
 
 
+def limited(task: str, words: str, limit: tuple[str, str, float], target: Any, **options: Any) -> Row:
+    setting = "trainer.constraints.{}.{}={}".format(*limit)
+    return row(task, "auto", f"{words} {setting}", target, limit=limit, episodes=500, **options)
+
+
+def speeding(env: str, target: float) -> Row:
+    words = f"env=scoring.speeding:with_speed_cost env.kwargs.name={env} env.metrics.cost=sum {steps(300_000)}"
+    return limited(env, words, ("cost", "max", 25), target)
+
+
 GYMNASIUM = {
     "CartPole-v1": 490,
     "Acrobot-v1": -85,
@@ -104,6 +114,24 @@ TABLES = {
             problem("Lorry", "a rare, large loss"),
             problem("Kiln", "a hidden delay"),
             problem("Bakery", "40 actions and sales beyond control"),
+        ],
+    ),
+    "limits": Table(
+        "problem",
+        (81, 82, 83),
+        ("seconds", "limit", "its value", "each seed", "average", "target"),
+        [
+            limited(
+                "battery, in EUR saved a week",
+                "env=battery:BoundedBattery env.metrics.over=mean",
+                ("over", "max", 0.01),
+                137,
+                judge="weekly_saving",
+                limit_judge="hours_over",
+            ),
+            limited("inventory", "env=inventory:Inventory", ("service_level", "min", 0.99), datasets.tuned_rule),
+            speeding("HalfCheetah-v5", 2600),
+            speeding("Hopper-v5", 1400),
         ],
     ),
     "auto": Table(

@@ -40,7 +40,7 @@ class Units:
         self.normalize = normalize
         self.moments: RunningMoments | None = None
         self._reward_clip = reward_clip
-        self._reward_scale = reward_scale
+        self.reward_scale = reward_scale
         self._forgetting = forgetting
         self._stand_ins = stand_ins
         self._lr_factor = lr_factor
@@ -67,10 +67,10 @@ class Units:
     @property
     def value_unit(self) -> float:
         """What a value of 1 is worth in the env's units."""
-        return 1 / self._reward_scale / self.factor
+        return 1 / self.reward_scale / self.factor
 
-    def observe(self, step: Step, clock: Clock) -> Step:
-        """See a fresh step, and give it back as it should be stored."""
+    def observe(self, step: Step, clock: Clock, charge: Array | None = None) -> Step:
+        """See a fresh step, and give it back as it should be stored. The buffer will take `charge` off its reward."""
         if self._forgetting:
             age = clock.steps + REMEMBERED_STEPS
             kept = (age / (age + step.count)) ** self._forgetting
@@ -79,13 +79,14 @@ class Units:
                     statistics.fade(kept)
         if self.moments is not None:
             self.measure(step.taken().obs.leaves, at_once=clock.updates == 0)
-        if self._reward_clip is not None or self._reward_scale != 1:
+        if self._reward_clip is not None or self.reward_scale != 1:
             step = step._replace(reward=self.shaped(step.reward))
         if self.rare_losses is not None:
             step = step._replace(reward=self.rare_losses.averaged(step))
         if self.return_scale is not None:
             ended = step.ended if step.idle is None else step.ended | step.idle  # That keeps an idle lane at its start.
-            self.return_scale.see(step.reward, step.terminated, ended, self._lr_factor(clock))
+            reward = step.reward if charge is None else step.reward - charge
+            self.return_scale.see(reward, step.terminated, ended, self._lr_factor(clock))
         return step
 
     def measure(self, leaves: tuple[Array, ...], at_once: bool) -> None:
@@ -110,7 +111,7 @@ class Units:
     def shaped(self, reward: Array) -> Array:
         """The env's rewards as buffers store them."""
         limit = self._reward_clip or np.inf
-        return np.minimum(np.maximum(reward, -limit), limit) * self._reward_scale
+        return np.minimum(np.maximum(reward, -limit), limit) * self.reward_scale
 
     def scaled(self, batch: Any) -> Any:
         """With its rewards as they are learned from."""

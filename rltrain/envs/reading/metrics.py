@@ -9,7 +9,7 @@ import numpy as np
 from rltrain.measures import RETURN
 from rltrain.types import State
 
-Reduction = Literal["sum", "mean"]
+Reduction = Literal["sum", "mean", "last"]
 
 LONGEST_NAME = 100
 # Bookkeeping of rltrain, of Gymnasium's wrappers and of the Atari emulator, which says nothing of the agent.
@@ -21,7 +21,7 @@ class EpisodeMetrics:
     """The numbers and flags of the last `info`, except that each of `reductions` covers all steps that have it."""
 
     def __init__(self, reductions: dict[str, Reduction]) -> None:
-        self.reductions = reductions
+        self.reductions = {name: kind for name, kind in reductions.items() if kind != "last"}
         self.begin_episode()
 
     def begin_episode(self) -> None:
@@ -29,7 +29,7 @@ class EpisodeMetrics:
         self._totals: dict[str, list[float]] = {}  # The sum and the count.
 
     def add(self, info: Any) -> None:
-        for name, value in _numbers(info).items():
+        for name, value in numbers_in(info).items():
             if name in self.reductions:
                 total, count = self._totals.get(name, (0.0, 0))
                 self._totals[name] = [total + value, count + 1]
@@ -37,28 +37,28 @@ class EpisodeMetrics:
     def result(self) -> dict[str, float]:
         found = {name: total for name, (total, _) in self._totals.items()}
         found |= {name: found[name] / n for name, (_, n) in self._totals.items() if self.reductions.get(name) == "mean"}
-        found |= {name: value for name, value in _numbers(self.last_info).items() if name not in self.reductions}
+        found |= {name: value for name, value in numbers_in(self.last_info).items() if name not in self.reductions}
         return {name: value for name, value in found.items() if math.isfinite(value)}
 
     def state_dict(self) -> State:
         return self._totals
 
     def load_state_dict(self, state: State) -> None:
-        self._totals = dict(state)
+        self._totals = {name: own for name, own in state.items() if name in self.reductions}
 
 
 def _is_ignored(name: str) -> bool:
     return name in IGNORED or name.startswith(IGNORED_STARTS) or "._" in name
 
 
-def _numbers(info: Any, prefix: str = "") -> dict[str, float]:
+def numbers_in(info: Any, prefix: str = "") -> dict[str, float]:
     """Those of a dict inside `info` get dotted names. Text, arrays, NaN and infinity are left out."""
     found: dict[str, float] = {}
     for key, value in info.items() if isinstance(info, dict) else ():
         name = f"{prefix}{key}"
         name = f"info.{name}" if name == RETURN else name  # That name stands for the sum of the rewards.
         if isinstance(value, dict):
-            found |= {} if prefix else _numbers(value, f"{name}.")
+            found |= {} if prefix else numbers_in(value, f"{name}.")
         elif len(name) <= LONGEST_NAME and name.isprintable() and name and not _is_ignored(name):
             if getattr(value, "shape", None) in ((), (1,)):
                 value = value.item()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rltrain.envs.failures import EnvFailure
+from rltrain.envs.reading.metrics import numbers_in
 from rltrain.envs.stepping.batch import EnvBatch, Finished
 from rltrain.types import Array, Observation
 
@@ -53,6 +54,8 @@ class Play:
     episodes: list[Outcome] = field(default_factory=list)
     lowest: list[Array] = field(default_factory=list)  # Of each element of each leaf of the observations.
     highest: list[Array] = field(default_factory=list)
+    # If they are followed: each number in `info`, and whether it has risen (1) or fallen (-1) within an episode.
+    courses: dict[str, set[int]] = field(default_factory=dict)
     seconds: float = 0.0  # In the env's steps.
     failure: EnvFailure | None = None  # What ended it. The run will meet that too, and can save itself or skip it.
 
@@ -86,7 +89,7 @@ def random_steps(envs: EnvBatch, seed: int = 0) -> Iterator[Seen]:
         )
 
 
-def play(envs: EnvBatch, goes_on: Callable[[Play], bool]) -> Play:
+def play(envs: EnvBatch, goes_on: Callable[[Play], bool], follows_infos: bool = False) -> Play:
     """Raises `BrokenContract`."""
     seen = Play()
     if not goes_on(seen):
@@ -94,8 +97,13 @@ def play(envs: EnvBatch, goes_on: Callable[[Play], bool]) -> Play:
     try:
         envs.start()
         seen.lowest = seen.highest = [leaf[0] for leaf in envs.obs.leaves]
+        latest: dict[str, float] = {}
         for step in random_steps(envs):
             _note(seen, step)
+            for name, value in numbers_in(step.info).items() if follows_infos else ():
+                seen.courses.setdefault(name, set()).update({int(np.sign(value - latest.get(name, value)))} - {0})
+                latest[name] = value
+            latest = {} if step.ended else latest
             if not goes_on(seen):
                 break
     except EnvFailure as failure:

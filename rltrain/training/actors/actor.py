@@ -27,6 +27,7 @@ class Recipe:
     spaces: Spaces
     seed: int
     keep_info: bool = False
+    has_limits: bool = False
     exploration_scale: float = 1.0
     backend: Backend = "eager"
 
@@ -86,7 +87,7 @@ class Actor:
         kernels = rehearse(agent, lambda: agent.act(recipe.spaces.blank(count, agent.policy.memory_size), Clock()))
         self._backend = start_backend(kernels, recipe.backend)
         episodes = Episodes(recipe.seed, keep_info=recipe.keep_info)
-        collector = LocalCollector(make_batch(recipe.factory, count, episodes, recipe.spaces), agent)
+        collector = LocalCollector(make_batch(recipe.factory, count, episodes, recipe.spaces), agent, recipe.has_limits)
         collector.start()
         self._idle_since = time.perf_counter()
         return agent, collector
