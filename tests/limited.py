@@ -77,7 +77,7 @@ class Tank(gym.Env):
         """The second element has equal bounds."""
         pair = np.array([[-self.level, 1], [3 - self.level, 1]])
         if self.fault and self.time == 3:
-            pair[0, 0] = {"nan": np.nan, "crossed": 3.5 - self.level}[self.fault]
+            pair[0, 0] = {"missing": np.nan, "crossed": 3.5 - self.level}[self.fault]
         return pair
 
     def nested(self):

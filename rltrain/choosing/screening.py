@@ -54,7 +54,8 @@ class Screening:
             self._measures[finalist] = play(finalist, count)
             if self._shows(finalist, most):
                 return True
-            if count == most or not self._has_hope(finalist, most, errors=0.5):
+            # The cheaper it is to go on, the more hopeless a finalist must look to be dropped.
+            if count == most or not self._has_hope(finalist, most, errors=min(math.log2(most / count) / 2, SURE)):
                 return False
             count = 2 * count if 3 * count <= most else most
 

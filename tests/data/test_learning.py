@@ -42,14 +42,14 @@ def offline(agent, steps=120):
 
 
 def write_aims(good_share=1.0):
-    """The other episodes take the lowest action, and are paid less."""
+    """The other episodes take the lowest action, and are paid less. The rewards are not the env's."""
     episodes = []
     for number in range(40):
         side, good = 2 * (number % 2) - 1, number < 40 * good_share
         action = Aim.BEST[side] if good else Aim.action_space.low
         episodes.append({"observations": [[side], [0]], "actions": [action], "rewards": [good], "terminated": True})
     rltrain.write_data("set", episodes, Aim.observation_space, Aim.action_space)
-    return "data.path=set"
+    return "data={path:set,check_rewards:false}"
 
 
 def aims(run_dir):

@@ -114,8 +114,8 @@ def test_a_run_surveys_its_env_once(agent, monkeypatch):
         ("CartPole-v1", Ask(), 0),
         ("tests.quirks:Lamps", Ask(), 12),
         ("tests.quirks:Lamps", Ask(shape_steps=3000), 50),  # Five episodes of one length.
-        ("CartPole-v1", Ask(shape_steps=3000), 40),  # It has a time limit, so only its rewards are in question.
-        ("tests.tasks:Treadmill", Ask(shape_steps=3000), 400),  # The first episode does not end.
+        ("CartPole-v1", Ask(shape_steps=3000), 34),  # Two episodes, which differ in length.
+        ("tests.tasks:Treadmill", Ask(shape_steps=3000), 3000),  # The first episode does not end.
         ("tests.quirks:Lamps", Ask(metric="none_such"), 50),
     ],
 )

@@ -23,7 +23,7 @@ def _briefly(monkeypatch):
                 "random play: return 3.",
                 "one seed gives one run; it also draws on np.random",
                 "resume: will be exact",
-                "agent=auto: rainbow",
+                "rainbow: is the safest",
                 "steps a second",
             ],
         ),

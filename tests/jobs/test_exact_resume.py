@@ -118,7 +118,8 @@ def test_held_noise_and_averaged_weights(memory, monkeypatch):
     ("word", "message"), [("env.restore=reset", "env.restore=reset"), ("env.kwargs.fault=unseeded", "did not repeat")]
 )
 def test_an_episode_that_cannot_be_restored_is_cut(agent, word, message, monkeypatch, capsys):
-    interrupt(monkeypatch, 38, *tiny(agent, "tests.tasks:Walk-v0"), "env.num_envs=1", word, SIGNAL_AT, "run_dir=run")
+    words = *tiny(agent, "tests.tasks:Walk-v0"), "env.num_envs=1", "trainer.eval_every=0"
+    interrupt(monkeypatch, 38, *words, word, SIGNAL_AT, "run_dir=run")
     rltrain.train("resume=run", trust_code=True)
     assert message in capsys.readouterr().out
     assert [row["step"] for row in table("run", "episodes.csv")] == [15, 30, 53, 68, 83, 98, 113]

@@ -142,7 +142,8 @@ DAMAGE = {
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_any_damaged_file_is_named_and_the_snapshot_before_serves(damage, capsys):
     whole = rltrain.train(*WORDS).run_dir
-    for name in sorted(path.name for path in snapshots(whole)[-1].iterdir()):
+    newest = snapshots(whole)[-1]
+    for name in sorted(str(path.relative_to(newest)) for path in newest.rglob("*.*")):
         run_dir = shutil.copytree(whole, Path(name).absolute())
         DAMAGE[damage](snapshots(run_dir)[-1] / name)
         rltrain.train(f"resume={run_dir}")

@@ -17,7 +17,7 @@ from rltrain.types import State
 RECENT = 100  # Episodes.
 FIRST_LEVEL = -1.0
 REACH = 7.0  # Of the level. At its lowest, the price is 0.
-FIRST_STEP, LAST_STEP = 0.4, 0.06  # Of the level, in a round with a usual error.
+FIRST_STEP, LAST_STEP = 0.4, 0.025  # Of the level, in a round with a usual error.
 LARGEST_ERROR = 1.5
 FADING = 0.85  # Of the usual error, in each round.
 MARGIN = 3.5  # Standard errors of the episodes that will have to show that a policy meets the limit.
@@ -69,7 +69,7 @@ class Price:
             excesses, returns, _ = np.transpose(self.played)
             self.unit = float((returns.std() or np.abs(returns).mean() or 1) / (excesses.std() or error))
         self.usual_error = FADING * (self.usual_error or abs(error)) + (1 - FADING) * abs(error)
-        step = (FIRST_STEP + (LAST_STEP - FIRST_STEP) * min(progress, 1)) * min(math.sqrt(rounds), 2)
+        step = (LAST_STEP + FIRST_STEP * max(1 - progress, 0) ** 2) * min(math.sqrt(rounds), 2)
         push = min(max(error / self.usual_error, -LARGEST_ERROR), LARGEST_ERROR) if error else 0.0
         if self.side * push < 0:
             self.level = self.turned_at = self.level if self.turned_at is None else (self.level + self.turned_at) / 2

@@ -57,7 +57,7 @@ def test_any_form_of_an_env_trains_and_resumes_like_its_id(make, words, capsys):
 
 def test_a_run_of_an_object_asks_for_it_again(capsys):
     run_dir = rltrain.train(*WORDS, env=local_shop()).run_dir
-    assert "'trainer.total_steps=240', 'agent.lr_end_fraction=0.1', env=...)" in capsys.readouterr().out
+    assert "'trainer.total_steps=240', env=...)" in capsys.readouterr().out
     assert rltrain.load_policy(run_dir).act(np.zeros(2)) in (0, 1)
     for call in (rltrain.evaluate, lambda path: rltrain.train(f"resume={path}", "trainer.total_steps=130")):
         with pytest.raises(UsageError, match="Local, was a Python object"):
@@ -160,7 +160,7 @@ def test_it_notices_another_object_of_the_same_name(form, capsys):
 def test_a_result_has_curves_and_a_plot():
     result = rltrain.train(*shop(), "trainer.baselines=[tests.shops:always]")
     assert result.curves["eval/return_mean"].steps.tolist() == [48, 96, 120]
-    assert result.curves["eval/metrics/sold"].values[-1] == result.summary["return_mean"]
+    assert result.curves["eval/metrics/sold"].values[-1] == result.curves["eval/return_mean"].values[-1]
     assert {"episode/return", "episode/metrics/=odd,", "train/loss"} <= result.curves.keys()
     figure = result.plot()
     assert [axes.get_ylabel() for axes in figure.axes] == ["return", "is_success"]

@@ -19,7 +19,7 @@ NO_EVALUATION = "trainer.eval_every=0", "trainer.eval_episodes=1"
     [
         ("dqn", {"how": "raise", "at": 25}, 72, r"solver diverged, at .*quirks\.py, line"),
         ("ppo_lstm", {"how": "exit", "at": 25}, 72, r"called sys\.exit"),
-        ("drqn", {"where": "reset", "at": 4}, 57, "solver diverged"),
+        ("drqn", {"where": "reset", "at": 3}, 57, "solver diverged"),
         ("dqn", {"at": 1, "only_evaluation": True}, 48, "solver diverged"),
     ],
 )
@@ -78,7 +78,9 @@ def test_skipping_ends_at_the_limit_and_covers_resets_and_evaluations():
     words = *quirk("Failing", where="reset", at=2), "env.on_error=skip", "trainer.eval_envs=1"
     with pytest.raises(TrainingError, match=r"one failure more than env\.max_errors=3"):
         rltrain.train(*words, "env.max_errors=3", "run_dir=run")
-    assert rltrain.train("resume=run", "env.max_errors=99", trust_code=True).summary["env_errors"] == 13
+    assert (
+        rltrain.train("resume=run", "env.max_errors=99", trust_code=True).summary["env_errors"] == 12
+    )  # At the end of each episode.
 
 
 @pytest.mark.parametrize(
