@@ -23,8 +23,8 @@ from rltrain.types import Array, Clock, Goals, Observation, Sampling, State, sam
 
 logger = logging.getLogger(__name__)
 
-MOST_DISAGREEING = 0.1  # Of a batch.
-LEAST_DISAGREEING = 8  # Steps.
+MOST_DISAGREEING = 0.1  # Of the recent steps.
+RECENT_STEPS = 100
 
 OWN = -1  # In place of a goal's slot, for a sample that keeps the goal that it had.
 
@@ -64,6 +64,7 @@ class HindsightReplay(UniformReplay):
         self._failed = self.ring.columns["failed"] = np.zeros(self.ring.size, bool)
         self._ends_at_goal = True  # For an env with no `compute_terminated`, until a step has shown otherwise.
         self._warned = False
+        self._disagreeing = 0.0  # The share of recent steps whose reward was not that of `compute_reward`.
 
     def beta(self, clock: Clock) -> float:
         return self._beta(clock)
@@ -80,6 +81,7 @@ class HindsightReplay(UniformReplay):
         desired = self._leaves(self.goals.desired, following)
         paid = self._reward[slots]
         computed = self.goals.reward(achieved, desired)
+        self._disagreeing *= max(1 - len(slots) / RECENT_STEPS, 0)
         if not (agrees := same_rewards(computed, paid)).all():  # The env may already show its next goal.
             desired = self._leaves(self.goals.desired, np.where(agrees, following, slots))
             computed = self.goals.reward(achieved, desired)
@@ -91,11 +93,12 @@ class HindsightReplay(UniformReplay):
             self._ends_at_goal = False
 
     def state_dict(self) -> State:
-        return super().state_dict() | {"ends_at_goal": self._ends_at_goal}
+        return super().state_dict() | {"ends_at_goal": self._ends_at_goal, "disagreeing": self._disagreeing}
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self._ends_at_goal = state["ends_at_goal"]
+        self._disagreeing = state["disagreeing"]
 
     def _reader(self, anchors: Array) -> Reader:
         ring = self.ring
@@ -161,7 +164,8 @@ class HindsightReplay(UniformReplay):
             f"{figure(computed[first])} for its goals. So hindsight teaches other rewards than the env pays. Let step "
             "return what compute_reward gives, or start anew with buffer=uniform"
         )
-        if np.count_nonzero(~agrees) >= max(MOST_DISAGREEING * len(agrees), LEAST_DISAGREEING):
+        self._disagreeing += int(np.count_nonzero(~agrees)) / max(len(agrees), RECENT_STEPS)
+        if self._disagreeing >= MOST_DISAGREEING:
             raise UsageError(message)
         if not self._warned:
             self._warned = True

@@ -77,9 +77,14 @@ def safest(task: Task, given: Given, raw_rewards: bool, chooser: str, is_alone: 
 
 
 def shares(steps: Sequence[int], budget: float) -> list[int]:
-    """`steps` are what each would take by itself. All but the last get whole rollouts."""
+    """`steps` are what each would take by itself. All but the last get whole rollouts.
+
+    The first has the cheapest steps and so the most, and it is the first to give some up.
+    """
     if not math.isfinite(budget):
         return list(steps)
+    lacking = max(sum(steps) - int(budget), 0)
+    steps = [max(steps[0] - lacking, min(steps[:2])), *steps[1:]]
     unit = 2 * ROLLOUT
     first = [max(round(own * budget / sum(steps) / unit), 1) * unit for own in steps[:-1]]
     return [*first, int(budget) - sum(first)]

@@ -148,7 +148,9 @@ def tensors(stored: State, version: int) -> State:
 
 
 def buffer(stored: State, version: int, agent_tensors: Callable[[], State]) -> State:
-    """`agent_tensors` reads those as they are stored. Only a rollout's form has changed."""
+    """`agent_tensors` reads those as they are stored."""
+    if version == 1 and "ends_at_goal" in stored:
+        return stored | {"disagreeing": 0.0}
     if version > 1 or not stored.keys() >= {"position", "columns"}:
         return stored
     columns = list(stored["columns"])

@@ -81,7 +81,7 @@ FIVE_SEEDS = (1, 2, 3, 4, 5)
 HARDER_SEEDS = (51, 52, 53)
 COLUMNS = ("steps", "seconds", "each seed", "average", "target")
 
-APPLIED_SEEDS = (71, 72, 73)
+APPLIED_SEEDS = (74, 75, 76)
 APPLIED_COLUMNS = ("seconds", "each seed", "average", "target", "SB3's PPO")
 HILL = "env=scoring.problems:Hill"
 

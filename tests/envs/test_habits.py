@@ -98,6 +98,7 @@ class Before1(gym.vector.VectorEnv):
 
     def __init__(self, num_envs):
         self.num_envs = num_envs
+        self.metadata = {}  # Other envs write to that of the base class.
 
     def reset(self, *, seed=None, options=None):
         self.first = None

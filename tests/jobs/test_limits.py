@@ -22,7 +22,7 @@ from tests.helpers import tiny
         ("env.frame_stack=1e8", "env.frame_stack=100000000.0 must be less than"),
         ("agent=c51 agent.head.atoms=1e6", "agent.head.atoms=1000000.0 must be less than"),
         ("agent=qr_dqn agent.head.quantiles=9000", "its head"),
-        ("agent=iqn agent.batch_size=50000", "agent.batch_size=50000 needs about"),
+        ("agent=iqn agent.batch_size=500000", "agent.batch_size=500000 needs about"),
         ("agent=tqc env=Pendulum-v1 agent.critics=5 agent.batch_size=30000", "agent.batch_size=30000 needs about"),
         ("network.hidden=[30000,30000]", "network.hidden=[30000, 30000]"),
         ("agent=drqn network.memory_size=1e5", "network.memory_size=100000"),
@@ -37,7 +37,7 @@ from tests.helpers import tiny
 )
 def test_what_cannot_fit_is_refused_before_it_is_made(words, message, monkeypatch, capsys):
     monkeypatch.setattr("rltrain.system.ram.ram_limit", lambda: 4 * 10**9)
-    assert main(words.split() + ["agent=dqn"] * ("agent=" not in words)) == 2
+    assert main([*words.split(), "trainer.total_steps=1"] + ["agent=dqn"] * ("agent=" not in words)) == 2
     assert message in capsys.readouterr().err
     assert not list(Path().iterdir())
 
