@@ -17,6 +17,7 @@ from rltrain.types import State
 RECENT = 100  # Episodes.
 FIRST_LEVEL = -1.0
 REACH = 7.0  # Of the level. At its lowest, the price is 0.
+EARLY_REACH = 1.5  # An agent may have to learn its task before it can meet a limit, and charges must not drown that.
 FIRST_STEP, LAST_STEP = 0.4, 0.025  # Of the level, in a round with a usual error.
 LARGEST_ERROR = 1.5
 FADING = 0.85  # Of the usual error, in each round.
@@ -74,7 +75,7 @@ class Price:
         if self.side * push < 0:
             self.level = self.turned_at = self.level if self.turned_at is None else (self.level + self.turned_at) / 2
         self.side = math.copysign(1, push) if push else self.side
-        self.level = min(max(self.level + step * push, -REACH), REACH)
+        self.level = min(max(self.level + step * push, -REACH), EARLY_REACH + REACH * progress**2, REACH)
         self.levels = [*self.levels[1 - SETTLED_ROUNDS :], self.level]
 
     def state_dict(self) -> State:
