@@ -114,7 +114,7 @@ class Fitter:
         if bounds.KEY not in (raw.get(holder) or {}):
             problem = "are missing, but the env has action bounds. Record them too. Or set env.action_bounds=false"
             raise self._fault(field, problem)
-        found = []
+        found: list[Array] = []
         try:
             for pair in nests.rows(raw[holder][bounds.KEY]):
                 found.append(bounds.read(self._spaces.actions, pair, needed=len(found) < steps))

@@ -60,7 +60,7 @@ def limit_lines(summary: State) -> list[str]:
 def _comparable_score(winner: Finalist, leader: Finalist, finals: Finals, objective: Objective) -> float | None:
     """One that dropped out early played only some of the winner's episodes. So it gets the winner's score, less the
     winner's lead on those."""
-    lead = gap(*(x.fresh.merits if len(leader.fresh.merits) else x.evaluated.merits for x in (winner, leader)))
+    lead = gap((winner.fresh if len(leader.fresh.merits) else winner.evaluated).merits, leader.scores.merits)
     merit = winner.merit - lead.mean if math.isfinite(lead.mean) else leader.merit
     return objective.sign * merit if math.isfinite(merit) else None
 

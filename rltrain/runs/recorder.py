@@ -341,7 +341,7 @@ def _tagged(prefix: str, values: dict[str, float]) -> dict[str, float]:
 
 
 def _limit_scalars(constraints: State) -> dict[str, float]:
-    found = {}
+    found: dict[str, float] = {}
     for name, own in constraints.items():
         low, high = own["confidence_interval"] or (None, None)
         values = {key: own[key] for key in ("value", "min", "max", "price")} | {"low": low, "high": high}

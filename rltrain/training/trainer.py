@@ -31,7 +31,7 @@ Phase = Literal["between", "collecting", "learning", "evaluating", "saving"]
 
 class Trainer:
     def __init__(self, settings: Settings, learner: Learner, collector: Collector, evaluator: Evaluator | None) -> None:
-        self.limits = limits_of(settings.constraints, evaluator and evaluator.factory.metrics)
+        self.limits = limits_of(settings.constraints, evaluator.factory.metrics if evaluator else {})
         self.settings = settings
         self.until = settings  # The same, with the budgets that end this candidate's turn.
         self.learner = learner

@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 
 from rltrain.errors import UsageError, did_you_mean
-from rltrain.spaces import Spaces, masks, nests
+from rltrain.spaces import Leaf, Spaces, masks, nests
 from rltrain.spaces.actions import Path
 from rltrain.spaces.observations import Source
 
@@ -170,7 +170,7 @@ def _refuse_hidden(spaces: Spaces, layers: Sequence[Any]) -> None:
     for outer, inner in itertools.pairwise(layers):
         space = inner.single_observation_space if isinstance(inner, gym.vector.VectorEnv) else inner.observation_space
         for path in _paths(space):
-            leaf = functools.reduce(operator.getitem, path, space)
+            leaf = Leaf(path, (), "").pick(space)
             fits = path[-1] == "mask" and leaf.shape == (sum(spaces.actions.sizes),)
             if (SURE.fullmatch(str(path[-1])) or fits) and path not in _paths(layers[0].observation_space):
                 raise UsageError(

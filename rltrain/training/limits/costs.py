@@ -92,7 +92,7 @@ def of_logged(limits: Limits, infos: Mapping[str, Any], steps: int) -> Array:
     costs = np.full((steps, len(limits)), np.nan)
     for cost, limit in zip(costs.T, limits, strict=True):
         outer, _, inner = limit.name.partition(".")
-        given = infos[outer].get(inner) if isinstance(infos.get(outer), Mapping) else infos.get(limit.name)
+        given: Any = infos[outer].get(inner) if isinstance(infos.get(outer), Mapping) else infos.get(limit.name)
         values = np.ravel(given)
         if values.dtype.kind not in "biuf" or len(values) not in (1, steps, steps + 1):
             continue
