@@ -10,7 +10,7 @@ from rltrain.measures import Measures
 from rltrain.measures.limits import Limit, Limits, worst_excess
 from rltrain.types import Array
 
-SURE = 2.5  # Standard errors.
+SURE = 2.8  # Standard errors.
 FIRST_ROUND = 20  # Episodes. Fewer show nothing.
 ENOUGH = 100  # It plays at least this many if it can.
 ENOUGH_ALIKE = 500  # And this many if they all have one value, which then stands for all others.

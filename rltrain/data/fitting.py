@@ -101,12 +101,14 @@ class Fitter:
         values = self._array(Leaf(part.path, (), "").pick(actions), field, count, own.shape).reshape(count, -1)
         if own.sizes:
             return self._categories(values, own, field)
-        centre, radius, low, high = own.scaling_within(None if within is None else within[:-1, :, part.amounts])
-        slack = SLACK * (radius if within is None else np.maximum(radius, own.scaling[1]))
+        allowed = None if within is None else within[:-1, :, part.amounts]
+        _, radius, low, high = own.scaling
+        low, high = (low, high) if allowed is None else (allowed[:, 0], allowed[:, 1])
+        slack = SLACK * radius
         whose = "the action space's" if within is None else "that step's action"
         why = f"which is outside {whose} bounds. Clip the actions to those"
         self._refuse((values < low - slack) | (values > high + slack), values, field, why)
-        return (np.clip(values, low, high) - centre) / np.where(radius > 0, radius, 1.0)
+        return own.amounts_for(values, allowed)
 
     def _bounds(self, raw: dict[str, Any], steps: int) -> Array:
         holder = "observations" if self._spaces.bounds_source == "observation" else "infos"

@@ -49,13 +49,13 @@ class EnvUnits(nn.Module):
         dtype = getattr(torch, actions.dtype)
         if actions.sizes:
             action = action.long() + self.constants[0]
-        else:
+        elif within is None:
             centre, radius, low, high = self.constants
-            if within is not None:
-                low, high = within[:, 0, self.part.amounts].double(), within[:, 1, self.part.amounts].double()
-                centre, radius = (low + high) / 2, (high - low) / 2
             action = torch.minimum(torch.maximum(centre + radius * action.double(), low), high)
-            action = action if dtype.is_floating_point else action.round()
+        else:
+            action = actions.within(action.double(), within[..., self.part.amounts], torch)
+        if actions.low and not dtype.is_floating_point:
+            action = action.round()
         return action.to(dtype).reshape(-1, *actions.shape)
 
 

@@ -18,6 +18,7 @@ from rltrain.text.figures import counted, figure
 from rltrain.types import Array, State
 
 MOST_CATEGORIES = 1_000_000
+LEAST_SIDE = 0.02  # The share of an action's bounds on either side of an amount of 0, so that no amounts are alike.
 FEW_AMOUNTS = 8  # Python scales this many sooner than NumPy does.
 
 Path = tuple[str | int, ...]
@@ -85,12 +86,30 @@ class Actions:
         end = np.where(finite, high, 1.0)
         return (start + end) / 2, (end - start) / 2, low, high
 
-    def scaling_within(self, bounds: Array | None) -> tuple[Array, Array, Array, Array]:
-        """The same, for `bounds` that are [..., 2, amounts]."""
+    def anchors(self, bounds: Any, xp: Any = np) -> tuple[Any, Any, Any]:
+        """What amounts of -1, 0 and 1 stand for within `bounds`, which are [..., 2, amounts]. `xp` may be torch.
+
+        Where the space has both signs, 0 stays 0. So a change of one bound leaves the other side's amounts as they are.
+        """
+        low, high = (xp.asarray(bounds[..., side, :], dtype=xp.float64) for side in (0, 1))
+        edge = LEAST_SIDE * (high - low)
+        nearest_to_zero = xp.minimum(xp.maximum(xp.zeros_like(low), low + edge), high - edge)
+        has_both_signs = xp.asarray([start < 0 < end for start, end in zip(self.low, self.high, strict=True)])
+        return low, xp.where(has_both_signs, nearest_to_zero, (low + high) / 2), high
+
+    def within(self, amounts: Any, bounds: Any, xp: Any = np) -> Any:
+        """In the env's units."""
+        low, middle, high = self.anchors(bounds, xp)
+        return xp.minimum(xp.maximum(middle + amounts * xp.where(amounts > 0, high - middle, middle - low), low), high)
+
+    def amounts_for(self, values: Any, bounds: Array | None) -> Array:
+        """The nearest to `values`, which are in the env's units."""
         if bounds is None:
-            return self.scaling
-        low, high = bounds[..., 0, :].astype(float), bounds[..., 1, :].astype(float)
-        return (low + high) / 2, (high - low) / 2, low, high
+            middle, radius, low, high = self.scaling
+        else:
+            low, middle, high = self.anchors(bounds)
+            radius = np.where(values > middle, high - middle, middle - low)
+        return (np.clip(values, low, high) - middle) / np.where(radius > 0, radius, 1.0)
 
     @cached_property
     def _plain_scaling(self) -> list[list[float]]:
@@ -131,8 +150,7 @@ class Actions:
         if mask is not None:
             row[0, : len(self.sizes)] = [legal.argmax() for legal in np.split(mask, self.offsets[1:])]
         if self.low:
-            centre, radius, low, high = self.scaling_within(bounds)
-            row[0, len(self.sizes) :] = (np.clip(0, low, high) - centre) / np.where(radius > 0, radius, 1)
+            row[0, len(self.sizes) :] = self.amounts_for(0, bounds)
         return row
 
     def sample(self, rng: np.random.Generator, count: int, mask: Array | None = None) -> Array:
@@ -182,11 +200,13 @@ class Actions:
             return self._nest(part.actions.to_batch(*part.share(actions, bounds)) for part in self.parts)
         if self.sizes:
             values = actions + self.starts
-        else:
-            centre, radius, low, high = self.scaling_within(bounds)
+        elif bounds is None:
+            centre, radius, low, high = self.scaling
             values = np.minimum(np.maximum(centre + radius * actions, low), high)
-            if np.dtype(self.dtype).kind != "f":
-                values = values.round()
+        else:
+            values = self.within(actions, bounds)
+        if self.low and np.dtype(self.dtype).kind != "f":
+            values = values.round()
         return values.astype(self.dtype).reshape(-1, *self.shape)
 
     def are_legal(self, actions: Array, mask: Array) -> Array:

@@ -34,7 +34,7 @@ def test_each_form_is_read_and_narrowed_to_the_space(value):
     within = bounds.read(MIXED, value)
     assert within.tolist() == [[2, -4, 1], [7, 2, 1]]
     (action,) = MIXED.to_env(np.float32([[1, 1, 0.5, -0.3]]), within)
-    assert (action["mode"], action["lots"], action["power"].tolist()) == (1, 7, [0.5, 1])
+    assert (action["mode"], action["lots"], action["power"].tolist()) == (1, 7, [1, 1])
 
 
 def test_what_is_left_out_keeps_its_whole_range():

@@ -15,13 +15,16 @@ from rltrain.measures.limits import Limit
 from rltrain.types import State
 
 RECENT = 100  # Episodes.
-FIRST_LEVEL = -1.0
+FIRST_LEVEL = -3.0
 REACH = 7.0  # Of the level. At its lowest, the price is 0.
-EARLY_REACH = 1.5  # An agent may have to learn its task before it can meet a limit, and charges must not drown that.
-FIRST_STEP, LAST_STEP = 0.4, 0.025  # Of the level, in a round with a usual error.
+# An agent may have to learn its task before it can meet a limit, and charges must not drown that. So at the most, the
+# level rises by this much over the run, and evenly.
+RISE = 12.0
+FIRST_STEP, LAST_STEP = 0.4, 0.035  # Of the level, in a round with a usual error.
 LARGEST_ERROR = 1.5
 FADING = 0.85  # Of the usual error, in each round.
-MARGIN = 3.5  # Standard errors of the episodes that will have to show that a policy meets the limit.
+STEADY_EPISODES, LEAST_FRESH = 10, 0.3
+MARGIN = 4.0  # Standard errors of the episodes that will have to show that a policy meets the limit.
 SETTLED_ROUNDS = 25
 
 
@@ -30,6 +33,7 @@ class Price:
     limit: Limit
     unit: float = 0.0  # The spread of returns over that of the metric, when the limit was first broken.
     level: float = FIRST_LEVEL  # The log of the price in that unit.
+    excess: float | None = None  # Of the greedy episodes, smoothed over rounds that have few.
     usual_error: float = 0.0
     side: float = 0.0  # The sign of the latest error.
     turned_at: float | None = None  # The level after that last changed.
@@ -63,7 +67,9 @@ class Price:
         if not count:
             return
         self.round = [0.0, 0.0]
-        error = total / count + self._margin(proving_episodes)
+        fresh = 1.0 if self.excess is None else min(max(count / STEADY_EPISODES, LEAST_FRESH * rounds), 1)
+        self.excess = fresh * total / count + (1 - fresh) * (self.excess or 0)
+        error = self.excess + self._margin(proving_episodes)
         if not self.unit:
             if error <= 0:
                 return
@@ -75,7 +81,7 @@ class Price:
         if self.side * push < 0:
             self.level = self.turned_at = self.level if self.turned_at is None else (self.level + self.turned_at) / 2
         self.side = math.copysign(1, push) if push else self.side
-        self.level = min(max(self.level + step * push, -REACH), EARLY_REACH + REACH * progress**2, REACH)
+        self.level = min(max(self.level + step * push, -REACH), FIRST_LEVEL + RISE * progress, REACH)
         self.levels = [*self.levels[1 - SETTLED_ROUNDS :], self.level]
 
     def state_dict(self) -> State:
