@@ -23,7 +23,20 @@ eval_env: # Where evaluation's env differs from training's. null is the same as 
   max_episode_steps: null # The time limit.
 
 data: # Logged episodes to learn from.
-  path: null # The directory of a Minari data set.
+  path: null # A table (CSV, TSV, xlsx or Parquet), or the directory of a Minari data set.
+  columns: # A table's columns. Each row has what was seen, what was done, and the reward that followed.
+    episode: null # Rows with the same value here are one episode. null is one for the whole table.
+    time: null # The rows are put in this order. null keeps the file's.
+    observation: null # A list. null takes the env's observation_names.
+    action: null # A list. null takes the env's action_names.
+    reward: null # What the step paid.
+    terminated: null # A flag for a row after which no more reward can come.
+    metrics: null # A list of further numbers or flags, as an env gives in its info.
+    action_mask: null # A list, with a flag for each option.
+    action_low: null # A list, with the lower bound of each continuous action in that step.
+    action_high: null # The same for the upper bounds.
+  categories: {} # A column's text values in the order of their numbers, as in {mode: [idle, eco, boost]}.
+  decimal: null # A table's decimal mark, point or comma, if its numbers do not show that.
   share: 0.5 # For an off-policy agent, the share of each batch that comes from the data.
   clone_updates: auto # Updates that clone the data's policy before the first step. auto is 5,000 for PPO and PQN, else 0.
   imitation: 0.0 # The weight of a behaviour-cloning step after each update. It fades out. Try 1 if a clone gets worse.

@@ -4,7 +4,7 @@ import importlib
 
 TYPE_CHECKING = False  # `python -m rltrain` runs this file while the working directory can still shadow `typing`.
 if TYPE_CHECKING:
-    from rltrain.api import evaluate, load_env, load_policy, train, write_data
+    from rltrain.api import evaluate, explain, load_env, load_policy, train, write_data
     from rltrain.errors import Interrupted, TrainingError, UsageError
     from rltrain.training import Callback
 
@@ -14,6 +14,7 @@ __all__ = [
     "TrainingError",
     "UsageError",
     "evaluate",
+    "explain",
     "load_env",
     "load_policy",
     "train",

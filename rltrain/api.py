@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,17 +13,19 @@ import gymnasium as gym
 from rltrain.config import experiments, spelling
 from rltrain.config.compose import Composer
 from rltrain.envs.making import objects
-from rltrain.envs.making.baselines import Rule, find_rule
+from rltrain.envs.making.baselines import Rule
 from rltrain.errors import UsageError, did_you_mean, needing_extra
 from rltrain.jobs.running import run_job
+from rltrain.jobs.trained import Trained
 from rltrain.policies.evaluation import Request, evaluate_policy
-from rltrain.policies.loading import Trained
 from rltrain.policies.playing import TrainedPolicy
+from rltrain.policies.stage import Episodes
 from rltrain.reports.result import Result
 from rltrain.runs.snapshots import which_policy
 from rltrain.system.paths import absolute
 
 AnyPath = str | PathLike[str]
+Baseline = AnyPath | Rule
 
 PERMISSION = "trust_code=True"
 
@@ -63,22 +65,21 @@ def train(
 def evaluate(
     path: AnyPath,
     *overrides: str,
-    episodes: int = 100,
+    episodes: Episodes = 100,
     seed: int = 0,
     env: Any = None,
     best: bool = False,
     last: bool = False,
     sample: bool = False,
-    baseline: str | Rule | Sequence[str | Rule] | None = None,
+    baseline: Baseline | Sequence[Baseline] | None = None,
+    trace: AnyPath | None = None,
     video: AnyPath | None = None,
     video_episodes: int = 1,
     trust_code: bool = False,
     **unknown: Any,
 ) -> dict[str, Any]:
     """The fields of `rltrain evaluate --json`. `env` is as for `train`, and a baseline may be a function itself."""
-    for name in unknown:
-        known = inspect.signature(evaluate).parameters.keys() - {"path", "overrides", "unknown"}
-        raise UsageError(f"evaluate takes no {name}=.{did_you_mean(name, sorted(known))}")
+    _refuse_unknown(evaluate, unknown)
     trained = Trained(_path(path), which_policy(best, last), trust_code, PERMISSION)
     with _with_env(env, _words(overrides)) as words:
         request = Request(
@@ -87,10 +88,38 @@ def evaluate(
             seed=seed,
             sample=sample,
             baselines=_rules(baseline),
+            trace=None if trace is None else _path(trace),
             video=None if video is None else _path(video),
             video_episodes=video_episodes,
         )
         return json.loads(json.dumps(evaluate_policy(trained, request)))
+
+
+def explain(
+    path: AnyPath,
+    *overrides: str,
+    output: AnyPath | None = None,
+    episodes: Episodes | None = None,
+    seed: int = 0,
+    leaves: int = 8,
+    env: Any = None,
+    best: bool = False,
+    last: bool = False,
+    baseline: Baseline | Sequence[Baseline] | None = None,
+    trust_code: bool = False,
+    **unknown: Any,
+) -> dict[str, Any]:
+    """The fields of `rltrain explain --json`. The page is written only if there is an `output`."""
+    _refuse_unknown(explain, unknown)
+    with needing_extra("report", "explain"):
+        from rltrain.explanations.writing import write_explanation
+    trained = Trained(_path(path), which_policy(best, last), trust_code, PERMISSION)
+    page = None if output is None else _path(output)
+    with _with_env(env, _words(overrides)) as words:
+        facts = write_explanation(
+            trained, page, words=words, episodes=episodes, seed=seed, baselines=_rules(baseline), leaves=leaves
+        )
+    return json.loads(json.dumps(facts))
 
 
 def load_policy(
@@ -127,6 +156,12 @@ def write_data(
     write_episodes(_path(path), episodes, observation_space, action_space)
 
 
+def _refuse_unknown(function: Callable[..., Any], unknown: Iterable[str]) -> None:
+    for name in unknown:
+        known = inspect.signature(function).parameters.keys() - {"path", "overrides", "unknown"}
+        raise UsageError(f"{function.__name__} takes no {name}=.{did_you_mean(name, sorted(known))}")
+
+
 def _path(path: Any) -> Path:
     if not isinstance(path, str | PathLike):
         raise UsageError(f"A path is needed, such as result.run_dir, and not {path!r:.80}.")
@@ -155,13 +190,14 @@ def _with_env(env: Any, words: list[str]) -> Iterator[list[str]]:
         yield [f"env={spelling.spell_value('env', env_id)}", *words]
 
 
-def _rules(baseline: Any) -> dict[str, Rule | None]:
-    rules: dict[str, Rule | None] = {}
+def _rules(baseline: Any) -> dict[str, str | Rule]:
+    rules: dict[str, str | Rule] = {}
     if baseline is None:
         return rules
     for one in baseline if isinstance(baseline, list | tuple) else [baseline]:
+        one = str(one) if isinstance(one, PathLike) else one
         if not (isinstance(one, str) or callable(one)):
-            raise UsageError(f'A baseline is "random", "MODULE:FUNCTION" or a function, and not {one!r:.80}.')
+            raise UsageError(f'A baseline is "random", "MODULE:FUNCTION", a run or a function, and not {one!r:.80}.')
         name = one if isinstance(one, str) else getattr(one, "__name__", type(one).__name__)
-        rules[f"{name} {len(rules) + 1}" if name in rules else name] = find_rule(one) if isinstance(one, str) else one
+        rules[f"{name} {len(rules) + 1}" if name in rules else name] = one
     return rules

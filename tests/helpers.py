@@ -22,7 +22,8 @@ from rltrain.config.check import check
 from rltrain.config.compose import Composer
 from rltrain.config.resolving import resolve
 from rltrain.config.surveys import Surveys
-from rltrain.jobs.build import build_agent, build_trainer
+from rltrain.jobs.agents import build_agent
+from rltrain.jobs.build import build_trainer
 from rltrain.spaces import Actions, Leaf, Spaces
 from rltrain.sweeps.launching import Launcher
 from rltrain.sweeps.process import Exit

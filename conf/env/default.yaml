@@ -11,6 +11,8 @@ finite_horizon: false # Learn as if nothing came after a time limit. The agent t
 subtract_idle: false # Learn from the reward less what a constant action earns on the same seed. It doubles the steps.
 action_mask: true # Use the env's action masks if it has any.
 action_bounds: true # Use the bounds that the env gives for each step's amounts, if it gives any.
+observation_names: null # A name for each element of the observation. null takes those in the env's metadata.
+action_names: null # The same for the action. For a Discrete one, it may have a name for each option.
 vector: false # Step the env's own vector form. A VectorEnv class needs no such setting.
 subprocess: false # Step the copies in other processes, for slow simulators.
 workers: auto # With subprocess, the number of those processes. auto gives each copy of your own env one process.

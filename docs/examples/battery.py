@@ -13,6 +13,8 @@ from scipy.signal import lfilter
 CAPACITY_KWH, RATED_KW, EFFICIENCY, CONNECTION_KW = 200.0, 100.0, 0.95, 145.0
 IMPORT_FEE, WEAR, STORED_VALUE = 0.08, 0.01, 0.15  # In EUR for each kWh.
 DAY, WEEK, YEAR, FORECAST = 24, 168, 8760, 12  # In hours.
+INPUTS = ["charge", "hour_sin", "hour_cos", "weekend", "last_load"]
+INPUTS += [f"{name}_in_{hours}h" for name in ("price", "load") for hours in range(FORECAST)]
 
 
 @functools.cache
@@ -56,10 +58,12 @@ def first_hours(year):
 class Battery(gym.Env):
     """It shows the charge, the time of day and week, the last hour's net load, and forecasts of price and net load."""
 
-    observation_space = gym.spaces.Box(-np.inf, np.inf, (5 + 2 * FORECAST,))
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (len(INPUTS),))
     action_space = gym.spaces.Box(-RATED_KW, RATED_KW, (1,))
 
-    def __init__(self, year=1):
+    def __init__(self, year=1, pays="bill"):
+        self.pays = pays  # With "saving", the reward is what the hour saved against an idle battery.
+        self.metadata = {"observation_names": INPUTS, "action_names": ["power"]}
         self.first_hours = first_hours(year)
         self.net, self.expected_net, self.price = records()
 
@@ -84,7 +88,7 @@ class Battery(gym.Env):
         self.hour += 1
         if ends := self.hour == self.last_hour:
             cost -= STORED_VALUE * (self.charge - CAPACITY_KWH / 2)
-        return self.observe(), -float(cost), False, ends, info
+        return self.observe(), float(info["saving"] if self.pays == "saving" else -cost), False, ends, info
 
     def bill(self, imported):
         return imported * (self.price[self.hour] + IMPORT_FEE * (imported > 0))

@@ -1,4 +1,4 @@
-"""The subcommands that work on what training left: evaluate, export, record, report and list."""
+"""The subcommands that work on what training left: evaluate, explain, export, record, report and list."""
 
 import argparse
 import contextlib
@@ -20,36 +20,29 @@ from rltrain.text.escapes import printable
 from rltrain.text.figures import figure
 
 if TYPE_CHECKING:
-    from rltrain.policies.loading import Trained
+    from rltrain.jobs.trained import Trained
 
 
 def evaluate(arguments: Sequence[str]) -> None:
     parser = _policy_parser("evaluate", "Play fresh episodes with the greedy policy.")
-    parser.add_argument(
-        "words", nargs="*", metavar="env.KEY=VALUE", help="changes to the env, such as env.kwargs.size=9"
-    )
+    _add_play_options(parser, "100")
     parser.add_argument("--sample", action="store_true", help="draw actions as training does, not greedily")
-    parser.add_argument(
-        "--baseline", action="append", default=[], metavar="random|MODULE:FUNCTION", help="also score this; repeatable"
-    )
-    parser.add_argument("--episodes", type=_at_least(1, MOST_EPISODES), default=100, metavar="N", help="default: 100")
-    parser.add_argument("--seed", type=_at_least(0), default=0, metavar="S", help="picks the episodes; default: 0")
+    parser.add_argument("--trace", type=absolute, metavar="FILE.csv", help="write a row for each step")
     parser.add_argument("--video", type=absolute, metavar="FILE", help="an .mp4 or .gif of the first episodes")
     parser.add_argument("--video-episodes", type=_at_least(1), default=1, metavar="N", help="default: 1")
-    parser.add_argument("--json", action="store_true", help="print JSON, and nothing else")
     options = parser.parse_intermixed_args(arguments)
     preload("rltrain.policies.evaluation")
-    from rltrain.envs.making.baselines import find_rule
     from rltrain.policies.evaluation import Request, evaluate_policy
 
     with contextlib.redirect_stdout(sys.stderr):  # Whatever the env prints must not spoil the JSON.
         trained = _trained(options.path, options)
         request = Request(
             words=options.words,
-            episodes=options.episodes,
+            episodes=options.episodes or 100,
             seed=options.seed,
+            trace=options.trace,
             sample=options.sample,
-            baselines={name: find_rule(name) for name in options.baseline},
+            baselines={name: name for name in options.baseline},
             video=options.video,
             video_episodes=options.video_episodes,
         )
@@ -59,11 +52,37 @@ def evaluate(arguments: Sequence[str]) -> None:
         return
     which = f"The {trained.which} policy{', sampled' if options.sample else ''}"
     where = " ".join([found["env_id"], *(word for word in options.words if not word.startswith("env="))])
-    print(printable(f"{which}, from step {found['step']:,}, on {options.episodes} episodes of {where}:"))
+    print(printable(f"{which}, from step {found['step']:,}, on {len(found['returns'])} episodes of {where}:"))
     for line in _score_lines(found):
         print(printable(line))
     if options.video:
         print(f"The video is {options.video}")
+    if options.trace:
+        print(f"The trace is {options.trace}")
+
+
+def explain(arguments: Sequence[str]) -> None:
+    parser = _policy_parser("explain", "Show what a policy does and which inputs it relies on.")
+    _add_play_options(parser, "5 to 100, by their length")
+    parser.add_argument("--output", "-o", type=absolute, default=Path("explain.html"), metavar="FILE.html")
+    parser.add_argument("--leaves", type=_at_least(1), default=8, metavar="N", help="the tree's most; default: 8")
+    options = parser.parse_intermixed_args(arguments)
+    preload("rltrain.policies.evaluation")
+    with needing_extra("report", "rltrain explain"):
+        from rltrain.explanations import words
+        from rltrain.explanations.writing import write_explanation
+    with contextlib.redirect_stdout(sys.stderr):
+        facts = write_explanation(
+            _trained(options.path, options),
+            options.output,
+            words=options.words,
+            episodes=options.episodes,
+            seed=options.seed,
+            baselines={name: name for name in options.baseline},
+            leaves=options.leaves,
+        )
+    lines = [json.dumps(facts)] if options.json else [*words.summary(facts), "", f"The page is {options.output}"]
+    print("\n".join(map(printable, lines)))
 
 
 def _score_lines(found: dict[str, Any]) -> Iterator[str]:
@@ -84,12 +103,15 @@ def _score_lines(found: dict[str, Any]) -> Iterator[str]:
 
 
 def export(arguments: Sequence[str]) -> None:
-    parser = _policy_parser("export", "Write the greedy policy as ONNX, and check it in ONNX Runtime.")
-    parser.add_argument("--output", "-o", type=absolute, default=Path("policy.onnx"), metavar="FILE.onnx")
+    parser = _policy_parser("export", "Write the greedy policy as ONNX or as C, and check that it acts the same.")
+    parser.add_argument("--output", "-o", type=absolute, default=Path("policy.onnx"), metavar="FILE.onnx|FILE.c")
+    parser.add_argument("--opset", type=_at_least(1), metavar="N", help="of an ONNX file; default: 18")
     options = parser.parse_args(arguments)
     with needing_extra("export", "rltrain export"):
-        from rltrain.policies.export import export_policy
-    print(export_policy(_trained(options.path, options), options.output))
+        from rltrain.exports.writing import export_policy
+    with contextlib.redirect_stdout(sys.stderr):
+        text = export_policy(_trained(options.path, options), options.output, options.opset)
+    print(text)
 
 
 def record(arguments: Sequence[str]) -> None:
@@ -158,7 +180,14 @@ def list_runs(arguments: Sequence[str]) -> None:
         listing.show(rows)
 
 
-SUBCOMMANDS = {"evaluate": evaluate, "export": export, "record": record, "report": report, "list": list_runs}
+SUBCOMMANDS = {
+    "evaluate": evaluate,
+    "explain": explain,
+    "export": export,
+    "record": record,
+    "report": report,
+    "list": list_runs,
+}
 
 
 def _policy_parser(name: str, description: str) -> Parser:
@@ -168,6 +197,42 @@ def _policy_parser(name: str, description: str) -> Parser:
     return parser
 
 
+def _add_play_options(parser: Parser, usual_episodes: str) -> None:
+    parser.add_argument(
+        "words", nargs="*", metavar="env.KEY=VALUE", help="changes to the env, such as env.kwargs.size=9"
+    )
+    parser.add_argument(
+        *("--baseline", "--against"),
+        action="append",
+        default=[],
+        metavar="random|MODULE:FUNCTION|RUN",
+        help="also score this; repeatable",
+    )
+    parser.add_argument(
+        "--episodes",
+        type=_episodes,
+        metavar="N|FILE",
+        help=f"a number, or a YAML or JSON list with each one's options for reset; default: {usual_episodes}",
+    )
+    parser.add_argument("--seed", type=_at_least(0), default=0, metavar="S", help="picks the episodes; default: 0")
+    parser.add_argument("--json", action="store_true", help="print JSON, and nothing else")
+
+
+def _episodes(text: str) -> Any:
+    from rltrain.config import yaml_files
+
+    if not text.startswith("[") and Path(text).suffix.lower() not in (".yaml", ".yml", ".json"):
+        return _at_least(1, MOST_EPISODES)(text)
+    try:
+        listed = text if text.startswith("[") else yaml_files.read_text(absolute(text))
+        found = yaml_files.parse_any(listed, Path("the list" if listed is text else text))
+    except UsageError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+    if not (found and isinstance(found, list)):
+        raise argparse.ArgumentTypeError("must hold a list of options for reset, as in [{start: 1}, {start: 169}]")
+    return found
+
+
 def _add_policy_options(parser: Parser) -> None:
     parser.add_argument("--last", action="store_true", help="a run's newest weights, not its chosen policy")
     parser.add_argument("--best", action="store_true", help="the weights in best/, even if the run has not ended")
@@ -175,7 +240,7 @@ def _add_policy_options(parser: Parser) -> None:
 
 
 def _trained(path: Path, options: argparse.Namespace) -> "Trained":
-    from rltrain.policies.loading import Trained
+    from rltrain.jobs.trained import Trained
     from rltrain.runs.snapshots import which_policy
 
     return Trained(path, which_policy(options.best, options.last), options.trust_code, "--trust-code")

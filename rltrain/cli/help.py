@@ -9,7 +9,8 @@ TEXT = """\
 rltrain trains a reinforcement-learning agent on a Gymnasium environment.
 
 Usage: rltrain [-m] [--config-dir DIR] [EXPERIMENT.yaml] [KEY=VALUE ...]
-       rltrain check env=ID | evaluate PATH | export PATH | record PATH | report DIR... | list [DIR...]
+       rltrain check env=ID | evaluate PATH | explain PATH | export PATH | record PATH
+               | report DIR... | list [DIR...]
        Each of those has its own --help.
 
 Examples:

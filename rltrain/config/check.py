@@ -12,7 +12,7 @@ from rltrain.config.signatures import GROUPS, SUPPLIED, TOP_LEVEL, find_target, 
 from rltrain.config.trees import Config
 from rltrain.config.values import is_plain, validate
 from rltrain.config.yaml_files import dump_inline
-from rltrain.data.settings import DataSettings
+from rltrain.data.settings import LISTED_COLUMNS, SINGLE_COLUMNS, DataSettings
 from rltrain.errors import UsageError, did_you_mean
 from rltrain.marks.ranges import PositiveInt
 from rltrain.system.paths import absolute
@@ -67,9 +67,26 @@ def _check_data(given: Any) -> Config:
     settings = signature_of(DataSettings).settings
     _require_keys("data", given, settings, "To name a data set, write data.path=DIR.")
     checked = {name: _value(f"data.{name}", value, settings[name].annotation) for name, value in given.items()}
+    columns = checked["columns"]
+    _require_keys("data.columns", columns, [*SINGLE_COLUMNS, *LISTED_COLUMNS], "Write data.columns.reward=NAME.")
+    checked["columns"] = {
+        role: own if own is None else _texts(f"data.columns.{role}", own, role in LISTED_COLUMNS)
+        for role, own in columns.items()
+    }
+    if not isinstance(checked["categories"], dict):
+        raise UsageError("data.categories has a list for each column, as in data.categories.mode=[idle,eco,boost].")
+    checked["categories"] = {str(k): _texts(f"data.categories.{k}", x, True) for k, x in checked["categories"].items()}
     if checked["path"] == "":
         raise UsageError("data.path= needs a path.")
     return checked | {"path": checked["path"] and str(absolute(checked["path"]))}
+
+
+def _texts(key: str, given: Any, is_list: bool) -> Any:
+    """A column's name may look like a number, and one name may stand for a list."""
+    items = given if isinstance(given, list) else [given]
+    if any(isinstance(item, dict | list | None) for item in items) or not (is_list or len(items) == 1):
+        raise UsageError(f"{key}={dump_inline(given)} must be {'a list of names' if is_list else 'one name'}.")
+    return list(map(str, items)) if is_list else str(items[0])
 
 
 def _require_keys(section: str, given: Any, names: Collection[str], advice: str) -> None:

@@ -21,7 +21,7 @@ PATH_KEYS = ("run_dir", "resume", "init_from")
 INVOCATION = (*PATH_KEYS, "trust_code")  # These say how a command was run. Their stored values are never acted on.
 COMMAND_KEY = "command"  # Where a stored config records the words that chose it.
 # Any key may be set under these without a plus sign.
-OPEN_KEYS = ("env.kwargs", "env.metrics", "eval_env.kwargs", "trainer.constraints")
+OPEN_KEYS = ("env.kwargs", "env.metrics", "eval_env.kwargs", "trainer.constraints", "data.categories")
 
 
 @dataclass

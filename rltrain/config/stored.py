@@ -33,9 +33,9 @@ def read(path: Path) -> Stored:
     return parse(yaml_files.read_text(path), path)
 
 
-def read_one_of_many(path: Path) -> Config:
+def read_one_of_many(path: Path) -> Stored:
     """Quickly, and only to look at."""
-    return _split(yaml_files.parse(yaml_files.read_text(path), path, quickly=True), path).config
+    return _split(yaml_files.parse(yaml_files.read_text(path), path, quickly=True), path)
 
 
 def _split(config: Config, path: Path) -> Stored:

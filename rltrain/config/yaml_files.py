@@ -5,15 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from charset_normalizer import from_bytes
 from omegaconf._utils import get_omega_conf_dumper, get_yaml_loader
 
 from rltrain.errors import UsageError
+from rltrain.text.decoding import decoded
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
 MAX_VALUES = 20_000
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 FAST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -26,22 +25,23 @@ def read_text(path: Path) -> str:
 
 
 def decode(data: bytes, path: Path) -> str:
-    """Line ends become LF."""
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a config file.")
-    # The threshold lets every reading that is valid through. Of those, the first in ENCODINGS is the surest.
-    readings = from_bytes(data, cp_isolation=ENCODINGS, threshold=100.0, preemptive_behaviour=False)
-    text = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
-    if text is None:
-        raise UsageError(f"{path} is not text in an encoding that rltrain knows. Save it as UTF-8.")
-    return str(text).replace("\r\n", "\n").replace("\r", "\n")
+    return decoded(data, path)
 
 
 def parse(text: str, path: Path, quickly: bool = False) -> dict[str, Any]:
+    content = parse_any(text, path, quickly)
+    if not isinstance(content, dict | None):
+        raise UsageError(f"{path}, line 1: a config file must hold `key: value` lines.")
+    return content or {}
+
+
+def parse_any(text: str, path: Path, quickly: bool = False) -> Any:
     """Plain data: no interpolation is resolved. Only what `dump` wrote reads the same `quickly`."""
     try:
         _check_size(text, path)
-        content = yaml.load(text, FAST_LOADER if quickly else get_yaml_loader())
+        return yaml.load(text, FAST_LOADER if quickly else get_yaml_loader())
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = f"not valid YAML ({error.problem})"
@@ -53,9 +53,6 @@ def parse(text: str, path: Path, quickly: bool = False) -> dict[str, Any]:
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise UsageError(f"{path}, line {line}: a character that YAML does not allow. Save it as UTF-8.") from error
-    if not isinstance(content, dict | None):
-        raise UsageError(f"{path}, line 1: a config file must hold `key: value` lines.")
-    return content or {}
 
 
 def refuse_no_break_spaces(text: str, path: Path) -> None:

@@ -13,10 +13,11 @@ import numpy as np
 from minari.dataset.minari_storage import MinariStorage, is_image_space
 from minari.serialization import deserialize_space
 
+from rltrain.data.fitting import Fitter
 from rltrain.errors import UsageError, describe
-from rltrain.spaces import bounds, masks
+from rltrain.spaces import Spaces, bounds, masks
 from rltrain.spaces.observations import READABLE
-from rltrain.types import Array
+from rltrain.types import Array, Episode
 
 METADATA = "metadata.json"
 HDF5_FILE = "main_data.hdf5"
@@ -38,7 +39,7 @@ class DataSet:
             problem = f"holds no data/{METADATA}, so it is no Minari data set" if path.exists() else "does not exist"
             raise UsageError(
                 f"data.path={path} {problem}. Give the directory of one, as rltrain record or rltrain.write_data "
-                "makes it. Nothing is ever downloaded."
+                "makes it, or a table that ends in .csv, .tsv, .xlsx or .parquet. Nothing is ever downloaded."
             )
         self._folder = found[0]
         with self._blaming(METADATA):
@@ -67,6 +68,16 @@ class DataSet:
                     if steps > self.step_count:
                         raise ValueError(f"{METADATA} counts only {self.step_count:,} steps in all")
                 yield episode
+
+    def fitted(self, spaces: Spaces) -> Iterator[tuple[Episode, dict[str, Any]]]:
+        """Each with its infos."""
+        fitter = Fitter(f"the data set {self.path}", self.observation_space, self.action_space, spaces)
+        for number, raw in enumerate(self.episodes()):
+            yield fitter.episode(number, raw), raw["infos"] or {}
+
+    def metric_means(self) -> dict[str, float]:
+        """Only a table has metrics that the user has listed."""
+        return {}
 
     @property
     def first_infos(self) -> dict[str, Any]:

@@ -6,12 +6,17 @@ from rltrain import measures
 from rltrain.choosing.finals import Finalist, Finals
 from rltrain.measures import Measures, Objective
 from rltrain.measures.comparing import gap
+from rltrain.randomness.seeds import Stream
 from rltrain.runs.turns import Turns
 from rltrain.text.figures import counted, figure
 from rltrain.types import State
 
+KEPT_SCORES = 100  # With these, a report can compare runs on the episodes that they share.
 
-def of_choice(winner: Finalist, finals: Finals, scored: Measures, objective: Objective, turns: Turns) -> State:
+
+def of_choice(
+    winner: Finalist, finals: Finals, scored: Measures, played_on: Stream, objective: Objective, turns: Turns
+) -> State:
     """`scored` are the winner's episodes that had no part in the choice."""
     leaders = {name: finals.leader(name) for name in turns.taken if finals.has(name)}
     if winner.candidate is not None:
@@ -21,6 +26,8 @@ def of_choice(winner: Finalist, finals: Finals, scored: Measures, objective: Obj
         "candidate": winner.candidate,
         "episodes": len(scored.returns),
         "confidence_interval": scored.interval(objective.name) if len(scored.present(objective.name)) else None,
+        "episodes_are": played_on.name.lower().removesuffix("_episodes"),
+        "scores": [None if math.isnan(x) else x for x in scored.values(objective.name)[:KEPT_SCORES].tolist()],
         "reason": " ".join(filter(None, [_why_it(winner, finals, leaders), _why_then(winner, finals)])),
     }
     rows = [

@@ -1,22 +1,16 @@
 """Instantiating the parts that a checked config names."""
 
-import inspect
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 
 from rltrain.agents import Agent, Role
-from rltrain.choosing import CHOOSERS
 from rltrain.config import candidates
-from rltrain.config.compose import Composer
-from rltrain.config.declarations import Declarations
-from rltrain.config.instantiate import blaming, build_group
+from rltrain.config.instantiate import build_group
 from rltrain.config.signatures import find_target
 from rltrain.config.surveys import Surveys
 from rltrain.config.trees import Config
@@ -25,14 +19,12 @@ from rltrain.envs.trials import goals
 from rltrain.envs.trials.copies import spaces_of
 from rltrain.errors import UsageError
 from rltrain.jobs import experience, findings, logged
+from rltrain.jobs.agents import build_agent
 from rltrain.jobs.evaluators import build_evaluator, questions
-from rltrain.marks import StepSize
 from rltrain.measures import HELD_OUT, RETURN, Objective
 from rltrain.measures.limits import of_config
-from rltrain.randomness import generators, seeds
-from rltrain.schedules import Schedule
+from rltrain.randomness import generators
 from rltrain.spaces import Spaces
-from rltrain.spaces.actions import Actions
 from rltrain.system.ram import require_ram
 from rltrain.training import Settings, Trainer
 from rltrain.training.actors.actor import Recipe
@@ -44,36 +36,6 @@ from rltrain.training.limits.keeper import Keeper
 from rltrain.types import NO_ENV
 
 ACTOR_BYTES = 150_000_000  # The least that a process with torch takes.
-_BUILDING = threading.RLock()  # The first weights come from a generator that all threads share.
-
-
-def build_agent(
-    config: Config,
-    spaces: Spaces,
-    device: torch.device,
-    learner: bool = True,
-    *,
-    seed: np.random.SeedSequence | None = None,
-    role: Role | None = None,
-) -> Agent:
-    """Without `learner` the agent only acts. A class whose constructor does not name that argument is built whole.
-
-    A `seed` is for its random numbers, in place of the run's.
-    """
-    make = build_group(config, "agent")
-    network = build_group(config, "network")
-    if not (isinstance(make.func, type) and issubclass(make.func, Agent)):
-        raise UsageError(f"agent._target_={config['agent']['_target_']} must be a subclass of rltrain.agents.Agent.")
-    if not make.func.fits(spaces.actions):
-        raise UsageError(_misfit(config, make.func, spaces.actions))
-    for key in Declarations({"agent": config["agent"]}).keys(StepSize):
-        if isinstance(schedule := make.keywords.get(name := key.removeprefix("agent.")), Schedule):
-            make = partial(make, **{name: replace(schedule, is_step_size=True)})
-    if "learner" in inspect.signature(make.func).parameters:
-        make = partial(make, learner=learner)
-    seed = seed or seeds.sequence(config["seed"], seeds.Stream.AGENT)
-    with _BUILDING, generators.seeded(seeds.integer(config["seed"], seeds.Stream.WEIGHTS)), blaming("agent"):
-        return make(spaces=spaces, network=network, seed=seed, device=device, role=role or Role())
 
 
 @contextmanager
@@ -89,7 +51,7 @@ def build_trainer(
     if is_offline(config):
         yield _offline_trainer(config, settings, device, surveys, begun)
         return
-    source = logged.open_data(config)
+    source = logged.open_data(config, surveys)
     factory: EnvFactory = build_group(config, "env")
     if settings.actor_backend == "process":
         require_ram(ACTOR_BYTES, settings.actors, "trainer.actors")
@@ -161,7 +123,7 @@ def is_offline(config: Config) -> bool:
 def find_spaces(config: Config) -> Spaces:
     """The env's, or with no env the data's."""
     if config["env"]["id"] == NO_ENV and is_offline(config):
-        return logged.spaces_of(logged.require_data(config), config)
+        return logged.spaces_of(logged.require_data(config, Surveys()), config)
     return spaces_of(build_group(config, "env"))
 
 
@@ -175,7 +137,7 @@ def _actors(recipe: Recipe, agent: Agent, settings: Settings) -> ActorCollector:
 def _offline_trainer(
     config: Config, settings: Settings, device: torch.device, surveys: Surveys, begun: bool
 ) -> Trainer:
-    source = logged.require_data(config)
+    source = logged.require_data(config, surveys)
     name = f"agent={config['choices']['agent']}"
     if settings.actors or config["choices"].get("buffer") != "uniform":
         raise UsageError(f"{name} samples its data uniformly and collects none. Leave out buffer= and trainer.actors.")
@@ -202,15 +164,3 @@ def _offline_trainer(
     experience.require_room_to_learn(agent)
     lessons = logged.load(source, config, agent, None)
     return Trainer(settings, Learner(agent, lessons.data, settings, lessons), NoCollector(1), evaluator)
-
-
-def _misfit(config: Config, kind: type[Agent], actions: Actions) -> str:
-    composer = Composer()
-    names = [name for name in composer.options("agent") if name not in CHOOSERS]
-    targets = {name: composer.load({"agent": f"agent={name}"})["agent"]["_target_"] for name in names}
-    kinds: dict[str, Any] = {name: find_target("agent", target) for name, target in targets.items()}
-    fitting = [name for name, other in kinds.items() if other.fits(actions) and not other.offline]
-    return (
-        f"agent={config['choices']['agent']} needs {kind.needs}, but {config['env']['id']} has {actions.describe()}. "
-        f"The agents that fit are {', '.join([*CHOOSERS, *fitting])}."
-    )

@@ -216,7 +216,8 @@ class Contest:
         if goes_on and (waiting or turns.winner):
             self._following = turns.winner or waiting[0]
             return True
-        if not any(kept.returns for kept in self._recorder.shortlist.kept) or not trainer.settings.eval_episodes:
+        shortlist = self._recorder.shortlist
+        if not (shortlist.chooses and any(kept.returns for kept in shortlist.kept) and trainer.settings.eval_episodes):
             self._following = turns.winner = name if goes_on else None
             return True
         judge = Judge(self._plan.config, trainer, self._recorder, lambda: self._signals.received)

@@ -18,7 +18,8 @@ from rltrain.agents.rehearsal import is_traceable, own_encoders, side_effect
 from rltrain.config import trees
 from rltrain.config.trees import Config
 from rltrain.errors import UsageError, describe_with_place
-from rltrain.jobs.build import build_agent, find_spaces
+from rltrain.jobs.agents import build_agent
+from rltrain.jobs.build import find_spaces
 from rltrain.jobs.plan import Plan
 from rltrain.kernels import Backend, devices, fast_backend, start_backend
 from rltrain.networks.custom import Watch

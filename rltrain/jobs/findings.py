@@ -15,13 +15,13 @@ from rltrain.errors import UsageError, did_you_mean
 from rltrain.measures import RETURN, SUCCESS, Objective
 from rltrain.measures.limits import KEY, Limits, names_of
 from rltrain.runs.console import ONCE
-from rltrain.spaces import Leaf, bounds, masks
+from rltrain.spaces import Actions, Leaf, bounds, image_layout, masks
+from rltrain.spaces.names import outputs
 from rltrain.text.figures import figure
 from rltrain.types import Array
 
 logger = logging.getLogger(__name__)
 
-MOST_LISTED = 12  # The elements of a larger array share one range.
 GENERATORS = {"numpy": "np.random", "random": "random", "torch": "torch", "spaces": "a space's sample()"}
 NORMALIZING_KEYS = {
     "NormalizeObservation": "agent.normalize_observations=true",
@@ -124,9 +124,11 @@ def lines(survey: Survey, factory: EnvFactory, observations: gym.Space[object]) 
         kind = f"{'categories' if leaf.sizes else leaf.dtype} of shape {leaf.shape}"
         yield leaf.name, f"{leaf.pick(observations)!s:.200}" if np.prod(leaf.shape) < 2 else kind
         if play is not None and play.lowest:
-            yield from _ranges(leaf, leaf.pick(observations), play.lowest[index], play.highest[index])
+            seen = [leaf.shifted(x[index], sign=1) if leaf.origin else x[index] for x in (play.lowest, play.highest)]
+            yield from _ranges(leaf, spaces.frames, leaf.pick(observations), *seen)
     yield from ((name, f"left out. {UNREAD}") for name in survey.traits.unread)
     yield "actions", spaces.actions.describe()
+    yield from _action_ranges(spaces.actions)
     yield "masks", masks.describe(spaces)
     if spaces.bounds_source:
         yield "bounds", bounds.describe(spaces.bounds_source)
@@ -159,17 +161,31 @@ def _why_inexact(factory: EnvFactory) -> str:
     )
 
 
-def _ranges(leaf: Leaf, space: gym.Space[object], lowest: Array, highest: Array) -> Iterator[Line]:
+def _action_ranges(actions: Actions) -> Iterator[Line]:
+    for element in outputs(actions):
+        own = actions.parts[element.array].actions
+        if own.labels:
+            yield f"  {element.name}", ", ".join(own.labels)
+        elif own.sizes:
+            yield f"  {element.name}", f"{element.values[0]} to {element.values[-1]}"
+        else:
+            yield f"  {element.name}", f"{figure(own.low[element.index])} to {figure(own.high[element.index])}"
+
+
+def _ranges(leaf: Leaf, frames: int, space: gym.Space[object], lowest: Array, highest: Array) -> Iterator[Line]:
+    """An image's pixels share one range."""
     outside = np.zeros(leaf.shape, bool)
     if isinstance(space, gym.spaces.Box):
         outside = (lowest < space.low) | (highest > space.high)
-    indices: list[tuple[int, ...]] = list(np.ndindex(leaf.shape)) if lowest.size <= MOST_LISTED else [()]
-    for index in indices:
+    is_image = image_layout(leaf, frames, "auto") and not leaf.names
+    places = [()] if is_image else list(np.ndindex(leaf.frame_of(frames).shape))
+    for number, place in enumerate(places):
+        index = (slice(None), *place) if frames > 1 else place
         low = float(lowest[index].min())
         high = float(highest[index].max())
         seen = f"always {figure(low)}" if low == high else f"{figure(low)} to {figure(high)}"
         warning = ", outside its space's bounds" if outside[index].any() else ""
-        yield f"  {list(index) if index else 'seen'}", seen + warning
+        yield f"  {leaf.names[number] if leaf.names else list(place) or 'seen'}", seen + warning
 
 
 def _outcomes(play: Play, time_limit: int | None) -> Iterator[Line]:

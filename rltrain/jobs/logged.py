@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -14,10 +14,13 @@ from rltrain.agents.parts.return_scale import ReturnScale
 from rltrain.buffers import Buffer, UniformReplay
 from rltrain.buffers.logged import Logged, Mixed
 from rltrain.config import trees
+from rltrain.config.surveys import Surveys
 from rltrain.config.trees import Config
-from rltrain.data import fitting
+from rltrain.data import fitting, tables
 from rltrain.data.settings import CLONE_UPDATES, DataSettings
 from rltrain.envs import EnvFactory
+from rltrain.envs.reading import name_sources
+from rltrain.envs.survey import Ask
 from rltrain.errors import UsageError, needing_extra
 from rltrain.jobs import findings, logged_rewards
 from rltrain.measures import limits
@@ -27,35 +30,69 @@ from rltrain.spaces.observations import unread
 from rltrain.system.ram import require_bytes
 from rltrain.training.lessons import Lessons
 from rltrain.training.limits import costs
-from rltrain.types import Episode
+from rltrain.types import NO_ENV, Array, Episode
 
 if TYPE_CHECKING:
     from rltrain.data.reading import DataSet
+    from rltrain.data.tables.table import Table
+
+Source: TypeAlias = "DataSet | Table"
 
 logger = logging.getLogger(__name__)
 
+SHAPE_STEPS = 5000
 BYTES_BESIDE_A_STEP = 50  # Its reward and its place in its episode, as a replay buffer reckons them.
 
 
-def open_data(config: Config) -> "DataSet | None":
-    if config["data"]["path"] is None:
+def open_data(config: Config, surveys: Surveys) -> "Source | None":
+    settings = DataSettings(**config["data"])
+    if settings.path is None:
         return None
+    metrics = limits.names_of(limits.of_config(config))
+    path = Path(settings.path)
+    if path.suffix.lower() in tables.SUFFIXES and not path.is_dir():
+        with needing_extra("data", "data.path"):
+            from rltrain.data.tables.table import Table
+        env = None if config["env"]["id"] == NO_ENV else surveys.of(config["env"], Ask()).spaces
+        return Table(settings, metrics, env, partial(_have_terminated, config, surveys))
     with needing_extra("data", "data.path"):
         from rltrain.data.reading import DataSet
-    return DataSet(Path(config["data"]["path"]), limits.names_of(limits.of_config(config)))
+    source = DataSet(path, metrics)
+    if any(settings.columns.values()) or settings.categories:
+        raise UsageError(f"data.columns and data.categories are for a table, and {path} is none. Leave them out.")
+    return source
 
 
-def require_data(config: Config) -> "DataSet":
-    if (source := open_data(config)) is None:
+def require_data(config: Config, surveys: Surveys) -> Source:
+    if (source := open_data(config, surveys)) is None:
         raise UsageError(
-            f"agent={config['choices']['agent']} learns from logged episodes alone. Add data.path=DIR, for a data set "
-            "that rltrain record or rltrain.write_data has made."
+            f"agent={config['choices']['agent']} learns from logged episodes alone. Add data.path=, for a table, "
+            "or for a data set that rltrain record or rltrain.write_data has made."
         )
     return source
 
 
-def spaces_of(source: "DataSet", config: Config) -> Spaces:
+def _have_terminated(config: Config, surveys: Surveys, lengths: Array) -> Array:
+    """A table's episodes end as the env's own do. With no env, nothing is known to come after them."""
+    if config["env"]["id"] == NO_ENV:
+        return np.ones(len(lengths), bool)
+    found = surveys.of(config["env"], Ask(shape_steps=SHAPE_STEPS))
+    if found.shape.ends_early:
+        return lengths < (found.spaces.time_limit or np.inf)
+    return found.shape.is_final & (lengths >= (found.shape.length or 0))
+
+
+def spaces_of(source: Source, config: Config) -> Spaces:
     """For a run with no env."""
+    from rltrain.data.reading import DataSet
+
+    env = config["env"]
+    spaces = _declared_spaces(source, config) if isinstance(source, DataSet) else source.spaces(env["frame_stack"])
+    spaces = name_sources.with_names(spaces, env)
+    return origins.with_origins(spaces, next(_episodes(source, spaces)).obs.leaves)
+
+
+def _declared_spaces(source: "DataSet", config: Config) -> Spaces:
     env = config["env"]
     mask = masks.KEY if env["action_mask"] is True else env["action_mask"] or None
     infos = source.first_infos
@@ -67,33 +104,31 @@ def spaces_of(source: "DataSet", config: Config) -> Spaces:
         elif bounds.KEY in infos:
             spaces = bounds.with_source(spaces, "info")
     findings.tell_unread([Leaf(path, (), "").name for path in unread(source.observation_space)])
-    return origins.with_origins(spaces, next(_episodes(source, spaces)).obs.leaves)
+    return spaces
 
 
-def require_same_rewards(source: "DataSet", config: Config, factory: EnvFactory, spaces: Spaces) -> None:
+def require_same_rewards(source: Source, config: Config, factory: EnvFactory, spaces: Spaces) -> None:
     if config["data"]["check_rewards"]:
         frame = dataclasses.replace(spaces, leaves=tuple(x.frame_of(spaces.frames) for x in spaces.leaves), frames=1)
         logged_rewards.require_same_rewards(_episodes(source, spaces), f"the data set {source.path}", factory, frame)
 
 
-def _episodes(source: "DataSet", spaces: Spaces, charged: limits.Limits = ()) -> Iterator[Episode]:
-    fitter = fitting.Fitter(f"the data set {source.path}", source.observation_space, source.action_space, spaces)
+def _episodes(source: Source, spaces: Spaces, charged: limits.Limits = ()) -> Iterator[Episode]:
     unseen = set(limits.names_of(charged))
-    for number, raw in enumerate(source.episodes()):
-        episode = fitter.episode(number, raw)
+    for episode, infos in source.fitted(spaces):
         if charged:
-            cost = costs.of_logged(charged, raw["infos"] or {}, len(episode.reward))
+            cost = costs.of_logged(charged, infos, len(episode.reward))
             unseen -= {limit.name for limit, own in zip(charged, cost.T, strict=True) if not np.isnan(own).all()}
             episode = episode._replace(cost=np.nan_to_num(cost))
         yield episode
     if unseen:
         raise UsageError(
-            f"{limits.KEY} names {min(unseen)}, but the infos in {source.path} have no such number for each step. "
+            f"{limits.KEY} names {min(unseen)}, but {source.path} has no such number for each step. "
             "Write the data with it, or set data.share=0 to only clone its policy."
         )
 
 
-def load(source: "DataSet", config: Config, agent: Agent, make_buffer: Callable[..., Buffer] | None) -> Lessons:
+def load(source: Source, config: Config, agent: Agent, make_buffer: Callable[..., Buffer] | None) -> Lessons:
     """`make_buffer` is given if the data's goals are to be relabelled, as the run's own are."""
     settings = _settled(DataSettings(**config["data"]), agent)
     limit = 1.0 if trees.get(config, "env.atari.clip_rewards") is True else np.inf
@@ -115,6 +150,10 @@ def load(source: "DataSet", config: Config, agent: Agent, make_buffer: Callable[
     scale = units.return_scale or ReturnScale(agent.gamma)
     scale.expect_episodes(*data.outcomes())
     unit = 1.0 if scale is units.return_scale else 1 / scale.factor
+    if means := source.metric_means():
+        logger.info(
+            "The data's metrics, as means over its steps: %s", ", ".join(f"{k} {x:.4g}" for k, x in means.items())
+        )
     return Lessons(agent, data, returns, int(settings.clone_updates), settings.imitation, unit)
 
 
@@ -140,7 +179,7 @@ def _settled(settings: DataSettings, agent: Agent) -> DataSettings:
 
 
 def _empty_replay(
-    source: "DataSet", config: Config, agent: Agent, make_buffer: Callable[..., Buffer] | None
+    source: Source, config: Config, agent: Agent, make_buffer: Callable[..., Buffer] | None
 ) -> UniformReplay:
     spaces = agent.spaces
     rows = source.step_count + source.episode_count

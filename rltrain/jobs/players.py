@@ -8,12 +8,11 @@ import safetensors.torch
 from rltrain.agents.weights import load_policy_weights
 from rltrain.config import candidates
 from rltrain.config.trees import Config
-from rltrain.envs.making.baselines import Rule
-from rltrain.jobs.build import build_agent
+from rltrain.jobs.agents import build_agent
 from rltrain.kernels.devices import CPU
 from rltrain.randomness.seeds import Stream
 from rltrain.runs.best import Kept
-from rltrain.training.evaluation import Evaluator, Played
+from rltrain.training.evaluation import Baseline, Evaluator, Played
 
 
 class Abandoned(Exception):
@@ -66,7 +65,7 @@ class Players:
 
         return Player(play, played)
 
-    def baseline(self, rule: Rule | None, stream: Stream, played: Played | None = None) -> Player:
+    def baseline(self, rule: Baseline, stream: Stream, played: Played | None = None) -> Player:
         return Player(lambda first, count: self._on(stream, first, count).baseline(rule, self._abandon), played)
 
     def _on(self, stream: Stream, first: int, count: int) -> Evaluator:

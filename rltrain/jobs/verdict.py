@@ -99,8 +99,8 @@ class Judge:
         else:
             measures, baselines, found = self._score(chosen)
             findings = found | findings
-        account = accounts.of_choice(chosen.finalist, chosen.finals, measures, self._objective, self._recorder.turns)
         turns = self._recorder.turns
+        account = accounts.of_choice(chosen.finalist, chosen.finals, measures, self._stream, self._objective, turns)
         is_current = chosen.kept.candidate == turns.current
         prices = self._trainer.learner.prices if is_current else turns.taken[str(chosen.kept.candidate)]["prices"]
         if self._limits:
@@ -112,15 +112,20 @@ class Judge:
             findings[FAILED] = diagnosis.env_failed(failures, len(measures.metrics))
         self._recorder.findings(findings, to_tell=findings)
 
+    @property
+    def _stream(self) -> Stream:
+        """Of the reported episodes. With nothing to choose from, the last evaluation had no part in a choice."""
+        is_reused = len(self._finalists) == 1 and self._trainer.monitor.greedy is not None
+        return Stream.EVALUATION_EPISODES if is_reused or self._evaluator.is_hardware else Stream.REPORTED_EPISODES
+
     def _score(self, chosen: Chosen) -> tuple[Measures, dict[str, Measures], dict[str, str]]:
         monitor = self._trainer.monitor
         least = self._evaluator.episodes
         most = MOST_EPISODES if self._rare_loss else MOST_SCORED
         count = max(min(int(SCORING_SHARE * self._steps / chosen.finalist.length), most), least)
         count = max(count, len(chosen.finalist.fresh.merits)) if self._limits else count
-        # With nothing to choose from, the last evaluation had no part in a choice.
-        is_reused = len(self._finalists) == 1 and monitor.greedy is not None
-        stream = Stream.EVALUATION_EPISODES if is_reused else Stream.REPORTED_EPISODES
+        stream = self._stream
+        is_reused = stream == Stream.EVALUATION_EPISODES
         self._make_way()
         agent = self._players.policy(chosen.kept, stream, monitor.greedy if is_reused else None)
         rivals = {

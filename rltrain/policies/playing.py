@@ -9,10 +9,10 @@ import torch
 
 from rltrain.agents import Agent
 from rltrain.errors import UsageError
+from rltrain.jobs.trained import Trained
 from rltrain.kernels import to_array
-from rltrain.policies.loading import Trained
-from rltrain.spaces import bounds, masks, nests
-from rltrain.types import Array, Observation
+from rltrain.spaces import bounds, masks, names, nests
+from rltrain.types import NO_ENV, Array, Observation
 
 
 class TrainedPolicy:
@@ -26,6 +26,8 @@ class TrainedPolicy:
         self._actor = trained.actor(device, seed)
         self._memory_size = self._actor.policy.memory_size + (self._recall.memory_size if self._recall else 0)
         self._memory: Array | None = None
+        # With no env, it takes and gives values as its table has them.
+        self._reads_rows = trained.config["env"]["id"] == NO_ENV and bool(trained.config["data"]["columns"]["action"])
 
     def reset(self, rows: Any = None) -> None:
         """Call this at the start of each episode. In a batch, `rows` picks those that start, by index or by flag."""
@@ -89,7 +91,8 @@ class TrainedPolicy:
         if self._recall is not None:
             memory = self._recall.remember(seen, action, memory)
         self._memory = None if memory is None else memory.copy()
-        return self._spaces.actions.to_env(action, self._spaces.bounds_in(obs.leaves))
+        actions = self._spaces.actions.to_env(action, self._spaces.bounds_in(obs.leaves))
+        return [names.with_labels(self._spaces.actions, own) for own in actions] if self._reads_rows else actions
 
     def _seen(self, obs: Observation[Array]) -> Observation[Array]:
         return obs if self._recall is None else self._recall.show(obs)
@@ -119,6 +122,8 @@ class TrainedPolicy:
             where = masks.place(spaces.mask_source, spaces.mask_path)
             raise UsageError(f"This policy was trained with action masks, from {where}. Pass that as action_mask=.")
         try:
+            if self._reads_rows and spaces.frames == 1:
+                observations = [names.from_row(spaces, row) for row in observations]
             leaves = tuple(np.array(column) for column in zip(*map(spaces.read, observations), strict=True))
             if spaces.bounds_source or pairs is not None:
                 leaves = (*leaves, self._bounds(observations, pairs))

@@ -25,10 +25,10 @@ from rltrain.envs.reading import contract, mask_sources
 from rltrain.envs.stepping.simulator import all_layers
 from rltrain.envs.trials.copies import spaces_of, trying
 from rltrain.errors import Interrupted, TrainingError, UsageError
-from rltrain.jobs.evaluators import require_same_spaces, try_baseline
+from rltrain.jobs.baselines import require_same_spaces, try_baseline
 from rltrain.jobs.running import one_at_a_time
-from rltrain.policies.evaluation import env_settings, on_one_thread
-from rltrain.policies.loading import Trained
+from rltrain.jobs.trained import Trained
+from rltrain.policies.stage import env_settings, on_one_thread
 from rltrain.randomness import seeds
 from rltrain.spaces import Spaces, bounds, masks
 from rltrain.system.signals import Signals

@@ -23,6 +23,7 @@ class Stream(enum.IntEnum):
     RECORDED_EPISODES = 12
     CHOOSING_EPISODES = 13
     REPORTED_EPISODES = 14
+    TREE_EPISODES = 15
 
 
 def sequence(seed: int, stream: Stream, *index: int) -> np.random.SeedSequence:

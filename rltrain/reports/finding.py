@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from rltrain.config.trees import ABSENT, Config
 from rltrain.errors import UsageError
 from rltrain.marks import Incidental
 
+MOST_UNTYPED = 2
+LONGEST_VALUE = 48
 TORCHLESS_PARTS = {"env": "rltrain.envs.EnvFactory", "trainer": "rltrain.training.Settings"}
 
 
@@ -32,31 +35,78 @@ def settings_of(config: Config, kept: Sequence[str] = ()) -> Config:
     return found
 
 
-def labels(all_settings: Sequence[Config], first: Sequence[str]) -> list[list[str]]:
-    """For each, a word for the `first` keys, then each choice and each value that differs among those alike so far.
+def typed_keys(command: Sequence[str] | None) -> list[str] | None:
+    """None if there is no record of what was typed."""
+    return (
+        None if command is None else ["seed", *(re.sub(r"^[+~]+|=.*", "", word, flags=re.DOTALL) for word in command)]
+    )
 
-    A choice of file brings many values with it, which would otherwise all be listed.
+
+def name_of(paths: Sequence[Path]) -> str:
+    """What the user has called these runs, less any seed. A name that rltrain made up only repeats the settings."""
+    names = [path.name for path in paths]
+    if any("=" in name or re.match(r"\d{4}-\d\d-\d\d_", name) for name in names):
+        return ""
+    stems = {re.sub(r"([\W_]*seed|[\W_]+s)?[\W_]*\d+$", "", name) for name in names}
+    return names[0] if len(names) == 1 else stems.pop() if len(stems) == 1 else ""
+
+
+def labels(
+    all_settings: Sequence[Config], first: Sequence[str], typed: Sequence[Sequence[str] | None] | None = None
+) -> list[list[str]]:
+    """For each, a word for the `first` keys, then for each choice and each value that differs among those alike so far.
+
+    Of those, it keeps what was `typed`. Only where that leaves two alike does it add a few others.
     """
     named = [list(first) for _ in all_settings]
     for choices in (True, False):
-        alike: dict[str, list[int]] = {}
-        for index, (own, keys) in enumerate(zip(all_settings, named, strict=True)):
-            alike.setdefault(repr([(key, own.get(key)) for key in keys]), []).append(index)
-        for indices in alike.values():
-            one = all_settings[indices[0]]
-            others = [all_settings[index] for index in indices if all_settings[index] != one]
-            varying = {key for other in others for key in one | other if other.get(key, ABSENT) != one.get(key, ABSENT)}
-            varying = {key for key in varying if trees.within(key, "choices", "preset") == choices}
+        for indices in _alike(all_settings, named):
+            varying = _varying([all_settings[index] for index in indices])
             for index in indices:
-                named[index] += [key for key in all_settings[index] if key in varying]
+                own = [key for key in all_settings[index] if key in varying and _is_choice(key) == choices]
+                words = typed[index] if typed else None
+                named[index] += own if words is None else [key for key in own if _was_typed(key, words)]
+    for indices in _alike(all_settings, named) if typed else ():
+        varying = _varying([all_settings[index] for index in indices])
+        for index in indices:
+            named[index] += sorted(varying & all_settings[index].keys(), key=_prominence)[:MOST_UNTYPED]
     return [
         [_word(key, own.get(key)) for key in keys if own.get(key) != {}]
         for own, keys in zip(all_settings, named, strict=True)
     ]
 
 
+def _alike(all_settings: Sequence[Config], named: Sequence[Sequence[str]]) -> list[list[int]]:
+    alike: dict[str, list[int]] = {}
+    for index, (own, keys) in enumerate(zip(all_settings, named, strict=True)):
+        alike.setdefault(repr([(key, own.get(key)) for key in keys]), []).append(index)
+    return list(alike.values())
+
+
+def _varying(all_settings: Sequence[Config]) -> set[str]:
+    one = all_settings[0]
+    others = [own for own in all_settings if own != one]
+    return {key for other in others for key in one | other if other.get(key, ABSENT) != one.get(key, ABSENT)}
+
+
+def _is_choice(key: str) -> bool:
+    """A choice of file brings many values with it, which would otherwise all be listed."""
+    return trees.within(key, "choices", "preset")
+
+
+def _was_typed(key: str, words: Sequence[str]) -> bool:
+    if _is_choice(key):
+        return key.removeprefix("choices.") in [word.replace(".", "/") for word in words]
+    return trees.within(key, *(word for word in words if "." in word or word == key))
+
+
+def _prominence(key: str) -> tuple[bool, str]:
+    return not _is_choice(key), key
+
+
 def _word(key: str, value: object) -> str:
-    return f"{key.removeprefix('choices.')}={value if type(value) in (str, int) else yaml_files.dump_inline(value)}"
+    text = str(value) if type(value) in (str, int) else yaml_files.dump_inline(value)
+    return f"{key.removeprefix('choices.')}={text if len(text) <= LONGEST_VALUE else '…' + text[1 - LONGEST_VALUE :]}"
 
 
 @functools.cache

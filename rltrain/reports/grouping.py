@@ -2,31 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from pathlib import Path
 
 from rltrain.config import trees
 from rltrain.config.overrides import suggest_key
 from rltrain.config.trees import ABSENT, Config
 from rltrain.errors import UsageError, did_you_mean
-from rltrain.measures import Objective
+from rltrain.measures import HELD_OUT, Objective
 from rltrain.reports import finding
 from rltrain.reports.reading import RunCurve
-from rltrain.types import Array
+from rltrain.system.paths import shortened
 
 TASK_KEYS = ("env.id", "env.kwargs", "env.wrappers", "env.max_episode_steps", "env.atari", "eval_env")
 
 
 @dataclass
 class Group:
-    label: str
+    label: str  # What the user typed to set it apart.
     runs: list[RunCurve]
     objective: Objective
 
     @property
-    def scores(self) -> Array:
-        """Each seed's."""
-        return np.array([run.latest(self.objective.name) for run in self.runs])
+    def name(self) -> str:
+        return finding.name_of([run.path for run in self.runs])
 
 
 def group_runs(
@@ -41,12 +39,18 @@ def group_runs(
     for run in sorted(runs, key=lambda run: (run.seed, -run.steps[-1])):
         task, setting = _split(run, compared)
         tasks.setdefault(_identity(task), []).append((run, task, setting))
-    titles = finding.labels([members[0][1] for members in tasks.values()], ["env.id"])
+    firsts = [members[0] for members in tasks.values()]
+    titles = finding.labels([task for _, task, _ in firsts], ["env.id"])
     found = {}
     skipped = []
     for title, members in zip(titles, tasks.values(), strict=True):
         own_objectives = {run.objective for run, _, _ in members}
         aim = Objective(objective) if objective else own_objectives.pop() if len(own_objectives) == 1 else Objective()
+        if not (example := members[0][0]).has_env:
+            title, aim = (
+                [f"{shortened(Path(str(example.config['data']['path'])))}, with no env"],
+                Objective(f"-{HELD_OUT}"),
+            )
         groups: dict[str, tuple[Config, dict[int, RunCurve]]] = {}
         for run, _, setting in members:
             if run.latest(aim.name) is None:
@@ -55,11 +59,12 @@ def group_runs(
                 first := groups.setdefault(_identity(setting), (setting, {}))[1].setdefault(run.seed, run)
             ) is not run:
                 skipped.append(f"Skipped {run.path}: it has the settings and the seed of {first.path}.")
-        labels = finding.labels([setting for setting, _ in groups.values()], ["choices.agent"])
+        settings = [setting for setting, _ in groups.values()]
+        all_runs = [list(seeds.values()) for _, seeds in groups.values()]
+        labels = finding.labels(settings, ["choices.agent"], [own[0].typed for own in all_runs])
         if groups:
             found[" ".join(title).removeprefix("env.id=")] = [
-                Group(" ".join(label), list(seeds.values()), aim)
-                for label, (_, seeds) in zip(labels, groups.values(), strict=True)
+                Group(" ".join(label), own, aim) for label, own in zip(labels, all_runs, strict=True)
             ]
     return dict(sorted(found.items())), skipped
 
@@ -81,7 +86,12 @@ def _split(run: RunCurve, compared: Sequence[str]) -> tuple[Config, Config]:
     setting: Config = {}
     for key, value in finding.settings_of(run.config, compared).items():
         if not trees.within(key, "seed", "choices.env") and not (value == {} and trees.within(key, *TASK_KEYS)):
-            (task if trees.within(key, *TASK_KEYS) and not trees.within(key, *compared) else setting)[key] = value
+            (
+                task
+                if trees.within(key, *(TASK_KEYS if run.has_env else ("env.id", "data.path")))
+                and not trees.within(key, *compared)
+                else setting
+            )[key] = value
     return task, setting
 
 

@@ -12,8 +12,8 @@ from rltrain.reports.comparison import Entry, Section
 def limit_rows(section: Section) -> list[dict[str, Any]]:
     """Over several seeds, `low` and `high` span all their intervals."""
     return [
-        {"rank": rank, "of": who, "metric": name, "limit": show_range(seeds[0]), **_pooled(seeds)}
-        for rank, entry in enumerate(section.entries if section.is_one_env else [], 1)
+        {"rank": section.place(entry), "of": who, "metric": name, "limit": show_range(seeds[0]), **_pooled(seeds)}
+        for entry in (section.entries if section.is_one_env else [])
         for who, name, seeds in _standings(entry)
     ]
 

@@ -9,11 +9,12 @@ from rltrain.config import stored
 from rltrain.errors import UsageError, describe
 from rltrain.measures import RETURN, Objective
 from rltrain.reports import finding
-from rltrain.reports.tables import print_table
+from rltrain.reports.tables import print_table, width_of
 from rltrain.runs.directory import RunDirectory
 from rltrain.system.paths import shortened
 from rltrain.text.escapes import printable
 
+WIDTH, LEAST_ROOM = 116, 24  # The settings that differ are cut to fit. JSON has them all.
 BLANK = dict.fromkeys(
     ("status", "env", "agent", "seed", "steps", "objective", "score", "return_mean", "constraints_met")
 )
@@ -22,20 +23,22 @@ BLANK = dict.fromkeys(
 def find_runs(directories: Sequence[Path]) -> list[dict[str, Any]]:
     rows = []
     readable = []
+    typed = []
     for path in finding.run_directories(directories):
         row: dict[str, Any] = BLANK | {"status": "damaged", "metrics": {}, "differs": "", "run_dir": str(path)}
         rows.append(row)
         try:
-            config = stored.read_one_of_many(path / "config.yaml")
+            config, command = stored.read_one_of_many(path / "config.yaml")
             row |= {"env": str(config["env"]["id"]), "agent": str(config["choices"]["agent"])}
             row["seed"] = int(config["seed"])
             readable.append((row, {key: x for key, x in finding.settings_of(config).items() if key != "choices.env"}))
+            typed.append(finding.typed_keys(command))
             row |= _progress(RunDirectory(path))
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             cause = error if isinstance(error, UsageError) else describe(error)
             print(printable(f"Warning: {path} is damaged: {cause}"), file=sys.stderr)
     first = ["env.id", "choices.agent"]
-    for (row, _), words in zip(readable, finding.labels([own for _, own in readable], first), strict=True):
+    for (row, _), words in zip(readable, finding.labels([own for _, own in readable], first, typed), strict=True):
         row["differs"] = " ".join(words[len(first) :])
     return rows
 
@@ -48,6 +51,10 @@ def show(rows: list[dict[str, Any]]) -> None:
     if all(row["objective"] in (None, RETURN) for row in rows):
         names.remove("objective")
     table = [{name: row[name] for name in names} | {"directory": shortened(Path(row["run_dir"]))} for row in rows]
+    spare = WIDTH - width_of([row | {"differs": ""} for row in table])
+    for row in table:
+        if len(row["differs"]) > (room := max(spare, LEAST_ROOM)):
+            row["differs"] = row["differs"][: room - 1] + "…"
     print_table(table, key="env")
 
 

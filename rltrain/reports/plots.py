@@ -1,13 +1,9 @@
 """The figures of a report, and that of one run."""
 
-import contextlib
-import io
 import textwrap
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -19,6 +15,7 @@ from rltrain.measures.intervals import mean_interval
 from rltrain.reports.comparison import Entry, Section
 from rltrain.reports.curves import Curve, thinned
 from rltrain.reports.limits import limits_in, swept
+from rltrain.reports.pages import encode, plot_style
 from rltrain.reports.reading import RunCurve
 from rltrain.reports.statistics import SEEDS_FOR_INTERVAL
 from rltrain.text.figures import figure as figure_of
@@ -31,22 +28,22 @@ FARTHEST_BASELINE = 2.0  # In heights of the curves. Beyond that, the axis does 
 DASHES = ("--", ":", "-.")
 DIAGNOSTICS = ["loss", "critic_loss", "actor_loss", "q_mean", "q1_mean", "value_mean", "entropy", "choice_entropy"]
 DIAGNOSTICS += ["explained_variance", "kl", "td_error", "epsilon", "temperature", "gradient_norm"]
-STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
 
 
 class NotebookFigure(Figure):
     """A notebook shows it even if pyplot was never imported."""
 
     def _repr_png_(self) -> bytes:
-        return _encode(self, "png")
+        return encode(self, "png")
 
 
 def draw(section: Section, formats: set[str]) -> dict[str, dict[str, bytes]]:
     """Each figure by name, in each format. Only the best `MOST_PLOTTED` settings are drawn."""
     entries = section.entries[:MOST_PLOTTED]
     files = {}
-    with _style():
-        figures = {axis: _curves(section, entries, axis) for axis in ("steps", "seconds") if section.is_one_env}
+    with plot_style():
+        axes = ("steps", "seconds") if section.runs[0].has_env else ("steps",)
+        figures = {axis: _curves(section, entries, axis) for axis in axes if section.is_one_env}
         figures["scores"] = _scores(section, entries)
         for figure in figures.values():
             figure.axes[0].set_title(textwrap.fill(section.title, 60))
@@ -55,13 +52,13 @@ def draw(section: Section, formats: set[str]) -> dict[str, dict[str, bytes]]:
         if section.is_one_env:
             figures |= _details(section, entries)
         for name, figure in figures.items():
-            files[name] = {kind: _encode(figure, kind) for kind in formats}
+            files[name] = {kind: encode(figure, kind) for kind in formats}
     return files
 
 
 def draw_run(curves: dict[str, Curve], summary: dict[str, Any], names: list[str]) -> Figure:
     """Each name is a tag, or else the return or a metric, which is drawn for training, evaluation and baselines."""
-    with _style():
+    with plot_style():
         figure = NotebookFigure(figsize=(4.6 * min(len(names), 2), 3.2 * -(-len(names) // 2)), layout="constrained")
         for axes, name in zip(_grid(figure, len(names), 2), names, strict=True):
             if name in curves:
@@ -100,7 +97,7 @@ def _curves(section: Section, entries: list[Entry], axis: str) -> Figure:
     levels = _draw_baselines(axes, baselines)
     changes = {step for entry in entries for run in entry.runs for step in run.changes if axis == "steps"}
     _finish(axes, axis, f"evaluation {name}", changes)
-    names = [*_names(entries, 66), *(str(line.get_label()) for line in levels)]
+    names = [*_names(section, entries, 66), *(str(line.get_label()) for line in levels)]
     figure.legend([*lines, *levels], names, loc="outside lower left", frameon=False)
     return figure
 
@@ -117,7 +114,7 @@ def _against_limits(section: Section) -> Figure:
                 if not run.shortfall:
                     within.setdefault(bound, []).append(score)
         axes.plot(list(within), [np.mean(scores) for scores in within.values()], color="C0")
-        axes.set(xlabel=f"the {side} of {name} (x: missed)", ylabel=f"final {section.objective.name}")
+        axes.set(xlabel=f"the {side} of {name} (x: missed)", ylabel=f"final {section.footing.measure}")
         axes.grid(alpha=0.3)
     return figure
 
@@ -125,6 +122,7 @@ def _against_limits(section: Section) -> Figure:
 def _details(section: Section, entries: list[Entry]) -> dict[str, Figure]:
     """Small panels, in the colours of the main curves."""
     others = [name for name in (RETURN, *section.metrics) if name != section.objective.name]
+    others = others if section.runs[0].has_env else []
     logged = {name for entry in entries for run in entry.runs for name in run.updates}
     changes = {step for entry in entries for run in entry.runs for step in run.changes}
     figures = {}
@@ -199,12 +197,6 @@ def _grid(figure: Figure, count: int, columns: int) -> list[Axes]:
     return [figure.add_subplot(-(-count // columns), min(count, columns), number + 1) for number in range(count)]
 
 
-@contextlib.contextmanager
-def _style() -> Iterator[None]:
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
-        yield
-
-
 def _scores(section: Section, entries: list[Entry]) -> Figure:
     figure = Figure(figsize=(8, 1.2 + 0.4 * len(entries)), layout="constrained")
     axes = figure.subplots()
@@ -215,20 +207,14 @@ def _scores(section: Section, entries: list[Entry]) -> Figure:
             axes.barh(row, entry.iqm.high - entry.iqm.low, 0.6, entry.iqm.low, color=color, alpha=0.25)
         axes.vlines(entry.iqm.value, row - 0.3, row + 0.3, color="black")
         axes.plot(scores, np.full(len(scores), row), "o", color=color, markersize=4)
-    label = f"final {section.objective.name}" if section.is_one_env else "normalized final score"
+    label = f"final {section.footing.measure}" if section.is_one_env else "normalized final score"
     axes.use_sticky_edges = False
-    axes.set_yticks(range(len(entries)), [textwrap.fill(name, 48) for name in _names(entries, 90)])
+    axes.set_yticks(range(len(entries)), [textwrap.fill(name, 48) for name in _names(section, entries, 90)])
     axes.set(ylim=(len(entries) - 0.5, -0.5), xlabel=label)
     return figure
 
 
-def _names(entries: list[Entry], width: int) -> list[str]:
+def _names(section: Section, entries: list[Entry], width: int) -> list[str]:
     """With their ranks in the table, since long labels are cut."""
-    names = [f"{rank}. {entry.label}" for rank, entry in enumerate(entries, 1)]
+    names = [f"{section.place(entry)}. {entry.title}" for entry in entries]
     return [name if len(name) <= width else name[: width - 1] + "…" for name in names]
-
-
-def _encode(figure: Figure, kind: str) -> bytes:
-    output = io.BytesIO()
-    figure.savefig(output, format=kind, dpi=130, metadata={"Software" if kind == "png" else "Creator": None})
-    return output.getvalue()

@@ -11,7 +11,7 @@ import numpy as np
 from rltrain.config import stored
 from rltrain.config.trees import Config
 from rltrain.errors import UsageError, describe
-from rltrain.measures import RETURN, Objective
+from rltrain.measures import HELD_OUT, RETURN, Objective
 from rltrain.measures.limits import shortfall
 from rltrain.reports import finding
 from rltrain.reports.curves import Curve, read_table
@@ -24,21 +24,28 @@ class RunCurve:
     path: Path
     seed: int
     config: Config
+    typed: list[str] | None  # The keys in its command.
     status: str
     objective: Objective
     baselines: dict[str, dict[str, float]]  # Each one's mean of the return and of each metric.
     changes: list[int]  # The steps at which a resume changed the task.
     diagnosis: list[str]
-    seconds: Array  # At each evaluation.
+    seconds: Array  # At each evaluation. With no env, there is only the last.
     evaluations: dict[str, Curve]  # Of the return and of each metric.
     chosen: dict[str, float] | None  # The means of its chosen policy, if it has chosen one.
+    episodes: tuple[str, int]  # The kind and the number of those that it was scored on. Its seed picks them.
+    scores: list[float | None]  # The first of those, by its objective, if it has kept them.
     limits: dict[str, Any]  # The summary's `constraints`.
     baseline_limits: dict[str, dict[str, Any]]
     shortfall: float  # 0 if it meets its limits.
 
     @property
     def steps(self) -> Array:
-        return self.evaluations[RETURN].steps
+        return self.evaluations[RETURN if self.has_env else HELD_OUT].steps
+
+    @property
+    def has_env(self) -> bool:
+        return RETURN in self.evaluations
 
     def latest(self, name: str) -> float | None:
         """The chosen policy's mean, or else the latest evaluation's. None if that did not have it."""
@@ -69,23 +76,28 @@ def read_runs(directories: Sequence[Path]) -> tuple[list[RunCurve], list[str]]:
 
 
 def _read(path: Path) -> RunCurve:
-    config = stored.read_one_of_many(path / "config.yaml")
+    config, command = stored.read_one_of_many(path / "config.yaml")
     table = read_table(path / "evaluations.csv")
     metrics = read_table(path / "evaluation_metrics.csv")
-    if not table:
-        raise UsageError("it has no env, and so no returns to compare." if metrics else "it has no evaluation yet.")
+    if not (table or HELD_OUT in metrics):
+        raise UsageError("it has no evaluation yet.")
     name = "config.yaml"
     try:
         seed = int(config["seed"])
         _ = (config["env"]["id"], config["choices"]["agent"])
         name = "evaluations.csv"
-        evaluations = metrics | {RETURN: table["return_mean"]}
-        for steps, values in (*evaluations.values(), table["train_seconds"]):
+        evaluations = metrics | {RETURN: table["return_mean"]} if table else metrics
+        for steps, values in (*evaluations.values(), *([table["train_seconds"]] if table else [])):
             if not (np.isfinite(values).all() and (np.diff(steps) > 0).all()):
                 raise ValueError("its numbers are not finite and in order")
         name = "summary.json"
         summary = RunDirectory(path).require_summary()
+        unchosen = {"episodes_are": "evaluation", "episodes": config["trainer"]["eval_episodes"], "scores": []}
+        played = summary["chosen"] or unchosen
         return RunCurve(
+            typed=finding.typed_keys(command),
+            episodes=(str(played["episodes_are"]), int(played["episodes"])),
+            scores=[None if score is None else float(score) for score in played["scores"]],
             path=path,
             seed=seed,
             config=config,
@@ -94,7 +106,7 @@ def _read(path: Path) -> RunCurve:
             baselines={name: _means(own) for name, own in summary["baselines"].items()},
             changes=[int(change["step"]) for change in summary.get("changes", [])],
             diagnosis=list(map(str, summary["diagnosis"])),
-            seconds=table["train_seconds"].values,
+            seconds=table["train_seconds"].values if table else np.array([float(summary["train_seconds"])]),
             evaluations=evaluations,
             chosen=summary["chosen"] and _means(summary),
             limits=_limits(summary["constraints"]),

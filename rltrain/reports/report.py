@@ -1,6 +1,5 @@
 """Putting a report together, and writing its files."""
 
-import base64
 import re
 import sys
 from collections.abc import Sequence
@@ -8,11 +7,9 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
-
 from rltrain.archives import write_atomically
 from rltrain.errors import UsageError
-from rltrain.reports import plots
+from rltrain.reports import pages, plots
 from rltrain.reports.comparison import sections
 from rltrain.reports.grouping import group_runs
 from rltrain.reports.limits import limit_rows
@@ -59,7 +56,7 @@ def write_report(directories: Sequence[Path], outputs: Outputs, objective: str |
     parts: list[dict[str, Any]] = []
     for number, section in enumerate(sections(tasks), 1):
         figures = plots.draw(section, {"svg", plot_format} if plot_dir else {"svg"})
-        images = {name: base64.b64encode(files["svg"]).decode() for name, files in figures.items()}
+        images = {name: pages.address_of(files["svg"]) for name, files in figures.items()}
         tables = {"rows": section.rows(), "baselines": section.baseline_rows(), "comparisons": section.comparisons()}
         tables["limits"] = limit_rows(section)
         parts.append({"section": section, "images": images, "runs": section.run_rows(), **tables})
@@ -69,8 +66,9 @@ def write_report(directories: Sequence[Path], outputs: Outputs, objective: str |
             for name, files in figures.items():
                 write_atomically(plot_dir / f"{number}-{stem}-{name}.{plot_format}", files[plot_format])
 
-    template = jinja2.Template(resources.files(__package__).joinpath("page.html").read_text("utf-8"), autoescape=True)
-    page = template.render(
+    pages.write(
+        output,
+        resources.files(__package__).joinpath("page.html"),
         parts=parts,
         skipped=skipped,
         shown=_shown,
@@ -79,13 +77,14 @@ def write_report(directories: Sequence[Path], outputs: Outputs, objective: str |
         alternatives=ALTERNATIVES,
         most_plotted=plots.MOST_PLOTTED,
     )
-    write_atomically(output, page.encode(errors="replace"))
     if csv is not None:
         write_csv(csv, [row for part in parts for row in part["rows"]])
     for part in parts:
         section = part["section"]
         hidden = {f"metrics.{name}" for name in section.metrics[MOST_PRINTED_METRICS:]}
         print(printable(f"{section.title}, by {section.objective.text}" if section.is_one_env else section.title))
+        if section.footing.remark:
+            print(printable(section.footing.remark))
         for rows in filter(None, (part["rows"], part["baselines"], part["limits"], part["comparisons"])):
             print_table([{k: v for k, v in row.items() if k not in hidden} for row in _shown(rows)], key="rank")
             print()

@@ -56,14 +56,21 @@ def filled(rows: Rows) -> list[dict[str, Any]]:
 
 def print_table(rows: Rows, key: str | None = None) -> None:
     """On a terminal that is too narrow, text wraps, and then the table goes on below, with its `key` column again."""
-    rows = filled(rows)
-    columns = {
-        name: _Column(title_of(name), [cell_text(r[name]) for r in rows], any(isinstance(r[name], str) for r in rows))
-        for name in _names(rows)
-    }
+    columns = _columns(filled(rows))
     room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
     parts = _parts(list(columns.values()), columns.get(key or ""), room)
     print("\n\n".join("\n".join(_lines(part, _widths(part, room))) for part in parts))
+
+
+def width_of(rows: Rows) -> int:
+    return _span([column.widest for column in _columns(filled(rows)).values()])
+
+
+def _columns(rows: Rows) -> dict[str, _Column]:
+    return {
+        name: _Column(title_of(name), [cell_text(r[name]) for r in rows], any(isinstance(r[name], str) for r in rows))
+        for name in _names(rows)
+    }
 
 
 def write_csv(path: Path, rows: Rows) -> None:

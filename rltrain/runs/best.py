@@ -66,6 +66,7 @@ class Shortlist:
         """With `ranking_episodes`, only that many of an evaluation's episodes count."""
         self.kept: list[Kept] = []  # In the order of their steps.
         self.chosen: Kept | None = None
+        self.chooses = True  # A run that release 0.1.0 began hands over its newest weights.
         self._objective = objective
         self._limits = limits
         self.ranking_episodes = ranking_episodes
@@ -85,7 +86,8 @@ class Shortlist:
         self.chosen = None
 
     def state_dict(self) -> State:
-        return {"best": self.best and self.best.facts, "finalists": [kept.facts for kept in self._others()]}
+        finalists = [kept.facts for kept in self._others()]
+        return {"best": self.best and self.best.facts, "finalists": finalists, "chooses": self.chooses}
 
     def files(self) -> Iterator[tuple[str, bytes]]:
         if self.best is not None:
@@ -95,6 +97,7 @@ class Shortlist:
     def load(self, snapshot: Snapshot) -> None:
         """No choice is restored, since a run that goes on chooses again."""
         saved = snapshot.state["recorder"]
+        self.chooses = saved["chooses"]
         files = [(facts, snapshots.finalist_file(facts["counters"]["steps"])) for facts in saved["finalists"]]
         if saved["best"] is not None:
             files.append((saved["best"], snapshots.BEST))

@@ -15,6 +15,13 @@ import yaml
 
 from rltrain.types import State
 
+COLUMNS = "episode", "time", "observation", "action", "reward", "terminated"
+NEWER_DATA: State = {
+    "check_rewards": True,
+    "columns": dict.fromkeys((*COLUMNS, "metrics", "action_mask", "action_low", "action_high")),
+    "categories": {},
+    "decimal": None,
+}
 # Each group's newer settings. A class may be a user's own, so it is known by a key that its family has always had.
 SETTINGS: dict[tuple[str, str], State] = {
     ("agent", "reward_scale"): {"scale_rewards": False, "forgetting": 0.0, "average_rare_losses": False},
@@ -56,8 +63,10 @@ SETTINGS: dict[tuple[str, str], State] = {
         "finite_horizon": False,
         "subtract_idle": False,
         "action_bounds": True,
+        "observation_names": None,
+        "action_names": None,
     },
-    ("data", "share"): {"check_rewards": True},
+    ("data", "share"): NEWER_DATA,
     ("trainer", "total_steps"): {"objective": "return", "baselines": [], "trackers": [], "constraints": {}},
 }
 SECTIONS: State = {
@@ -69,7 +78,7 @@ SECTIONS: State = {
         "clone_updates": "auto",
         "imitation": 0.0,
         "held_out": 0.05,
-        "check_rewards": True,
+        **NEWER_DATA,
     },
 }
 SUMMARY: State = {
@@ -117,14 +126,16 @@ def manifest(stored: State) -> State:
 
 def spaces(stored: State, version: int) -> State:
     def with_children(actions: State) -> State:
-        return actions | {"children": [[key, with_children(child)] for key, child in actions.get("children", [])]}
+        children = [[key, with_children(child)] for key, child in actions.get("children", [])]
+        return actions | unnamed | {"children": children}
 
+    unnamed: State = {"names": [], "labels": []}
     if version > 1:
         return stored
     mask_path = {None: [], "method": ["action_masks"]}.get(stored["mask_source"], ["action_mask"])
     newer = {"actions": with_children(stored["actions"]), "mask_path": mask_path, "mask_adds": False}
     newer["bounds_source"] = None
-    return stored | newer | {"leaves": [leaf | {"origin": []} for leaf in stored["leaves"]]}
+    return stored | newer | {"leaves": [leaf | unnamed | {"origin": []} for leaf in stored["leaves"]]}
 
 
 def state(stored: State, version: int) -> State:
@@ -191,7 +202,7 @@ def _trainer(old: State) -> State:
 
 def _collector(old: State) -> State:
     """It is that of separate envs, of a vector env, of actors, or of a run with no env."""
-    old = _filled(old, {"errors": 0, "chosen": None, "cut": []})
+    old = _filled(old, {"errors": 0, "chosen": None, "cut": [], "greedy": None})
     if "episodes" in old:
         return old | {"episodes": [_filled(episode, EPISODE) for episode in old["episodes"]]}
     lanes = {key: old.pop(key) for key in ("idle", "scores", "lengths", "totals", "env", "parts") if key in old}
@@ -208,6 +219,7 @@ def _recorder(old: State) -> State:
         "scores": _filled(old.get("scores", {}), {"curve": [], "names": [], "recent": []}),
         "best": old["best"] and {"counters": old["best"], **facts},
         "finalists": [],
+        "chooses": False,
         "turns": {"current": None, "winner": None, "taken": {}, "shelf": {}},
     }
 

@@ -6,7 +6,7 @@ the *amounts*, which span [-1, 1]. This module alone converts such rows to the e
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -50,6 +50,8 @@ class Actions:
     high: tuple[float, ...] = ()
     children: tuple[tuple[str | int, "Actions"], ...] = ()
     relative: bool = False  # The amounts span the bounds that the env gives for each step.
+    names: tuple[str, ...] = field(default=(), compare=False)  # The user's, for each element of one array.
+    labels: tuple[str, ...] = field(default=(), compare=False)  # The user's, for each option of a single choice.
 
     @cached_property
     def dimensions(self) -> int:
@@ -91,7 +93,7 @@ class Actions:
 
         Where the space has both signs, 0 stays 0. So a change of one bound leaves the other side's amounts as they are.
         """
-        low, high = (xp.asarray(bounds[..., side, :], dtype=xp.float64) for side in (0, 1))
+        low, high = (np.asarray(bounds, float) if xp is np else bounds)[..., 0, :], bounds[..., 1, :]
         edge = LEAST_SIDE * (high - low)
         nearest_to_zero = xp.minimum(xp.maximum(xp.zeros_like(low), low + edge), high - edge)
         has_both_signs = xp.asarray([start < 0 < end for start, end in zip(self.low, self.high, strict=True)])
@@ -136,9 +138,14 @@ class Actions:
         texts = []
         for part in self.parts:
             values = np.ravel(part.actions.to_env(row[None, part.columns])[0]).tolist()
-            text = ", ".join(str(value) if part.actions.sizes else figure(value) for value in values)
-            text = f"[{text}]" if len(values) > 1 else text
-            texts.append(f"{'.'.join(map(str, part.path))}={text}" if part.path else text)
+            own = part.actions
+            shown = [str(value) if own.sizes else figure(value) for value in values]
+            shown = [own.labels[int(row[part.columns][0])]] if own.labels else shown
+            text = f"[{', '.join(shown)}]" if len(values) > 1 else shown[0]
+            if own.names:
+                texts += map("{}={}".format, own.names, shown)
+            else:
+                texts.append(f"{'.'.join(map(str, part.path))}={text}" if part.path else text)
         return ", ".join(texts)
 
     def blank(self, count: int) -> Array:
@@ -215,7 +222,8 @@ class Actions:
         return np.asarray(np.take_along_axis(mask, columns, 1).all(1))
 
     def to_json(self) -> State:
-        state: State = {name: getattr(self, name) for name in ("kind", "shape", "dtype", "sizes", "starts")}
+        plain = "kind", "shape", "dtype", "sizes", "starts", "names", "labels"
+        state: State = {name: getattr(self, name) for name in plain}
         state["low"] = [repr(value) for value in self.low]  # As text, since JSON has no infinity.
         state["high"] = [repr(value) for value in self.high]
         return state | {"children": [[key, child.to_json()] for key, child in self.children]}
@@ -231,6 +239,8 @@ class Actions:
             low=tuple(map(float, state["low"])),
             high=tuple(map(float, state["high"])),
             children=tuple((key, Actions.from_json(child)) for key, child in state["children"]),
+            names=tuple(state["names"]),
+            labels=tuple(state["labels"]),
         )
 
     def _leaves(self, path: Path) -> Iterator[tuple[Path, "Actions"]]:

@@ -61,7 +61,8 @@ def read(actions: Actions, value: Any, needed: bool = True) -> Array:
 def element(actions: Actions, index: int) -> str:
     part = next(part for part in actions.parts if part.amounts.start <= index < part.amounts.stop)
     within = np.unravel_index(index - part.amounts.start, part.actions.shape)
-    return "action" + "".join(f"[{key!r}]" for key in (*part.path, *map(int, within)))
+    own = f" ({part.actions.names[index - part.amounts.start]})" if part.actions.names else ""
+    return "action" + "".join(f"[{key!r}]" for key in (*part.path, *map(int, within))) + own
 
 
 def _sides(actions: Actions, value: Any) -> tuple[Any, Any]:

@@ -40,6 +40,8 @@ class Leaf:
     scale: float = 1.0  # Brings bytes into [0, 1].
     # Subtracted from each frame as it is read, if float32 would round its changes away, as it does a timestamp's.
     origin: tuple[float, ...] = field(default=(), compare=False)
+    names: tuple[str, ...] = field(default=(), compare=False)  # The user's, for each element of a frame.
+    labels: tuple[str, ...] = field(default=(), compare=False)  # The user's, for each value of a single category.
 
     @property
     def name(self) -> str:
@@ -74,7 +76,10 @@ class Leaf:
         if self.sizes:
             for item, start, size in zip(array.ravel().tolist(), self.starts, self.sizes, strict=True):
                 if not start <= item < start + size:
-                    raise Misfit(f"{self.name} holds {item}, outside its space's {start} to {start + size - 1}")
+                    counted = array.ravel() - self.starts
+                    name = self._first(array.ravel(), (counted < 0) | (counted >= self.sizes))[0]
+                    name = name if self.names else self.name
+                    raise Misfit(f"{name} holds {item}, outside its space's {start} to {start + size - 1}")
         return self.shifted(array) if self.origin else array
 
     def shifted(self, values: Array, sign: int = -1) -> Array:
@@ -131,7 +136,8 @@ class Leaf:
     def _first(self, array: Array, chosen: Array) -> tuple[str, Any]:
         """The name and the value of the first chosen element."""
         index = tuple(np.argwhere(chosen)[0].tolist())
-        return self.name + (str(list(index)) if index else ""), array[index].item()
+        own = f" ({self.names[int(np.argmax(chosen)) % len(self.names)]})" if self.names else ""
+        return self.name + (str(list(index)) if index else "") + own, array[index].item()
 
 
 @dataclass(frozen=True)

@@ -144,8 +144,8 @@ class LocalCollector(Collector):
         cut = self._envs.load_state_dict(state)
         self._obs = _with_memory(self._envs.obs, _forget(state["memory"], cut))
         self._chosen = None if cut else state["chosen"]
-        if self._greedy is not None:
-            self._greedy.load_state_dict(state["greedy"])
+        if (greedy := state["greedy"]) and self._greedy is not None:
+            self._greedy.load_state_dict(greedy)
         return [*cut, *state["cut"]]
 
     def _act(self, clock: Clock) -> tuple[Array, Array | None]:

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rltrain.envs import EnvFactory, EnvFailure, Episodes, make_batch, video
-from rltrain.envs.making import baselines
+from rltrain.envs.making.baselines import Rule, played_by
 from rltrain.errors import UsageError
 from rltrain.measures import FAILED, Measures
 from rltrain.randomness import generators, seeds
@@ -22,6 +22,19 @@ TRIALS = 5  # Episodes.
 
 Choose = Callable[[Observation[Array]], tuple[Array, Array | None]]
 """From observations to actions and the next recurrent state."""
+
+
+class Rival(NamedTuple):
+    """Another run's policy, as a baseline."""
+
+    choose: Choose
+    memory_size: int
+    spaces: Spaces
+    settings: dict[str, Any]  # Of the env, so that it sees what it was trained to.
+
+
+Baseline = Rule | Rival | None
+"""None stands for random play."""
 
 
 class Played(NamedTuple):
@@ -66,6 +79,7 @@ class Evaluator:
     in_turn: bool = False  # The env's episodes depend on how many came before, so one copy plays them all.
     translators: tuple[str, ...] = ()  # The env's wrappers that change observations or actions.
     depths: dict[int, int] = field(default_factory=dict)  # By a baseline's id, beneath how many of those it plays.
+    baselines: dict[str, Baseline] = field(default_factory=dict)  # Those that the user has named.
     held_out: bool = False  # Its env is not the one that trains.
     renders: bool = False
     warned: bool = False
@@ -124,13 +138,16 @@ class Evaluator:
         returns = [least if FAILED in own else total for total, own in zip(returns, metrics, strict=True)]
         return Played(Measures(returns, metrics), (lowest[0], highest[0]), (lowest[1:], highest[1:]), steps)
 
-    def baseline(self, rule: baselines.Rule | None, abandon: Callable[[], object] = lambda: False) -> Played | None:
-        """Of random actions, or of a user's function. That plays one episode at a time, since it may keep state."""
+    def baseline(self, rule: Baseline, abandon: Callable[[], object] = lambda: False) -> Played | None:
+        """A user's function plays one episode at a time, since it may keep state."""
         if rule is None:
             return self(None, abandon)
+        if isinstance(rule, Rival):
+            own = replace(self, spaces=rule.spaces, memory_size=rule.memory_size, epsilon=0.0, warned=True)
+            return replace(own, factory=self.factory.changed(**rule.settings))(rule.choose, abandon)
         return self._ruled(rule, self.depth_of(rule))(None, abandon)
 
-    def depth_of(self, rule: baselines.Rule) -> int:
+    def depth_of(self, rule: Rule) -> int:
         """A function may have been written for the env with or without a wrapper. It belongs where it scores best,
         among the places at which its actions fit. Hardware is not tried."""
         if id(rule) not in self.depths and self.translators and not self.is_hardware:
@@ -142,8 +159,8 @@ class Evaluator:
             self.depths[id(rule)] = max(scores, key=scores.__getitem__, default=0)
         return self.depths.get(id(rule), 0)
 
-    def _ruled(self, rule: baselines.Rule, depth: int) -> "Evaluator":
-        return replace(self, factory=baselines.played_by(rule, self.factory, depth), envs=1, warned=True)
+    def _ruled(self, rule: Rule, depth: int) -> "Evaluator":
+        return replace(self, factory=played_by(rule, self.factory, depth), envs=1, warned=True)
 
     def film(self, choose: Choose, show: Callable[[Array], None], episodes: int = 1) -> None:
         """Play the first episodes again, one after the other, and `show` a frame of each step."""

@@ -155,8 +155,8 @@ class Learner:
             raise UsageError("A resume cannot add or remove data.path. Start a new run from this one with init_from=.")
         if self.lessons is not None:
             self.lessons.load_state_dict(state["lessons"])
-        if self.keeper is not None:
-            self.keeper.load_state_dict(state["limits"])
+        if (limits := state["limits"]) and self.keeper is not None:
+            self.keeper.load_state_dict(limits)
         for name in self.clock.counters():
             setattr(self.clock, name, state["counters"][name])
         self.clock.earlier = dict(state["earlier"])

@@ -1,7 +1,7 @@
 """What a run records about itself: metrics, histograms, evaluations and findings. None of it changes training."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,6 @@ import torch
 
 from rltrain.agents.weights import weights_of
 from rltrain.envs import EnvFailure, video
-from rltrain.envs.making.baselines import find_rule
 from rltrain.kernels import to_array
 from rltrain.measures import RANDOM, Measures
 from rltrain.measures.limits import Limits, worst_excess
@@ -33,14 +32,7 @@ class Scores(NamedTuple):
 
 
 class Monitor:
-    def __init__(
-        self,
-        learner: Learner,
-        collector: Collector,
-        evaluator: Evaluator | None,
-        baselines: Sequence[str],
-        limits: Limits,
-    ) -> None:
+    def __init__(self, learner: Learner, collector: Collector, evaluator: Evaluator | None, limits: Limits) -> None:
         self.agent = learner.agent
         self.buffer = learner.buffer
         self.clock = learner.clock
@@ -48,7 +40,7 @@ class Monitor:
         self.evaluator = evaluator
         self._learner = learner
         self._limits = limits
-        self.rules = {name: find_rule(name) for name in baselines}
+        self.rules = evaluator.baselines if evaluator else {}
         self.played: dict[str, Played | None] = {}  # Each baseline plays once, since its episodes never change.
         self.greedy: Played | None = None  # The latest evaluation.
         self._said: set[str] = set()

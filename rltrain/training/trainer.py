@@ -38,7 +38,7 @@ class Trainer:
         self.collector = collector
         self.clock = learner.clock
         self.view = Run(learner.agent, self.clock, metrics=learner.metrics)
-        self.monitor = Monitor(learner, collector, evaluator, settings.baselines, self.limits)
+        self.monitor = Monitor(learner, collector, evaluator, self.limits)
         self.watch = Stopwatch()
         self.reason: str | None = None  # Why the run is over, once it is.
         self.phase: Phase = "between"  # After a failure, the one that it happened in.

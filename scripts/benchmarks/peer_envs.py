@@ -13,6 +13,7 @@ PEERS = {
         "opencv-python-headless",
         "gymnasium[mujoco]",
         "scipy",
+        "matplotlib",  # or-gymnasium imports it.
     ],
     "sbx": ["sbx-rl==0.28.0", "jax==0.10.2"],
     "tianshou": ["tianshou==2.1.0"],

@@ -93,7 +93,7 @@ def test_who_takes_part(words, expected):
 def test_one_budget_covers_them_all_and_a_key_holds_for_each(budget):
     config = compose("env=CartPole-v1", "agent.lr=0.123", *([f"trainer.total_steps={budget}"] if budget else []))
     own = config["candidates"].values()
-    assert sum(x["trainer"]["total_steps"] for x in own) == config["trainer"]["total_steps"] == (budget or 701_408)
+    assert sum(x["trainer"]["total_steps"] for x in own) == config["trainer"]["total_steps"] == (budget or 951_264)
     assert [x.get("agent", config["agent"])["lr"] for x in own] == [0.123] * 3
 
 

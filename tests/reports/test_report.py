@@ -2,6 +2,7 @@ import base64
 import csv
 import json
 import re
+import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -124,3 +125,62 @@ def test_metrics_objectives_baselines_and_comparing_across_kwargs(capsys):
     for option in ("--objective=solt", "--compare=env.kwarg"):
         assert main(["report", "runs", option]) == 2
         assert "Did you mean" in capsys.readouterr().err
+
+
+def scored(name, seed, score, rule=None, *words, scores=()):
+    fake_runs(name, [0] * seed + [score], *words)
+    for other in range(seed):
+        shutil.rmtree(f"runs/{name}{other}")
+    found = {"status": "finished", "return_mean": score}
+    found["baselines"] = {} if rule is None else {"rule": {"return_mean": rule, "metrics": {}}}
+    found["chosen"] = {"episodes_are": "reported", "episodes": len(scores), "scores": scores} if scores else None
+    Path(f"runs/{name}{seed}/summary.json").write_text(json.dumps(found))
+
+
+def test_runs_on_other_episodes_are_compared_by_their_lead_on_a_baseline(capsys):
+    scored("easy", 0, 140, 137, "agent.lr=0.1")
+    scored("hard", 1, 120, 111, "agent.lr=0.2")
+    assert [(row["rank"], row["name"], row["compared_by"], row["mean"]) for row in report()] == [
+        ("1", "hard1", "9.0", "120.0"),
+        ("2", "easy0", "3.0", "140.0"),
+    ]
+    assert "its difference from rule" in capsys.readouterr().out
+
+
+def test_or_on_the_episodes_that_they_share():
+    scored("long", 0, 15, None, "agent.lr=0.1", scores=[1, 3, 28, 28])
+    scored("short", 0, 5, None, "agent.lr=0.2", scores=[4, 6])
+    assert [(row["name"], row["compared_by"]) for row in report()] == [("short0", "5.0"), ("long0", "2.0")]
+
+
+def test_or_else_not_at_all(capsys):
+    scored("a", 0, 1, None, "agent.lr=0.1")
+    scored("b", 1, 2, None, "agent.lr=0.2")
+    assert [row["rank"] for row in report()] == ["A", "B"]
+    output = capsys.readouterr().out
+    assert ("cannot be compared" in output, "chance of beating" in output) == (True, False)
+
+
+def test_labels_have_what_was_typed_and_a_list_stays_narrow(capsys):
+    common = "env=CartPole-v1", "trainer.total_steps=4", "trainer.eval_episodes=1", "compile=false"
+    rltrain.train(*common, "agent=dqn", "run_dir=runs/tuned")
+    rltrain.train(*common, "agent=dqn", "preset=none", "agent/head=quantile", "agent.lr=0.01", "run_dir=runs/plain")
+    rltrain.train(*common, "agent=dqn", "agent.lr=0.02", "agent.gamma=0.9", "agent.n_step=2", "network.hidden=[8,8,8]")
+    assert {row["name"]: row["setting"] for row in report()} == {
+        "tuned": "agent=dqn",
+        "plain": "agent=dqn preset=none agent/head=quantile",
+        "": "agent=dqn network.hidden=[8, 8, 8] agent.lr=0.02 agent.gamma=0.9 agent.n_step=2",
+    }
+    capsys.readouterr()
+    assert main(["list"]) == 0
+    assert max(map(len, capsys.readouterr().out.splitlines())) <= 120
+
+
+def test_runs_with_no_env_are_ranked_by_their_loss():
+    Path("log.csv").write_text("x,a,r\n" + "0,0,1\n1,1,1\n" * 40)
+    words = "agent=bc", "data.path=log.csv", "data.columns={observation:x,action:a,reward:r}", "trainer.total_steps=20"
+    for rate in (1e-6, 1e-2):
+        rltrain.train(*words, f"agent.lr={rate}", "compile=false")
+    assert [(row["env"], row["objective"], row["setting"]) for row in report()] == [
+        ("log.csv, with no env", "'-held_out_loss", f"agent=bc agent.lr={rate}") for rate in ("0.01", "1.0e-06")
+    ]

@@ -5,7 +5,7 @@ import pytest
 from gymnasium import spaces
 
 from rltrain import UsageError
-from rltrain.spaces import masks
+from rltrain.spaces import Spaces, masks
 from rltrain.spaces.actions import Actions, actions_of
 from tests.tasks import SPACES, Order
 
@@ -19,7 +19,7 @@ def test_a_row_has_the_choices_and_then_the_amounts():
 
 def test_uniform_nested_actions_are_in_their_space_and_legal():
     actions = actions_of(SPACES["mixed"])
-    mask = np.tile(masks.read(actions, {"pick": ([0, 1, 1], None)}), (100, 1))
+    mask = np.tile(masks.read(Spaces((), actions), {"pick": ([0, 1, 1], None)}), (100, 1))
     drawn = actions.to_env(actions.sample(np.random.default_rng(0), 100, mask))
     assert all(SPACES["mixed"].contains(action) for action in drawn)
     assert {action["pick"][0] for action in drawn} == {0, 1}
@@ -34,12 +34,12 @@ def test_uniform_nested_actions_are_in_their_space_and_legal():
     ],
 )
 def test_a_mask_is_flat_or_nested_like_the_action(mask):
-    assert masks.read(actions_of(Order.action_space), mask).tolist() == [1, 0, 1, 1, 1, 0, 1]
+    assert masks.read(Spaces((), actions_of(Order.action_space)), mask).tolist() == [1, 0, 1, 1, 1, 0, 1]
 
 
 def test_a_mask_with_a_wrong_key_is_refused():
     with pytest.raises(ValueError, match="the key 'mode'"):
-        masks.read(actions_of(Order.action_space), {"mode": [1, 1, 0]})
+        masks.read(Spaces((), actions_of(Order.action_space)), {"mode": [1, 1, 0]})
 
 
 def test_nested_actions_survive_strict_json():

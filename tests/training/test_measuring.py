@@ -64,14 +64,12 @@ def test_the_objective_picks_the_best_weights_and_changes_no_training():
     assert same_tensors(most, least)
 
 
-def test_a_run_points_to_its_best_policy_only_if_that_is_not_the_last(capsys):
+def test_a_run_hands_over_its_best_policy_by_an_objective_that_learning_makes_worse():
     words = [*shop(), "trainer.eval_every=4", "agent.lr=0.05", "trainer.eval_episodes=5"]
-    worse = rltrain.train(*words, "trainer.objective=-sold").summary
-    assert worse["best_score"] < worse["metrics"]["sold"]
-    scores = re.search(r"evaluated better \(sold (.+), against (.+)\)\. .* add --best", capsys.readouterr().out)
-    assert [float(text) for text in scores.groups()] == [worse["best_score"], worse["metrics"]["sold"]]
-    rltrain.train(*words, "trainer.eval_every=0")
-    assert "--best" not in capsys.readouterr().out
+    result = rltrain.train(*words, "trainer.objective=-sold")
+    chosen, last = (rltrain.evaluate(result.run_dir, last=last)["metrics"]["sold"] for last in (False, True))
+    assert chosen < last
+    assert result.summary["chosen"]["step"] < result.summary["steps"]
 
 
 def test_evaluation_can_have_other_arguments_and_no_wrapper():
@@ -176,7 +174,8 @@ def test_callbacks_read_info_metrics_and_the_config():
 
     result = rltrain.train(*shop(), callbacks=[Reader()])
     config = {key: value for key, value in config_of(result.run_dir).items() if key != "command"}
-    assert seen == {"note": "text", "config": config, "metrics": result.summary["metrics"]}
+    latest = {name: result.curves[f"eval/metrics/{name}"].values[-1] for name in result.summary["metrics"]}
+    assert seen == {"note": "text", "config": config, "metrics": latest}
 
 
 def test_ppos_speed_covers_whole_rollouts():

@@ -29,9 +29,9 @@ def test_the_run_directory():
     assert [row["return"] for row in episodes] == [row["length"] for row in episodes]
     assert len(episodes) == summary["episodes"]
     assert [row["step"] for row in evaluations] == [48, 96, 120]
-    assert evaluations[-1]["return_mean"] == summary["return_mean"]
+    assert summary["best_return_mean"] == max(row["return_mean"] for row in evaluations)
     best = json.loads((run_dir / "best/manifest.json").read_text())
-    assert best["return_mean"] == max(row["return_mean"] for row in evaluations)
+    assert best["counters"]["steps"] == summary["chosen"]["step"]
 
     tags = events(run_dir)
     trained = "loss q_mean gradient_norm epsilon beta buffer_size updates lr td_errors value_distribution"

@@ -1,6 +1,7 @@
 """Playing an env by the user's own function, to score that beside the agent."""
 
 import functools
+import inspect
 import itertools
 from collections.abc import Callable
 from typing import Any, SupportsFloat
@@ -17,8 +18,8 @@ from rltrain.measures import RANDOM
 
 ROUNDING = 1e-6
 
-Rule = Callable[[Any], Any]
-"""From one observation to an action for `env.step`."""
+Rule = Callable[..., Any]
+"""From one observation to an action for `env.step`. It may also ask for the env."""
 
 
 def find_rule(name: str) -> Rule | None:
@@ -27,7 +28,9 @@ def find_rule(name: str) -> Rule | None:
         return None
     module, _, function = name.partition(":")
     if not (module and function):
-        raise UsageError(f"The baseline {name} must be random, or MODULE:FUNCTION, as in my_module:my_rule.")
+        raise UsageError(
+            f"The baseline {name} must be random, a run's directory, or MODULE:FUNCTION, as in my_module:my_rule."
+        )
     try:
         imported = import_module(module)
     except (Exception, SystemExit) as error:
@@ -59,10 +62,24 @@ def _ruled(rule: Rule, depth: int, env: Env) -> Env:
     return env
 
 
+def _given_env(rule: Rule, env: Env) -> Rule:
+    """A function asks for it with a parameter named env, or with a second one that has no default."""
+    try:
+        parameters = inspect.signature(rule).parameters
+    except ValueError:  # Some compiled functions have none to read.
+        return rule
+    required = [name for name, x in parameters.items() if x.default is x.empty and x.kind <= x.POSITIONAL_OR_KEYWORD]
+    if required[:1] == ["env"]:
+        return functools.partial(rule, env) if len(required) > 1 else lambda _: rule(env)
+    if len(required) > 1:
+        return lambda observation: rule(observation, env)
+    return functools.partial(rule, env=env) if "env" in parameters else rule
+
+
 class _Ruled(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: Env, rule: Rule) -> None:
         super().__init__(env)
-        self._rule = rule
+        self._rule = _given_env(rule, env.unwrapped)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self._observation, info = self.env.reset(seed=seed, options=options)

@@ -44,6 +44,8 @@ class EnvFactory:
     subtract_idle: Annotated[bool, Fixed]
     action_mask: Annotated[bool | str, Fixed]
     action_bounds: Annotated[bool, Fixed]
+    observation_names: Annotated[Any, Incidental]
+    action_names: Annotated[Any, Incidental]
     subprocess: Annotated[bool, Incidental]
     restore: Annotated[Literal["replay", "reset"], Incidental]
     atari: Annotated[Atari | None, Fixed, Scores]

@@ -113,6 +113,8 @@ class KeepFeatures(gym.ObservationWrapper[Array, Any, Array]):
         space: Any = env.observation_space
         self._indices = np.array(indices)
         self.observation_space = gym.spaces.Box(space.low[self._indices], space.high[self._indices], dtype=space.dtype)
+        if isinstance(names := env.metadata.get("observation_names"), list | tuple) and len(names) == len(space.low):
+            self.metadata = env.metadata | {"observation_names": [names[index] for index in indices]}
 
     def observation(self, observation: Array) -> Array:
         return observation[self._indices]

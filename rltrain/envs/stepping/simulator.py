@@ -12,7 +12,7 @@ from rltrain.envs.making.factory import EnvFactory
 from rltrain.envs.making.lane import OneLane
 from rltrain.envs.making.randomness import OwnGenerators, Usage
 from rltrain.envs.making.wrappers import CLIP_REWARD, LIFE_LOST, Env, layers, translators
-from rltrain.envs.reading import bound_sources, contract, goal_calls, mask_sources
+from rltrain.envs.reading import bound_sources, contract, goal_calls, mask_sources, name_sources
 from rltrain.envs.reading.metrics import EpisodeMetrics
 from rltrain.envs.stepping import attributes, restoring
 from rltrain.envs.stepping.batch import Carried, Traits
@@ -249,4 +249,4 @@ class Simulator:
             spaces = bound_sources.with_bounds(spaces, self._layers, first)
         if not spaces.leaves:
             raise UsageError(f"The observations of {factory.id} hold no numbers, so there is nothing to learn from.")
-        return spaces
+        return name_sources.with_names(spaces, vars(factory), env)

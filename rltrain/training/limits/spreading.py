@@ -67,6 +67,8 @@ class Spreader:
         sums, values = np.split(own["episodes"][: self._episodes], [len(own["weights"])], axis=1)
         for column, target in enumerate(values.T):
             if (weights := sparse_fit(sums[~np.isnan(target)], target[~np.isnan(target)])) is not None:
+                if np.ptp(lengths := sums[:, MOST_NAMES]) == 0:  # A constant charge would only add noise.
+                    weights[MOST_NAMES] -= (sums * weights).sum(1).mean() / lengths[0]
                 own["weights"][:, column] = weights
                 own["constants"][column] = np.nanmean(target - (sums * weights).sum(1))
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from rltrain.agents import Agent, Policy
+from rltrain.agents.parts.recalling_policy import RecallingPolicy
 from rltrain.agents.weights import load_policy_weights, load_weights
 from rltrain.config import held_out, trust
 from rltrain.config.check import check_group
@@ -17,7 +18,7 @@ from rltrain.config.trees import Config
 from rltrain.config.values import validate
 from rltrain.envs import EnvFactory
 from rltrain.errors import UsageError, describe
-from rltrain.jobs.build import build_agent
+from rltrain.jobs.agents import build_agent
 from rltrain.jobs.plan import config_of_weights, read_config
 from rltrain.kernels import choose_device
 from rltrain.runs import snapshots
@@ -62,7 +63,9 @@ class Trained:
         )
 
     def policy(self, device: str = "cpu") -> Policy:
-        return self.actor(device).policy
+        """For the env's own observations. Its memory holds all that it recalls."""
+        policy = self.actor(device).policy
+        return policy if self.spaces.recall is None else RecallingPolicy(policy, self.spaces.recall)
 
     def actor(self, device: str = "cpu", seed: int | None = None) -> Agent:
         """An agent that can only act. `seed` is for its samples."""
@@ -112,6 +115,19 @@ class Trained:
         given.only("env").apply(section)
         factory = _factory(section).changed(**({} if new_id else self.snapshot.overlooked))
         return factory, section["env"] != config["env"]
+
+    def find_baselines(self) -> list[str]:
+        """The names of those that its run was scored against."""
+        self._require_trust(trust.foreign_code({**self.config, "trainer": {"baselines": self._baselines}}, ["trainer"]))
+        return self._baselines
+
+    def other(self, path: Path) -> "Trained":
+        """Another run's chosen policy, which is trusted as this one is."""
+        return Trained(path, "chosen", self._trust_code, self._permission)
+
+    @property
+    def _baselines(self) -> list[str]:
+        return validate("trainer.baselines", self.config["trainer"]["baselines"], [list[str]])
 
     def _agent_config(self) -> Config:
         self._require_trust(trust.foreign_code(self.config, ["agent", "network"]))

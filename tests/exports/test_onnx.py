@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -77,7 +78,7 @@ def test_a_nested_action_has_an_output_for_each_part(agent):
 
 
 def test_a_graph_that_acts_differently_is_not_written(monkeypatch, capsys):
-    from rltrain.policies.export import Deployed
+    from rltrain.exports.graph import Deployed
 
     rltrain.train(*tiny(), "run_dir=run")
     forward = Deployed.forward
@@ -86,3 +87,27 @@ def test_a_graph_that_acts_differently_is_not_written(monkeypatch, capsys):
     assert main(["export", "run"]) == 1
     assert "only 0 of 256" in capsys.readouterr().err
     assert Path("policy.onnx").read_text() == "an earlier export"
+
+
+def test_the_file_has_names_no_float64_and_only_the_wrappers_that_matter(capsys):
+    import onnx
+
+    names = (
+        "tests.plants.Bonus",
+        "gymnasium.wrappers.RecordEpisodeStatistics",
+        "gymnasium.wrappers.FlattenObservation",
+    )
+    wrappers = [{"_target_": name} for name in names]
+    env = {"wrappers": wrappers, "action_names": ["torque"], "observation_names": ["x", "y", "speed"]}
+    rltrain.train(*tiny("sac"), "run_dir=run", config={"env": env})
+    capsys.readouterr()
+    assert main(["export", "run"]) == 0
+    assert re.findall(r"_target_\": \"(.*)\"", capsys.readouterr().out) == [names[2]]
+    model = onnx.shape_inference.infer_shapes(onnx.load("policy.onnx"))
+    facts = {x.key: json.loads(x.value) for x in model.metadata_props if x.key != "env_id"}
+    assert (facts["env_wrappers"], facts["action_names"]) == (wrappers[2:], ["torque"])
+    assert facts["observation_names"] == ["x", "y", "speed"]
+    assert onnx.TensorProto.DOUBLE not in [value.type.tensor_type.elem_type for value in model.graph.value_info]
+    assert (model.ir_version, model.opset_import[0].version) == (8, 18)
+    assert main(["export", "run", "--opset", "21"]) == 0
+    assert onnx.load("policy.onnx").opset_import[0].version == 21

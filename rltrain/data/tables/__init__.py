@@ -1,0 +1,3 @@
+"""Logs that come as one table: CSV, TSV, xlsx or Parquet."""
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")

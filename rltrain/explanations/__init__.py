@@ -1,0 +1,1 @@
+"""`rltrain explain`: what a policy does and why, for someone who knows the plant."""

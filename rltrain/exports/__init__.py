@@ -1,0 +1,1 @@
+"""`rltrain export`: a policy as a file that needs neither torch nor rltrain."""

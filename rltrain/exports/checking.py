@@ -1,0 +1,82 @@
+"""Whether an exported policy acts as the trained one does."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import optree
+
+from rltrain.agents import Policy
+from rltrain.exports.graph import as_inputs
+from rltrain.jobs.trained import Trained
+from rltrain.policies.stage import Setup, staged
+from rltrain.spaces import Spaces, bounds
+from rltrain.types import Array, Observation
+
+BATCHES = (1, 7, 248)
+CHECKED = sum(BATCHES)
+MOST_STEPS = 1000  # Of each env.
+TOLERANCE = 1e-4
+
+Run = Callable[[list[Array]], Sequence[Array]]
+"""From a batch of each of the graph's inputs to a batch of each of its outputs."""
+
+
+def agreement(run: Run, policy: Policy, spaces: Spaces, observations: Observation[Array]) -> int:
+    """For how many of the observations it gives the policy's action and memory."""
+    same = 0
+    for rows in np.array_split(np.arange(len(observations.leaves[0])), np.cumsum(BATCHES[:-1])):
+        obs = observations.map(lambda part, rows=rows: part[rows])  # type: ignore[misc]
+        action, memory = policy.greedy(obs)
+        within = spaces.bounds_in(obs.leaves)
+        expected: list[tuple[Any, Any]] = []
+        for part in spaces.actions.parts:
+            own = part.actions
+            radius = np.maximum(own.scaling[1], 1) if own.low else 1
+            expected.append((own.to_batch(*part.share(action, within)), radius))
+        expected.append((memory, 1))
+        close = [
+            np.isclose(found.reshape(len(rows), -1), wanted.reshape(len(rows), -1), TOLERANCE, TOLERANCE * unit).all(1)
+            for found, (wanted, unit) in zip(run(as_inputs(spaces, obs)), expected, strict=False)
+        ]
+        same += int(np.all(close, axis=0).sum())
+    return same
+
+
+def real_observations(trained: Trained, policy: Policy) -> Observation[Array]:
+    """Spread over some episodes that the policy plays, and repeated if those are short."""
+    seen: list[Observation[Array]] = []
+
+    def choose(obs: Observation[Array]) -> tuple[Array, Array | None]:
+        seen.append(obs.map(np.copy))
+        return policy.greedy(obs)
+
+    with staged(trained, Setup(episodes=4), policy.memory_size, recalls=True) as stage:
+        stage.evaluator(choose, abandon=lambda: len(seen) >= MOST_STEPS)
+    rows = np.linspace(0, sum(len(obs.leaves[0]) for obs in seen) - 1, CHECKED).astype(int)
+    joined: Any = optree.tree_map(lambda *parts: np.concatenate(parts)[rows], *seen)  # type: ignore[arg-type]
+    return joined
+
+
+def made_up_observations(spaces: Spaces, memory_size: int) -> Observation[Array]:
+    count, rng = CHECKED, np.random.default_rng(0)
+    leaves = []
+    for leaf in spaces.observed:
+        shape = (count, *leaf.shape)
+        if leaf.sizes:
+            values: Array = rng.integers(leaf.sizes, size=(count, len(leaf.sizes))) + leaf.starts
+        elif np.dtype(leaf.dtype).kind == "f":
+            values = rng.normal(0, 0.5, shape)
+        else:
+            values = rng.integers(round(1 / leaf.scale) + 1, size=shape)
+        leaves.append(values.reshape(shape).astype(leaf.dtype))
+    if spaces.bounds_source:
+        ends = np.clip(rng.normal(0, 10, (count, 2, len(spaces.actions.low))).round(), *spaces.actions.scaling[2:])
+        leaves.append(bounds.as_leaf(spaces, np.array([bounds.read(spaces.actions, x) for x in np.sort(ends, 1)])))
+    mask = None
+    if spaces.mask_source:
+        mask = rng.random((count, sum(spaces.actions.sizes))) < 0.5
+        sizes = spaces.actions.sizes
+        np.put_along_axis(mask, rng.integers(sizes, size=(count, len(sizes))) + spaces.actions.offsets, True, axis=1)
+    memory = rng.uniform(-1, 1, (count, memory_size)).astype(np.float32) if memory_size else None
+    return Observation(tuple(leaves), mask, memory)
