@@ -8,7 +8,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import compiling, costs, growth, learning, limits, loading, scaling, speed
+from benchmarks import compiling, costs, growth, learning, limits, loading, scaling, shipping, speed
 from benchmarks.workloads import WORKLOADS
 
 OTHERS = {
@@ -24,6 +24,7 @@ OTHERS = {
     "snapshots": costs.snapshots,
     "atari": costs.atari,
     "data": loading.data,
+    "shipping": shipping.shipping,
     "report": costs.report,
     "many": costs.many,
     "actors": scaling.actors,

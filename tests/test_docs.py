@@ -33,12 +33,14 @@ def test_the_worked_example():
     assert "mean 0.8" in done.stdout
 
 
-def test_the_example_of_a_table_of_logs():
+def test_the_examples_of_logs():
     minari = pytest.importorskip("minari")
     write("logs.csv", blocks("data.md", "csv")[0])
+    _, *words = shlex.split(blocks("data.md", "sh")[1])
+    result = rltrain.train(*words, "trainer.total_steps=2")
+    assert "2 episodes with a mean return of -2.9" in (result.run_dir / "train.log").read_text()
     exec(blocks("data.md", "python")[0], {})
-    assert [episode.rewards.tolist() for episode in minari.MinariDataset("heater/data")] == [[-2.9, -1.2], [-1.0]]
-    assert "held_out_loss" in rltrain.train("agent=iql", "data.path=heater", "trainer.total_steps=2").summary["metrics"]
+    assert [episode.rewards.tolist() for episode in minari.MinariDataset("heater/data")] == [[-2.9, -1.2]]
 
 
 def test_the_buffer_example():

@@ -179,8 +179,10 @@ def _entry(label: str, groups: list[Group], strata: list[Array]) -> Entry:
 
 
 def _section(title: str, entries: list[Entry], objective: Objective, common: Footing) -> Section:
-    def order(entry: Entry) -> tuple[float, float, str]:
-        return entry.shortfall, -objective.merit(entry.iqm.value) if common.is_common else 0, entry.title
+    def order(entry: Entry) -> tuple[float, float, float, str]:
+        own = float(np.mean([objective.merit(run.latest(objective.name)) for run in entry.runs]))
+        merits = (objective.merit(entry.iqm.value), own) if common.is_common else (0, 0)
+        return entry.shortfall, -merits[0], -merits[1], entry.title
 
     return Section(title, sorted(entries, key=order), objective, common)
 

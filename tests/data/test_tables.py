@@ -107,9 +107,10 @@ def test_xlsx_and_parquet():
         (CLEAN.replace("2024-02-13 00:00", "soon"), "row 5, the column time holds 'soon'"),
         (CLEAN.replace("outside", "outsid"), "no column outside.*Did you mean outsid"),
         (HEADER, "no rows"),
-        (b"", "cannot be read as a table"),
+        (b"", "is empty"),
+        (CLEAN.replace("21.5", "about 21"), "row 5, the column inside holds 'about 21', which"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_fault_is_named_by_its_row_and_column(content, message):
     with pytest.raises(UsageError, match=message):

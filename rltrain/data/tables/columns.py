@@ -104,7 +104,7 @@ class Column:
 
     def refuse(self, wrong: Array, why: str) -> None:
         if wrong.any():
-            cell = self.cells.loc[self.cells.index[wrong].min()]
+            cell = self.cells[wrong].sort_index().iloc[0]
             shown = repr(cell[:MOST_SHOWN]) if isinstance(cell, str) else cell
             raise UsageError(f"In {self._place(wrong)} holds {shown}, {why}.")
 

@@ -30,7 +30,7 @@ class Sheet(NamedTuple):
 
 def key_of(name: object) -> str:
     """Spellings of one name or one category have the same."""
-    return " ".join(unicodedata.normalize("NFKC", str(name)).replace("_", " ").casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", str(name)).replace("_", " ").casefold().split()).rstrip(".")
 
 
 def read_sheet(path: Path, wanted: Collection[str], as_text: Collection[str], decimal: str | None) -> Sheet:
@@ -60,7 +60,8 @@ _LITERAL: dict[str, Any] = {"keep_default_na": False, "na_values": [""]}  # "Non
 
 
 def _read_text(path: Path, keys: set[str], as_text: set[str], decimal: str | None) -> Sheet:
-    data = decoded(path.read_bytes(), path).encode()
+    if not (data := decoded(path.read_bytes(), path).encode()).strip():
+        raise UsageError(f"{path} is empty.")
     sample = data[:SAMPLE].decode(errors="ignore")
     dialect = clevercsv.Sniffer().sniff(sample[: sample.rfind("\n") + 1] or sample, [",", ";", "\t", "|"])
     separator = (dialect and dialect.delimiter) or ","

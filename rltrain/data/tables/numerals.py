@@ -50,7 +50,9 @@ def parse(cells: pd.Series, decimal: str) -> pd.Series:
 def _from_text(texts: pd.Series, decimal: str) -> pd.Series:
     mark, other = re.escape(decimal), re.escape(OTHER[decimal])
     texts = texts.str.lower().str.replace("\u2212", "-").str.replace(f"^{SPACERS}+|{SPACERS}+$", "", regex=True)
-    texts = texts.replace(TRUTHS).str.replace(r"^\((.+)\)$", r"-\1", regex=True)
+    texts = (
+        texts.replace(TRUTHS).str.replace(r"^\((.+)\)$", r"-\1", regex=True).str.replace(r"^(.+)-$", r"-\1", regex=True)
+    )
     whole = rf"(\d+|[1-9]\d{{0,2}}(({other}|{SPACERS})\d{{3}})+)"
     is_valid = texts.str.fullmatch(rf"[-+]?({whole}({mark}\d*)?|{mark}\d+)(e[-+]?\d+)?").astype(bool)
     return texts[is_valid].str.replace(f"{other}|{SPACERS}", "", regex=True).str.replace(decimal, ".").astype(float)
