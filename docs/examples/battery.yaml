@@ -5,6 +5,5 @@ data:
   path: battery_log.xlsx
   columns: {episode: Week, time: Time, reward: Saving, action_low: Lowest, action_high: Highest}
 trainer:
-  total_steps: 100_000
-  constraints: {over: {max: 0.01}}
+  constraints: {over: {max: 0.015}}
   baselines: [battery:rule]

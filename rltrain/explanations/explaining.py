@@ -18,7 +18,7 @@ from rltrain.spaces import Spaces, names
 from rltrain.training.evaluation import Evaluator, Rival
 from rltrain.types import NO_ENV, Array, Observation, State
 
-STEPS = 300_000  # The default number of episodes is about what takes this many in all.
+STEPS = 160_000  # The default number of episodes is about what takes this many in all.
 USUAL_EPISODES = 5, 100
 MOST_RESPONSES = 4
 MOST_ASKED = 12  # The inputs that a tree may ask about.

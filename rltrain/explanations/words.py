@@ -29,7 +29,7 @@ def summary(facts: State) -> Iterator[str]:
 def scores(facts: State) -> Iterator[str]:
     earned = measures.show(RETURN, facts["return_mean"], facts["confidence_interval"])
     yield f"On {counted(facts['episodes'], 'episode')} of {facts['env_id']}, the policy earns {earned} on average."
-    yield from (f"Its {measures.show_limit(*pair)}." for pair in facts["constraints"].items())
+    yield from (f"The policy's {measures.show_limit(*pair)}." for pair in facts["constraints"].items())
     for name, own in facts["baselines"].items():
         lead = own["differences"][RETURN]
         by = measures.show(RETURN, lead["mean"], lead["confidence_interval"], signed=True)

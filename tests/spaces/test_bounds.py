@@ -143,3 +143,10 @@ def test_an_agent_finds_the_best_amount_wherever_that_lies_within_them():
     policy = rltrain.load_policy(result.run_dir)
     flows = [policy.act([x], action_bounds=([-x, 1], [3 - x, 1]))[0] for x in (0.3, 1.5, 2.9)]
     assert flows == pytest.approx([0.5, 0.5, 0.1], abs=0.2)
+
+
+@given(st.floats(-3, 3) | st.floats(), st.floats(-3, 3) | st.floats())
+def test_a_pair_of_floats_reads_as_a_pair_of_arrays_does(low, high):
+    actions = actions_of(spaces.Box(-2, 2, (1,)))
+    plain, general = (bounds.read(actions, pair, needed=False) for pair in ((low, high), [[low], [high]]))
+    assert (plain.dtype, plain.tolist()) == (general.dtype, general.tolist())

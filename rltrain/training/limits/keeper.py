@@ -81,7 +81,8 @@ class Keeper:
         self._costs.spreader.refit()
         if not any(price.round[1] for price in self._prices):
             return
-        episodes = float(np.clip(PROVING_SHARE * clock.schedule_steps / self._length, *PROVING_EPISODES))
+        run_steps = clock.earlier["steps"] + clock.schedule_steps
+        episodes = float(np.clip(PROVING_SHARE * run_steps / self._length, *PROVING_EPISODES))
         for price in self._prices:
             price.review(now / ROUNDS, now - self._reviewed, episodes)
         self._reviewed = now
