@@ -6,16 +6,16 @@ import rltrain
 from rltrain.networks import Net
 from rltrain.optimizers import Optimizer, Target
 from rltrain.randomness import seeds
-from tests.helpers import table, tiny
+from tests.helpers import summary, table, tiny
 
 
 @pytest.mark.parametrize("agent", ["rainbow", "drqn", "sac", "ppo_lstm"])
 def test_a_loaded_policy_repeats_its_evaluation(agent):
     words = "trainer.eval_episodes=1", "agent.normalize_observations=true", "env.max_episode_steps=60"
     run_dir = rltrain.train(*tiny(agent), *words).run_dir
-    means = [row["return_mean"] for row in table(run_dir, "evaluations.csv")]
-    for best, expected in [(False, means[-1]), (True, max(means))]:
-        policy, env = rltrain.load_policy(run_dir, best=best), rltrain.load_env(run_dir)
+    means = {row["step"]: row["return_mean"] for row in table(run_dir, "evaluations.csv")}
+    for last, expected in [(True, means[max(means)]), (False, means[summary(run_dir)["chosen"]["step"]])]:
+        policy, env = rltrain.load_policy(run_dir, last=last), rltrain.load_env(run_dir)
         for _ in range(2):
             observation, _ = env.reset(seed=seeds.integer(0, seeds.Stream.EVALUATION_EPISODES, 0))
             policy.reset()
@@ -51,7 +51,7 @@ def test_any_discrete_policy_takes_a_mask():
 
 def test_a_policy_trained_with_masks_asks_for_them():
     policy = rltrain.load_policy(rltrain.train(*tiny(env="Taxi-v4")).run_dir)
-    with pytest.warns(UserWarning, match="action_mask="):
+    with pytest.raises(rltrain.UsageError, match="action_mask="):
         policy.act(0)
 
 

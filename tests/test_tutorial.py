@@ -4,11 +4,13 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+import rltrain
 from rltrain.choosing import field
 from rltrain.cli import main
 from tests.helpers import ROOT, jobs_in_this_process, snapshots, summary
@@ -17,6 +19,7 @@ nbformat = pytest.importorskip("nbformat")
 nbclient = pytest.importorskip("nbclient")
 pytest.importorskip("onnxruntime")
 
+SESSION = r"^\$ rltrain (.*)\n((?:(?!\$ |```).*\n)*)"
 IN_THE_KERNEL = """
 import os, signal
 from tests.helpers import shop
@@ -44,7 +47,8 @@ def _examples(monkeypatch):
     shutil.copytree(ROOT / "docs/examples", ".", dirs_exist_ok=True)
     monkeypatch.setattr(sys, "path", list(sys.path))
     yield
-    sys.modules.pop("inventory", None)
+    for name in ("inventory", "battery"):
+        sys.modules.pop(name, None)
 
 
 def shape(line):
@@ -60,13 +64,42 @@ def test_the_commands_print_what_the_page_shows(monkeypatch, capsys):
     settings = Path("inventory.yaml").read_text()
     assert settings in page
     Path("inventory.yaml").write_text(settings.replace("300_000", "1000") + "  eval_episodes: 2\n")
-    sessions = re.findall(r"^\$ rltrain (.*)\n((?:(?!\$ |```).*\n)*)", page, re.MULTILINE)
+    sessions = re.findall(SESSION, page, re.MULTILINE)
     assert len(sessions) == 8
     for line, shown in sessions:
         assert main(shlex.split(line)) == 0
         printed = set(map(shape, capsys.readouterr().out.replace(f"{Path.cwd()}/", "").splitlines()))
         assert set(map(shape, shown.splitlines())) - {"...", ""} - printed == set()
     assert Path("inventory.onnx").stat().st_size
+
+
+def test_from_a_spreadsheet_to_c(capsys):
+    page = (ROOT / "docs/shipping-tutorial.md").read_text()
+    settings = Path("battery.yaml").read_text()
+    assert settings in page
+    shorter = "  total_steps: 1500\n  eval_episodes: 2\ndata.clone_updates: 500\nenv.num_envs: 1\n"
+    Path("battery.yaml").write_text(settings.replace("0.015", "0.001") + shorter)  # So that it soon has a price.
+    Path("year_2.yaml").write_text("".join(Path("year_2.yaml").read_text().splitlines(keepends=True)[:4]))
+    statuses = []
+    for line, shown in re.findall(SESSION, page, re.MULTILINE):
+        statuses.append(main(shlex.split(line + " --episodes 2" * line.startswith("explain"))))
+        printed = "".join(capsys.readouterr()).replace(f"{Path.cwd()}/", "")
+        printed = set(map(shape, printed.replace("BREAKS", "meets").splitlines()))
+        assert set(map(shape, shown.replace("BREAKS", "meets").splitlines())) - {"...", ""} - printed == set()
+    assert statuses == [2, 0, 0, 0, 0]
+    assert "Action: power" in Path("explain.html").read_text()
+    assert len(Path("weeks.csv").read_text().splitlines()) == 1 + 3 * 168
+
+    for compiler in ("gcc", "clang"):
+        subprocess.run(re.search(r"^gcc .*", page, re.MULTILINE)[0].replace("gcc", compiler).split(), check=True)
+        with subprocess.Popen("./play_battery", stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as program:
+
+            def in_c(observation, env):
+                print(*observation.tolist(), *env.action_bounds(), file=program.stdin, flush=True)
+                return [float(program.stdout.readline())]
+
+            found = rltrain.evaluate("runs/battery", episodes=3, baseline=in_c)
+        assert found["baselines"]["in_c"]["return_mean"] == pytest.approx(found["return_mean"], abs=0.01)
 
 
 def test_the_notebook_in_a_real_kernel(monkeypatch):

@@ -9,6 +9,7 @@ import numpy as np
 
 from rltrain.agents import Policy
 from rltrain.envs.making.tape import Taped
+from rltrain.envs.trials.copies import keeps_to_np_random
 from rltrain.errors import UsageError
 from rltrain.explanations import importance, states, trees
 from rltrain.jobs.trained import Trained
@@ -50,6 +51,8 @@ def explain_policy(trained: Trained, setup: Setup, has_count: bool, most_leaves:
     with staged(trained, dataclasses.replace(setup, baselines=named), policy.memory_size, recalls=True) as stage:
         evaluator = stage.evaluator
         inputs = importance.inputs_of(evaluator.spaces)
+        if not (evaluator.is_hardware or evaluator.factory.is_stock):
+            evaluator.factory = evaluator.factory.changed(keeps_to_np_random=keeps_to_np_random(evaluator.factory))
         if not has_count and not evaluator.is_hardware:
             evaluator.episodes = _affordable(evaluator, policy, len(inputs))
         if not (named or evaluator.is_hardware):

@@ -56,6 +56,7 @@ class EnvFactory:
     vector: Annotated[bool, Fixed]
     workers: Annotated[PositiveInt | Literal["auto"], Incidental]
     single_wrappers: list[Callable[[Env], Env]] = field(init=False, default_factory=list)  # For one env, vector or not.
+    keeps_to_np_random: bool = field(init=False, default=False)  # A trial has shown that, so copies need none.
     # Looked up once and sent to workers, which therefore need not have registered the env themselves.
     spec: EnvSpec = field(init=False)
 

@@ -28,7 +28,7 @@ class LocalPool(SeparateEnvs):
         self._stays = factory.is_stock  # It never changes the working directory.
 
     def open(self) -> None:
-        self._usage = Usage(self.count, watch=not self._factory.is_stock)
+        self._usage = Usage(self.count, watch=not (self._factory.is_stock or self._factory.keeps_to_np_random))
         try:
             for lane in range(self.count):
                 self.rebuild(lane)

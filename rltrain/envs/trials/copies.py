@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from rltrain.archives import encode_state
 from rltrain.envs.failures import BrokenContract, EnvFailure
 from rltrain.envs.making.factory import EnvFactory
+from rltrain.envs.making.randomness import TRIAL_STEPS
 from rltrain.envs.stepping.batch import Carried, EnvBatch, Episodes
 from rltrain.envs.stepping.pools import make_batch
 from rltrain.envs.stepping.vector import saving
@@ -117,6 +118,13 @@ def generators_used(envs: EnvBatch) -> list[str]:
         raise UsageError(f"The state_dict of the env cannot be saved: {error}.") from error
     usage = state["episodes"][0]["usage"]
     return [] if usage is None else usage["used"]
+
+
+def keeps_to_np_random(factory: EnvFactory) -> bool:
+    """Whether a copy draws on no other generator in a whole trial, as each new batch would otherwise find out anew."""
+    with trying(), contextlib.suppress(UsageError, EnvFailure), one_copy(factory) as envs:
+        return _starts(envs) and len(_trace(envs, TRIAL_STEPS + 1)) > TRIAL_STEPS and not generators_used(envs)
+    return False
 
 
 def resumes_exactly(factory: EnvFactory, play: Play) -> bool:
