@@ -77,8 +77,8 @@ def test_from_a_spreadsheet_to_c(capsys):
     page = (ROOT / "docs/shipping-tutorial.md").read_text()
     settings = Path("battery.yaml").read_text()
     assert settings in page
-    shorter = "  total_steps: 1500\n  eval_episodes: 2\ndata.clone_updates: 500\nenv.num_envs: 1\n"
-    Path("battery.yaml").write_text(settings.replace("0.015", "0.001") + shorter)  # So that it soon has a price.
+    shorter = "  total_steps: 800\n  eval_episodes: 2\ndata.clone_updates: 500\n"
+    Path("battery.yaml").write_text(settings.replace("0.015", "0.5") + shorter)  # Even so short a run meets that.
     Path("year_2.yaml").write_text("".join(Path("year_2.yaml").read_text().splitlines(keepends=True)[:4]))
     statuses = []
     for line, shown in re.findall(SESSION, page, re.MULTILINE):

@@ -66,7 +66,7 @@ def explain_policy(trained: Trained, setup: Setup, has_count: bool, most_leaves:
         own, taped = stage.taping(lambda taping: taping(watched))
         rivals = {name: _baseline(stage, name) for name in evaluator.baselines}
         visited = visits.joined()
-        facts = {"env_id": evaluator.factory.id, "step": trained.step, "episodes": evaluator.episodes}
+        facts: State = {"env_id": evaluator.factory.id, "step": trained.step, "episodes": evaluator.episodes}
         facts |= _scores(stage, own) | {"importance": [], "tree": None, "left_out": []}
         facts["baselines"] = {name: limits.against(stage.limits, own, other) for name, (other, _) in rivals.items()}
         if evaluator.is_hardware:

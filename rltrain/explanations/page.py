@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -58,7 +59,7 @@ def _episode(explanation: Explanation, shown: Shown) -> Iterator[Plot]:
     def over_time(title: str, read: Callable[[Taped], Array], element: names.Element | None = None) -> Plot:
         axes = _axes("step")
         for number, episode in enumerate(list(shown.players.values())[: len(COLOURS)]):
-            style = {"zorder": 3, "lw": 1.3} if number == 0 else {"lw": 1, "alpha": 0.8}
+            style: dict[str, Any] = {"zorder": 3, "lw": 1.3} if number == 0 else {"lw": 1, "alpha": 0.8}
             values = read(episode).astype(float)
             axes.plot(values, color=COLOURS[number], drawstyle="steps-post", marker="o" * (len(values) == 1), **style)
         if element is not None and 0 < len(element.values) <= MOST_OPTIONS:
@@ -84,13 +85,13 @@ def _response(response: Response) -> Iterator[Plot]:
     moving = sorted(response.actions.items(), key=lambda pair: -pair[1].mean(1).std() / (pair[1].std() or 1))
     for output, taken in moving[:2]:
         axes = _axes(element.name[:50])
-        style = {"marker": "o", "ms": 3, "ls": "" if element.values else "-"}
+        style: dict[str, Any] = {"marker": "o", "ms": 3, "ls": "" if element.values else "-"}
         if 0 < len(output.values) <= MOST_OPTIONS:
-            lines = [axes.plot(response.values, 100 * (taken == x).mean(1), **style)[0] for x in output.values]  # type: ignore[arg-type]
+            lines = [axes.plot(response.values, 100 * (taken == x).mean(1), **style)[0] for x in output.values]
             axes.legend(lines, list(map(output.label, output.values)), frameon=False, fontsize=8)
             axes.set(ylabel="% of situations", ylim=(-3, 103))
         else:
-            axes.plot(response.values, taken.mean(1), color=COLOURS[0], **style)  # type: ignore[arg-type]
+            axes.plot(response.values, taken.mean(1), color=COLOURS[0], **style)
             axes.fill_between(response.values, *np.quantile(taken, (0.1, 0.9), axis=1), color=COLOURS[0], alpha=0.15)
         if element.values and len(response.values) <= MOST_OPTIONS:
             axes.set_xticks(response.values, list(map(element.label, response.values)))

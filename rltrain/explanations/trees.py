@@ -150,7 +150,7 @@ class Imitator:
             self._targets.append(self._target(action, obs))
         if tree is not None:
             action = tree.act(rows, obs)
-        return action, self._recall and self._recall.remember(self._recall.show(obs), action, None)
+        return action, None if self._recall is None else self._recall.remember(self._recall.show(obs), action, None)
 
     def _answer(self, question: Question, obs: Observation[Array]) -> Array:
         if question.element is None:

@@ -9,7 +9,7 @@ import shlex
 import shutil
 import subprocess
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -122,8 +122,9 @@ def _for_one(whole: onnx.ModelProto) -> onnx.ModelProto:
     def plain(name: str) -> str:
         return names.setdefault(name, f"v{len(names)}")
 
-    for value in (*graph.input, *graph.initializer, *graph.value_info, *graph.output):
-        value.name = plain(value.name)
+    named: list[Any] = [*graph.input, *graph.initializer, *graph.value_info, *graph.output]
+    for item in named:
+        item.name = plain(item.name)
     for node in graph.node:
         node.name = node.op_type
         node.input[:], node.output[:] = list(map(plain, node.input)), list(map(plain, node.output))

@@ -135,7 +135,7 @@ class Actions:
 
     def show(self, row: Array) -> str:
         """One action in the env's units."""
-        texts = []
+        texts: list[str] = []
         for part in self.parts:
             values = np.ravel(part.actions.to_env(row[None, part.columns])[0]).tolist()
             own = part.actions

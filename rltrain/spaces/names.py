@@ -3,8 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from rltrain.spaces.observations import Leaf, Spaces
 LARGEST_LISTED = 512  # Elements. A larger array with no names, such as an image, is never taken apart.
 
 
-class Element(NamedTuple):
+@dataclass(frozen=True)
+class Element:
     name: str
     array: int  # The number of its leaf, or of its part of the action.
     index: int  # In one flattened frame of that.

@@ -53,7 +53,8 @@ def _joined(own: Mapping[str, Any], labels: Labels) -> gym.Space[Any]:
     each = list(own.values())
     if all(isinstance(space, gym.Box) for space in each):
         dtype: Any = np.result_type(*(space.dtype for space in each))
-        return gym.Box(*(np.array([getattr(x, side) for x in each], dtype) for side in ("low", "high")), dtype=dtype)
+        low, high = np.array([(space.low, space.high) for space in each], dtype).T
+        return gym.Box(low, high, dtype=dtype)
     if len(each) == 1:
         return each[0]
     if not labels.keys() & own.keys() and all(isinstance(space, gym.Discrete) for space in each):
