@@ -23,7 +23,7 @@ from rltrain.jobs.plan import config_of_weights, read_config
 from rltrain.kernels import choose_device
 from rltrain.runs import snapshots
 from rltrain.training.evaluation import Choose
-from rltrain.types import Array, Clock, Observation
+from rltrain.types import NO_ENV, Array, Clock, Observation
 
 
 class Trained:
@@ -42,6 +42,11 @@ class Trained:
     @property
     def step(self) -> int:
         return self._facts.counters["steps"]
+
+    @property
+    def is_from_a_table(self) -> bool:
+        """Its spaces are a table's, since it had no env."""
+        return self.config["env"]["id"] == NO_ENV and bool(self.config["data"]["columns"]["action"])
 
     @property
     def prices(self) -> dict[str, float]:

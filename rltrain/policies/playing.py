@@ -12,7 +12,7 @@ from rltrain.errors import UsageError
 from rltrain.jobs.trained import Trained
 from rltrain.kernels import to_array
 from rltrain.spaces import bounds, masks, names, nests
-from rltrain.types import NO_ENV, Array, Observation
+from rltrain.types import Array, Observation
 
 
 class TrainedPolicy:
@@ -26,8 +26,7 @@ class TrainedPolicy:
         self._actor = trained.actor(device, seed)
         self._memory_size = self._actor.policy.memory_size + (self._recall.memory_size if self._recall else 0)
         self._memory: Array | None = None
-        # With no env, it takes and gives values as its table has them.
-        self._reads_rows = trained.config["env"]["id"] == NO_ENV and bool(trained.config["data"]["columns"]["action"])
+        self._reads_rows = trained.is_from_a_table
 
     def reset(self, rows: Any = None) -> None:
         """Call this at the start of each episode. In a batch, `rows` picks those that start, by index or by flag."""

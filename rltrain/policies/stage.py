@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
+import numpy as np
 import torch
 from annotated_types import Le
 
@@ -28,7 +29,9 @@ from rltrain.jobs.trained import Trained
 from rltrain.marks.ranges import MOST_EPISODES, Count, PositiveInt
 from rltrain.measures import Measures, Names, Objective, limits
 from rltrain.randomness import seeds
+from rltrain.spaces import Actions, Spaces
 from rltrain.training.evaluation import Evaluator, Played
+from rltrain.types import Array
 
 Episodes = int | Sequence[Mapping[str, Any]]
 """How many, or for a backtest the options that each is reset with."""
@@ -83,11 +86,14 @@ def staged(trained: Trained, setup: Setup, memory_size: int, recalls: bool) -> I
             found = survey(factory, Ask())
             for fault in findings.faults(found, several=False):
                 print(f"Warning: {fault}", file=sys.stderr)
-            if is_changed:
+            if trained.is_from_a_table and _lie_within(spaces, found.spaces):
+                spaces = dataclasses.replace(spaces, time_limit=found.spaces.time_limit)
+            elif is_changed:
                 require_same_spaces(factory.id, found.spaces, spaces)
+                spaces = found.spaces.with_origins_of(spaces)
             evaluator = Evaluator(
                 factory,
-                found.spaces.with_origins_of(spaces) if is_changed else spaces,
+                spaces,
                 seed=seed,
                 episodes=count,
                 envs=trainer["eval_envs"],
@@ -104,6 +110,22 @@ def staged(trained: Trained, setup: Setup, memory_size: int, recalls: bool) -> I
             yield Stage(evaluator, held, names)
         except EnvFailure as error:
             raise TrainingError(f"The evaluation stopped: {error}.") from error
+
+
+def _lie_within(logged: Spaces, env: Spaces) -> bool:
+    """A table shows only the actions that were taken, and not the precision of its numbers."""
+
+    def form(spaces: Spaces) -> tuple[Any, ...]:
+        leaves = [(leaf.path, leaf.shape, leaf.sizes) for leaf in spaces.leaves]
+        return leaves, spaces.actions.kind, spaces.actions.shape, spaces.mask_source, spaces.bounds_source
+
+    def ends(actions: Actions) -> tuple[Array, Array]:
+        return np.append(actions.starts, actions.low), np.append(np.add(actions.starts, actions.sizes), actions.high)
+
+    if form(logged) != form(env) or logged.actions.children:
+        return False
+    (low, high), (lowest, highest) = ends(logged.actions), ends(env.actions)
+    return bool((low >= lowest).all() and (high <= highest).all())
 
 
 def _listed(episodes: Episodes) -> list[dict[str, Any]]:

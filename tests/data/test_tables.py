@@ -183,3 +183,17 @@ def test_a_trace_is_a_table_to_learn_from_within_a_limit_and_resumes_exactly(mon
     Path("steps.csv").write_text(Path("steps.csv").read_text().replace("used", "spent"))
     with pytest.raises(UsageError, match=r"names used, but .* has no such number"):
         rltrain.train(*words)
+
+
+def test_a_policy_from_a_table_plays_an_env_that_allows_its_actions():
+    Path("log.csv").write_text("x,y,v,torque,r\n" + "1,0,0,-0.5,0\n0,1,0,1.5,0\n" * 20)
+    words = "agent=bc", "data.path=log.csv", "data.columns={observation:[x,y,v],action:torque,reward:r}"
+    rltrain.train(*words, "trainer.total_steps=2", "run_dir=run")
+    rltrain.evaluate("run", "env=Pendulum-v1", episodes=1, trace="steps.csv")
+    steps = pd.read_csv("steps.csv")
+    expected = rltrain.load_policy("run").act(steps.iloc[0])
+    assert (len(steps), steps["torque"][0]) == (200, pytest.approx(expected[0]))
+    Path("log.csv").write_text(Path("log.csv").read_text().replace("1.5", "2.5"))
+    rltrain.train(*words, "trainer.total_steps=2", "run_dir=wide")
+    with pytest.raises(UsageError, match="actions or their bounds"):
+        rltrain.evaluate("wide", "env=Pendulum-v1")
