@@ -12,6 +12,7 @@ from rltrain.config.overrides import INVOCATION
 from rltrain.config.trees import ABSENT, Config
 from rltrain.errors import UsageError
 from rltrain.marks import Incidental
+from rltrain.system.paths import shortened
 
 MOST_UNTYPED = 2
 LONGEST_VALUE = 48
@@ -105,6 +106,7 @@ def _prominence(key: str) -> tuple[bool, str]:
 
 
 def _word(key: str, value: object) -> str:
+    value = shortened(Path(value)) if key == "data.path" and isinstance(value, str) else value
     text = str(value) if type(value) in (str, int) else yaml_files.dump_inline(value)
     return f"{key.removeprefix('choices.')}={text if len(text) <= LONGEST_VALUE else '…' + text[1 - LONGEST_VALUE :]}"
 

@@ -97,6 +97,8 @@ def _curves(section: Section, entries: list[Entry], axis: str) -> Figure:
     levels = _draw_baselines(axes, baselines)
     changes = {step for entry in entries for run in entry.runs for step in run.changes if axis == "steps"}
     _finish(axes, axis, f"evaluation {name}", changes)
+    if not section.runs[0].has_env:
+        axes.set_xlabel("updates")
     names = [*_names(section, entries, 66), *(str(line.get_label()) for line in levels)]
     figure.legend([*lines, *levels], names, loc="outside lower left", frameon=False)
     return figure
@@ -215,6 +217,8 @@ def _scores(section: Section, entries: list[Entry]) -> Figure:
 
 
 def _names(section: Section, entries: list[Entry], width: int) -> list[str]:
-    """With their ranks in the table, since long labels are cut."""
-    names = [f"{section.place(entry)}. {entry.title}" for entry in entries]
+    """With their ranks in the table, and without the words that they all have, since long labels are cut."""
+    shared = set.intersection(*(set(entry.title.split()) for entry in entries)) if len(entries) > 1 else set()
+    own = [" ".join(word for word in entry.title.split() if word not in shared) or entry.title for entry in entries]
+    names = [f"{section.place(entry)}. {text}" for entry, text in zip(entries, own, strict=True)]
     return [name if len(name) <= width else name[: width - 1] + "…" for name in names]
