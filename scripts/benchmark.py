@@ -24,6 +24,7 @@ OTHERS = {
     "snapshots": costs.snapshots,
     "atari": costs.atari,
     "data": loading.data,
+    "tables": shipping.tables,
     "shipping": shipping.shipping,
     "report": costs.report,
     "many": costs.many,

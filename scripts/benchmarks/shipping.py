@@ -30,8 +30,12 @@ int main(void) {
 """
 
 
+def tables(scratch: Path) -> None:
+    page.table("tables", ["what was measured", "result"], _tables(scratch))
+
+
 def shipping(scratch: Path) -> None:
-    rows = (row for part in (_tables, _battery, _cartpole) for row in part(scratch))
+    rows = (row for part in (_battery, _cartpole) for row in part(scratch))
     page.table("shipping", ["what was measured", "result"], rows)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rltrain.data.tables import numerals
-from rltrain.data.tables.files import Sheet, key_of
+from rltrain.data.tables.files import HEAD_ROWS, Sheet, key_of
 from rltrain.errors import UsageError, did_you_mean
 from rltrain.spaces import FLOAT32_MAX
 from rltrain.types import Array
@@ -35,8 +35,7 @@ class Column:
     def is_empty(self) -> Array:
         if self.cells.dtype.kind in "biufM":
             return self.cells.isna().to_numpy()
-        codes, distinct = pd.factorize(self.cells)
-        return np.array([*(not str(value).strip() for value in distinct.tolist()), True])[codes]
+        return (self.cells.astype("string").fillna("").str.strip() == "").to_numpy(bool)
 
     @property
     def is_text(self) -> bool:
@@ -85,8 +84,8 @@ class Column:
 
     def order(self) -> Array:
         """The rank of each row's time, which is a number or a date."""
-        numbers = numerals.parse(self.cells, self._sheet.decimal)
-        if self.cells.dtype.kind != "M" and numbers.notna().mean() > 0.5:
+        some = self.cells.head(HEAD_ROWS)
+        if self.cells.dtype.kind != "M" and numerals.parse(some, self._sheet.decimal).notna().mean() > 0.5:
             return self.numbers()
         codes, distinct = pd.factorize(self.cells)
         texts = pd.Series(distinct) if self.cells.dtype.kind == "M" else pd.Series(distinct).astype(str).str.strip()
