@@ -66,7 +66,7 @@ def open_data(config: Config, surveys: Surveys) -> "Source | None":
 def require_data(config: Config, surveys: Surveys) -> Source:
     if (source := open_data(config, surveys)) is None:
         raise UsageError(
-            f"agent={config['choices']['agent']} learns from logged episodes alone. Add data.path=, for a table, "
+            f"agent={config['choices']['agent']} learns from logged episodes alone. Add data.path=PATH, for a table, "
             "or for a data set that rltrain record or rltrain.write_data has made."
         )
     return source

@@ -105,6 +105,10 @@ def _seeding_cuda_at_its_start(seed: int) -> Iterator[None]:
     if torch is None or not torch.cuda.is_available() or torch.cuda.is_initialized():
         yield
         return
+    if not hasattr(torch.cuda, "_lazy_seed_tracker"):  # It is private, and the only way to keep the caller's seed.
+        torch.cuda.manual_seed_all(seed)
+        yield
+        return
     theirs = copy.copy(torch.cuda._lazy_seed_tracker)
     torch.cuda.manual_seed_all(seed)
     try:

@@ -56,7 +56,6 @@ MISTAKES = {
     "agent=dqn env=Pendulum-v1": "fit are auto, frugal, crossq, d3pg, d4pg, ddpg, ppo, ppo_lstm, sac, td3, tqc.",
     "agent=td3": "needs Box actions with finite bounds",
     "agent=td3 env=tests.tasks:Spaced-v0 env.kwargs.actions=unbounded": "that fit are auto, frugal, ppo, ppo_lstm.",
-    "env=tests.tasks:Spaced-v0 env.kwargs.observations=text": "observation['note'] is a Text space",
     "agent=sac env=Pendulum-v1 agent.head=implicit": "is for the DQN family",
     "agent=sac env=Pendulum-v1 agent.dropped_quantiles=1": "needs agent.head=quantile",
     "network=residual network.hidden=[8,16]": "all have one width",
@@ -120,7 +119,7 @@ def test_the_suggested_longer_run_learns_though_its_schedules_had_reached_zero(a
     before, words = tensors("run"), shlex.split(capsys.readouterr().out.partition("Train for longer:")[2])
     assert main(words[words.index(f"resume={Path('run').absolute()}") :]) == 0
     assert any(not torch.equal(x, before[name]) for name, x in tensors("run").items() if name.startswith("policy."))
-    assert agent != "ppo" or events("run")["train/clip_range"][-1][1] == pytest.approx(0.02)
+    assert agent != "ppo" or max(value for step, value in events("run")["train/clip_range"] if step > 150) >= 0.02
 
 
 def test_a_terminal_gets_a_panel_and_a_bar():

@@ -178,6 +178,6 @@ def test_auto_clones_and_imitates_only_with_data():
 
 
 def test_an_offline_agent_asks_for_data():
-    with pytest.raises(UsageError, match=r"Add data\.path=DIR"):
+    with pytest.raises(UsageError, match=r"Add data\.path=PATH"):
         rltrain.train("agent=iql", "run_dir=run")
     assert not Path("run").exists()

@@ -122,9 +122,10 @@ def test_a_failed_compile_costs_one_notice_and_changes_nothing(monkeypatch, tmp_
     assert_close(tensors(result.run_dir), tensors(rltrain.train(*tiny(), "compile=false").run_dir), rtol=0, atol=0)
 
 
-def test_only_the_cpu_backend_imports_private_torch_modules():
+def test_only_the_cpu_backend_and_cudas_queued_seed_use_torchs_private_parts():
     private = re.compile(r"torch(\.\w+)*\._[a-z]|torch\.fx\.experimental|from torch\S* import .*\b_[a-z]")
-    users = {path.parent for path in (ROOT / "rltrain").rglob("*.py") if private.search(path.read_text())}
+    texts = {x: x.read_text().replace("torch.cuda._lazy_seed_tracker", "") for x in (ROOT / "rltrain").rglob("*.py")}
+    users = {path.parent for path, text in texts.items() if private.search(text)}
     assert users == {ROOT / "rltrain/kernels/cpu"}
 
 

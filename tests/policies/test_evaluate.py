@@ -64,7 +64,7 @@ def test_training_logs_videos_and_learns_the_same():
         ("evaluate run --video a.avi", "ends in .mp4 or .gif"),
         ("evaluate run --episodes 0", "at least 1"),
         ("evaluate nowhere", "does not exist"),
-        ("export run", "-m pip install 'onnx"),
+        ("export run", "-m pip install 'emx-onnx-cgen"),
         ("env=tests.tasks:Chain-v0 trainer.eval_video=true", "cannot be filmed"),
     ],
 )

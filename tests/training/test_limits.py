@@ -126,7 +126,7 @@ def test_a_mistake_is_refused_at_the_start(words, message):
 
 def test_data_must_have_the_metric():
     main(["record", "env=tests.limited:Offers", "env.kwargs.told=at_the_end", "--policy", "random", "-o", "set"])
-    with pytest.raises(UsageError, match="names spare, but the infos"):
+    with pytest.raises(UsageError, match=r"names spare, but .* has no such number"):
         rltrain.train(*offers(), "env.metrics.spare=sum", "trainer.constraints.spare.min=1", "data.path=set")
 
 

@@ -144,7 +144,7 @@ def test_the_evaluate_command(capsys):
     [
         ("trainer.objective=is_succes", "Did you mean is_success?"),
         ("trainer.objective=note", "had no number named note"),
-        ("trainer.baselines=[always]", "must be random, or MODULE:FUNCTION"),
+        ("trainer.baselines=[always]", "must be random, a run's directory, or MODULE:FUNCTION"),
         ("trainer.baselines=[tests.shops:allways]", "Did you mean always?"),
         ("trainer.baselines=[tests.shops:lost]", r"its function raised IndexError.*shops.py, line"),
         ("trainer.baselines=[tests.shops:illegal]", r"returned 2, but the actions are Discrete\(2\)"),

@@ -39,6 +39,7 @@ class Price:
     turned_at: float | None = None  # The level after that last changed.
     lowest: float | None = None  # The least excess of any episode.
     levels: list[float] = field(default_factory=list)  # After the latest rounds.
+    misses: list[float] = field(default_factory=list)  # The size of the error in those.
     played: list[list[float]] = field(default_factory=list)  # Of recent episodes: excess, return and count.
     greedy: list[float] = field(default_factory=list)  # The excess of recent greedy episodes.
     round: list[float] = field(default_factory=lambda: [0.0, 0.0])  # Its sum in this round, and their number.
@@ -50,8 +51,9 @@ class Price:
 
     @property
     def settled(self) -> float:
-        """The price swings around the true one, which this estimates."""
-        return self._at(statistics.fmean(self.levels)) if self.levels else 0.0
+        """The price swings around the true one, which this estimates from the rounds that were nearest the limit."""
+        nearest = [level for _, level in sorted(zip(self.misses, self.levels, strict=True))]
+        return self._at(statistics.fmean(nearest[: len(nearest) // 2 + 1])) if nearest else 0.0
 
     def see(self, value: float, total_reward: float, count: float, is_greedy: bool) -> None:
         excess = self.limit.sign * (value - self.limit.bound)
@@ -83,6 +85,7 @@ class Price:
         self.side = math.copysign(1, push) if push else self.side
         self.level = min(max(self.level + step * push, -REACH), FIRST_LEVEL + RISE * progress, REACH)
         self.levels = [*self.levels[1 - SETTLED_ROUNDS :], self.level]
+        self.misses = [*self.misses[1 - SETTLED_ROUNDS :], abs(error)]
 
     def state_dict(self) -> State:
         return {name: value for name, value in vars(self).items() if name != "limit"}
