@@ -82,6 +82,7 @@ class Step(NamedTuple):
     next_obs: Observation[Array]  # Where an episode ended, its true last observation.
     idle: Array | None = None  # The rows that hold no step, because a vector env spent theirs on a reset.
     cost: Array | None = None  # [envs, limits]
+    lanes: Array | None = None  # In a game, each row's seat among those of all envs. The others have no step to give.
 
     @property
     def count(self) -> int:  # type: ignore[override]

@@ -20,6 +20,9 @@ objective: return # What picks best/ and ranks sweeps: return, or a name in the 
 constraints: {} # Limits on the means of metrics, as in {over: {max: 0.01}, service_level: {min: 0.95}}.
 baselines: [] # Score these beside the agent: random, or MODULE:FUNCTION.
 
+sparring: 0.25 # In self-play, the share of episodes in which one side meets an earlier policy.
+central_critic: true # In a game with allies, PPO's critic sees the env's state or all observations.
+
 snapshot_every: 25_000 # Steps between snapshots (checkpoints). 0 saves one only at the end or at a signal.
 keep_snapshots: 3 # Keep this many snapshots, and delete older ones.
 snapshot_buffer: true # Save the buffer too. false makes snapshots small, but resuming inexact.

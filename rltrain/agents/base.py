@@ -69,6 +69,7 @@ class Agent(nn.Module):
     needs: ClassVar[str]  # The action spaces that fit, for the error message.
     on_policy: ClassVar[bool] = False
     offline: ClassVar[bool] = False  # It learns from logged data alone, and defines no `act`.
+    is_stochastic: ClassVar[bool] = False  # Its policy is a distribution, and `policy_noise` samples from that.
     takes_limits: ClassVar[bool] = True  # It goes on learning when the rewards of its samples change.
     value_metrics: tuple[str, ...] = ()  # The metrics that are measured in returns, and so shown in the env's units.
     policy: Policy

@@ -24,7 +24,7 @@ class Minibatch(NamedTuple, Generic[T]):
 
     obs: Observation[T]
     action: T
-    of_action: T  # When it was taken: its log-probability in PPO, and its value in PQN.
+    of_action: T  # When it was taken: its log-probability in PPO, its value in PQN, and all chances in MMD.
     value: T
     advantage: T
     target: T
@@ -102,7 +102,7 @@ class OnPolicy(Agent):
         passes = [
             self.assess.each(*take_rows((obs, action), index)) for index in _in_groups(indices, self._at_once(size))
         ]
-        of_action, value = (np.concatenate(parts).ravel()[: len(action)] for parts in zip(*passes, strict=True))
+        of_action, value = (_flatten(np.concatenate(parts))[: len(action)] for parts in zip(*passes, strict=True))
         return of_action, value
 
     def _epochs(self, rollout: Step, rows: Minibatch[Array], at_once: int = 0) -> Iterator[Minibatch[Array]]:

@@ -23,6 +23,7 @@ METRICS = ("loss", "actor_loss", "critic_loss", "entropy", "kl", "clip_fraction"
 
 class PPO(OnPolicy):
     needs = "any actions"
+    is_stochastic = True
     value_metrics = ("value_mean", "td_error")
     policy: StochasticPolicy
 

@@ -33,6 +33,7 @@ class Temperature(nn.Module):
 
 class SAC(ActorCritic):
     needs = "finite bounds on its Box actions"
+    is_stochastic = True
     policy: SquashedPolicy
 
     def __init__(

@@ -1,5 +1,7 @@
 """The part of an agent's state that `best/` keeps and `init_from=` takes."""
 
+from collections.abc import Mapping
+
 from torch import Tensor
 
 from rltrain.agents.base import Agent
@@ -22,5 +24,13 @@ def load_weights(agent: Agent, weights: dict[str, Tensor]) -> None:
 
 def load_policy_weights(agent: Agent, weights: dict[str, Tensor]) -> None:
     """Into an agent that was built only to act."""
-    own = {name.removeprefix("policy."): x for name, x in weights.items() if name.startswith("policy.")}
-    agent.policy.load_state_dict(agent.policy.own_part(own))
+    agent.policy.load_state_dict(agent.policy.own_part(part_of(weights, "policy.")))
+
+
+def joined(parts: Mapping[str, Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    """The tensors of several agents, each under its own prefix."""
+    return {prefix + name: tensor for prefix, tensors in parts.items() for name, tensor in tensors.items()}
+
+
+def part_of(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}

@@ -85,7 +85,9 @@ class UniformReplay(Buffer):
     def add(self, step: Step, first_lane: int = 0) -> None:
         ring = self.ring
         lanes = self._lanes
-        if len(step.reward) < ring.lanes:
+        if step.lanes is not None:
+            lanes = step.lanes
+        elif len(step.reward) < ring.lanes:
             lanes = lanes[first_lane : first_lane + len(step.reward)]
         if step.idle is not None:
             lanes = lanes[~step.idle]

@@ -40,16 +40,16 @@ class Rollout(Buffer):
         flag = np.zeros(self.lanes, bool)
         reward = np.zeros(self.lanes, np.float32)
         blank: Any = Step(obs=obs, action=action, reward=reward, terminated=flag, ended=flag, next_obs=obs)
-        require_ram(sum(x[0].nbytes for x in _columns(blank)), rollout_steps, "buffer.rollout_steps", self.lanes)
+        require_ram(sum(x[0].nbytes for x in columns_of(blank)), rollout_steps, "buffer.rollout_steps", self.lanes)
         self._steps = cast(
             Step, optree.tree_map(lambda part: np.zeros((rollout_steps, *part.shape), part.dtype), blank)
         )
-        self._columns = _columns(self._steps)
+        self._columns = columns_of(self._steps)
         self._idle = np.zeros((rollout_steps, self.lanes), bool)
         self._charges: Charges | None = None
 
     def add(self, step: Step, first_lane: int = 0) -> None:
-        for column, part in zip(self._columns, _columns(step), strict=True):
+        for column, part in zip(self._columns, columns_of(step), strict=True):
             column[self.position] = part
         self._idle[self.position] = False if step.idle is None else step.idle
         if self._charges is not None:
@@ -103,5 +103,5 @@ class Rollout(Buffer):
             fill(self._charges.costs, state["cost"])
 
 
-def _columns(step: Step) -> tuple[Array, ...]:
+def columns_of(step: Step) -> tuple[Array, ...]:
     return (*step.obs.parts(), step.action, step.reward, step.terminated, step.ended, *step.next_obs.parts())

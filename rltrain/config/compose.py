@@ -26,6 +26,7 @@ if TYPE_CHECKING:  # These bring in Gymnasium, which not every command needs.
     from rltrain.choosing.candidate import Candidate
     from rltrain.choosing.task import Task
     from rltrain.config.surveys import Surveys
+    from rltrain.envs.games.survey import GameSurvey
 
 logger = logging.getLogger(__name__)
 
@@ -117,6 +118,8 @@ class Composer(ConfigFiles):
 
     def _choose(self, name: str, layers: Layers, given: Overrides, choices: dict[str, str], like: str | None) -> Files:
         """`name` is auto or frugal."""
+        from rltrain.choosing import games
+        from rltrain.choosing.task import Task
         from rltrain.config.chosen import compose_field
 
         if (given.choice("preset") or layers.config["preset"]) != "auto":
@@ -136,13 +139,16 @@ class Composer(ConfigFiles):
         values = {key: trees.get(draft, key) for key in layers.set_by_user}
         values |= {f"choices.{group}": given.choice(group) for group in choices.keys() - {"agent", "env"}}
         task = self._task(name, layers, given, values)
+        if not isinstance(task, Task):
+            return compose(games.for_game(task, values, name))
         raw_rewards = bool(derived.keys_in_reward_units(layers))
         return Files(*compose_field(task, values, raw_rewards, name, compose, partial(_applied, given=given), like))
 
-    def _task(self, name: str, layers: Layers, given: Overrides, values: Config) -> "Task":
+    def _task(self, name: str, layers: Layers, given: Overrides, values: Config) -> "Task | GameSurvey":
         from rltrain.choosing import field
         from rltrain.choosing.task import Task
         from rltrain.envs import EnvFailure
+        from rltrain.envs.failures import SeveralAgents
         from rltrain.envs.survey import Ask
 
         config = layers.draft | {"env": _applied(layers.config, given.only("env")).get("env")}
@@ -150,7 +156,10 @@ class Composer(ConfigFiles):
         metric = Objective(str(trees.get(config, "trainer.objective"))).name  # So that the run needs no second survey.
         ask = Ask(field.survey_steps(values, name), field.may_idle(values, name), goals=True, metric=metric)
         try:
-            survey = self.surveys.of(env, ask)
+            try:
+                survey = self.surveys.of(env, ask)
+            except SeveralAgents:
+                return self.surveys.of_game(env, field.planned_steps(values))
         except EnvFailure as error:
             raise UsageError(f"agent=auto tried the env, and {error}.") from error
         return Task.of(survey, build_group({"env": env}, "env"))

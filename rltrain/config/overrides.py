@@ -21,7 +21,10 @@ PATH_KEYS = ("run_dir", "resume", "init_from")
 INVOCATION = (*PATH_KEYS, "trust_code")  # These say how a command was run. Their stored values are never acted on.
 COMMAND_KEY = "command"  # Where a stored config records the words that chose it.
 # Any key may be set under these without a plus sign.
-OPEN_KEYS = ("env.kwargs", "env.metrics", "eval_env.kwargs", "trainer.constraints", "data.categories")
+OPEN_KEYS = (
+    *("env.kwargs", "env.metrics", "env.teams", "env.opponents"),
+    *("eval_env.kwargs", "trainer.constraints", "data.categories"),
+)
 
 
 @dataclass
@@ -82,7 +85,8 @@ def parse(words: Sequence[str], is_group: Callable[[str], bool]) -> Overrides:
             continue
         if key.lstrip("+") not in INVOCATION:
             overrides.words.append(word)
-        if key == "data.path" and text != "null" and text == unquote(text):  # Plain text too, but an ordinary setting.
+        is_path = key == "data.path" or (key.startswith("env.opponents.") and "/" in text and "," not in text)
+        if is_path and text != "null" and text == unquote(text):  # Plain text too, but an ordinary setting.
             word = f"{key}={QuotedString(text, Quote.single).with_quotes()}"
         word = as_choice(word, is_group)
         override = parse_word(word)

@@ -4,6 +4,7 @@ import dataclasses
 
 from rltrain.config.instantiate import build_group
 from rltrain.config.trees import Config
+from rltrain.envs.games.survey import GameSurvey, steps_for, survey_game
 from rltrain.envs.survey import Ask, Survey, survey
 from rltrain.spaces import Spaces
 
@@ -11,6 +12,7 @@ from rltrain.spaces import Spaces
 class Surveys:
     def __init__(self) -> None:
         self._made: dict[str, Survey] = {}
+        self._games: dict[str, GameSurvey] = {}
         self.trained_on: Spaces | None = None  # Weights keep the origins that they were trained with.
 
     def of(self, env: Config, ask: Ask) -> Survey:
@@ -23,3 +25,13 @@ class Surveys:
         found = self._made[key]
         spaces = found.spaces.with_origins_of(self.trained_on or found.spaces)
         return dataclasses.replace(found, spaces=spaces.recalling(factory.history, factory.clock))
+
+    def of_game(self, env: Config, budget: float) -> GameSurvey:
+        """For an env that has raised `SeveralAgents`. `budget` is the run's steps."""
+        factory = build_group({"env": env}, "env")
+        steps = steps_for(budget)
+        key = repr((env | {"num_envs": factory.shares_processes}, steps))
+        if key not in self._games:
+            self._games[key] = survey_game(factory, steps, Ask())
+        found = self._games[key]
+        return found._replace(factory=found.factory.changed(num_envs=factory.num_envs))

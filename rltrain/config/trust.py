@@ -31,6 +31,8 @@ def foreign_code(config: Config, sections: Sequence[str] | None = None) -> set[s
     found = set(_walk([config[key] for key in chosen]))
     trainer = config.get("trainer") if "trainer" in chosen else None
     found |= {name for name in _texts(trees.get(trainer, "baselines")) if name != RANDOM}
+    env = config.get("env") if "env" in chosen else None
+    found |= {name for name in _texts(trees.get(env, "opponents")) if name != RANDOM}
     for own in config["candidates"].values() if isinstance(config.get("candidates"), dict) else ():
         found |= foreign_code(own, [key for key in chosen if key in own]) if isinstance(own, dict) else set()
     # A tracker sends the run elsewhere, under the user's account.

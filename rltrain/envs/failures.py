@@ -3,6 +3,8 @@
 import logging
 from typing import Literal
 
+from rltrain.errors import UsageError
+
 logger = logging.getLogger(__name__)
 
 OnError = Literal["stop", "skip"] | None
@@ -18,6 +20,17 @@ class BrokenContract(EnvFailure):
     """The env does not do what Gymnasium asks of it, so trying again is of no use."""
 
     skippable = False
+
+
+class SeveralAgents(UsageError):
+    """The env is a game. Whatever can play one catches this."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(message or "The env has several agents, and this works only with one. See docs/games.md.")
+
+
+class SeveralRewards(BrokenContract):
+    """A step paid a list, which is right only if the env has a Tuple of agents."""
 
 
 class Hung(EnvFailure):

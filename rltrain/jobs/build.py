@@ -15,12 +15,16 @@ from rltrain.config.signatures import find_target
 from rltrain.config.surveys import Surveys
 from rltrain.config.trees import Config
 from rltrain.envs import EnvFactory, Episodes, make_batch
+from rltrain.envs.failures import SeveralAgents
+from rltrain.envs.games.factory import GameFactory
+from rltrain.envs.survey import Survey
 from rltrain.envs.trials import goals
 from rltrain.envs.trials.copies import spaces_of
 from rltrain.errors import UsageError
 from rltrain.jobs import experience, findings, logged
 from rltrain.jobs.agents import build_agent
 from rltrain.jobs.evaluators import build_evaluator, questions
+from rltrain.jobs.games.build import build_game_trainer
 from rltrain.measures import HELD_OUT, RETURN, Objective
 from rltrain.measures.limits import of_config
 from rltrain.randomness import generators
@@ -56,7 +60,10 @@ def build_trainer(
     if settings.actor_backend == "process":
         require_ram(ACTOR_BYTES, settings.actors, "trainer.actors")
     relabels = experience.relabels(config)
-    survey = surveys.of(config["env"], replace(questions(config), goals=relabels))
+    if (survey := _survey(config, surveys, relabels)) is None:
+        with build_game_trainer(config, settings, device, surveys, begun) as trainer:
+            yield trainer
+        return
     limits = of_config(config)
     findings.require_limited(survey, limits, factory.metrics)
     findings.heed(survey, several=factory.copies > 1 or settings.actors > 0, begun=begun)
@@ -121,10 +128,26 @@ def is_offline(config: Config) -> bool:
 
 
 def find_spaces(config: Config) -> Spaces:
-    """The env's, or with no env the data's."""
+    """The env's, with no env the data's, and in a game those of its first team."""
     if config["env"]["id"] == NO_ENV and is_offline(config):
         return logged.spaces_of(logged.require_data(config, Surveys()), config)
-    return spaces_of(build_group(config, "env"))
+    factory = build_group(config, "env")
+    try:
+        return spaces_of(factory)
+    except SeveralAgents:
+        return GameFactory.of(factory).seating.roster.teams[0].spaces
+
+
+def _survey(config: Config, surveys: Surveys, relabels: bool) -> Survey | None:
+    """None for a game."""
+    try:
+        survey = surveys.of(config["env"], replace(questions(config), goals=relabels))
+    except SeveralAgents:
+        return None
+    for key, usual in {"teams": {}, "opponents": {}, "game": "auto"}.items():
+        if config["env"][key] != usual:
+            raise UsageError(f"env.{key} is for several agents, and {config['env']['id']} has one. Leave it out.")
+    return survey
 
 
 def _actors(recipe: Recipe, agent: Agent, settings: Settings) -> ActorCollector:

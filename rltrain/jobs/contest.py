@@ -17,10 +17,12 @@ from rltrain.config import candidates, own_runs, stored, trees, trust, yaml_file
 from rltrain.config.overrides import INVOCATION, PATH_KEYS
 from rltrain.config.surveys import Surveys
 from rltrain.errors import Interrupted, TrainingError
+from rltrain.games.trainer import GameTrainer
 from rltrain.jobs import accounts, execution, messages, startup
 from rltrain.jobs.build import build_trainer, try_candidates
+from rltrain.jobs.games.findings import about_game
+from rltrain.jobs.games.verdict import GameJudge
 from rltrain.jobs.plan import Plan
-from rltrain.jobs.players import Abandoned
 from rltrain.jobs.verdict import Judge
 from rltrain.marks import Scores
 from rltrain.measures import Objective
@@ -31,6 +33,7 @@ from rltrain.runs.turns import Turns
 from rltrain.system.signals import Signals
 from rltrain.trackers.relay import find_trackers
 from rltrain.training import Trainer
+from rltrain.training.evaluation import Abandoned
 from rltrain.types import State
 
 logger = logging.getLogger(__name__)
@@ -98,13 +101,13 @@ class Contest:
         for line in stored.show(stored.changes(plan.snapshot_config, plan.config)) if plan.snapshot else ():
             logger.info("Changed %s", line)
         evaluator = trainer.monitor.evaluator
-        facts = {"env_id": plan.config["env"]["id"], "env_code": env_code}
+        facts = {"env_id": plan.config["env"]["id"], "env_code": env_code, "game": about_game(trainer.spaces)}
         about = Description(
             config_text=stored.Stored(plan.config, plan.command).text(),
             hparams={
                 key: x for key, x in trees.leaves(plan.config) if not trees.within(key, "candidates", *INVOCATION)
             },
-            spaces=trainer.learner.agent.spaces,
+            spaces=trainer.spaces,
             keep_snapshots=trainer.settings.keep_snapshots,
             objective=Objective(trainer.settings.objective),
             limits=trainer.limits,
@@ -141,7 +144,7 @@ class Contest:
         trainer.view.config = copy.deepcopy(own.config)
         backend, threads = execution.start_kernels(trainer, own)
         trainer.collector.use_backend(backend)
-        trainer.callbacks.afterwards = execution.guard(trainer.learner, backend, self._fall_back)
+        trainer.callbacks.afterwards = execution.guard(list(trainer.learners.values()), backend, self._fall_back)
         return {"backend": backend, "threads": threads, "device": trainer.learner.agent.device.type}
 
     def _fall_back(self) -> None:
@@ -220,7 +223,11 @@ class Contest:
         if not (shortlist.chooses and any(kept.returns for kept in shortlist.kept) and trainer.settings.eval_episodes):
             self._following = turns.winner = name if goes_on else None
             return True
-        judge = Judge(self._plan.config, trainer, self._recorder, lambda: self._signals.received)
+        judge: Judge | GameJudge
+        if isinstance(trainer, GameTrainer):
+            judge = GameJudge(trainer, self._recorder, lambda: self._signals.received)
+        else:
+            judge = Judge(self._plan.config, trainer, self._recorder, lambda: self._signals.received)
         try:
             chosen = judge.choose()
             if not goes_on:

@@ -66,13 +66,13 @@ def choose_threads(plan: Plan, agent: Agent) -> int:
 
 def start_kernels(trainer: Trainer, plan: Plan) -> tuple[Backend, int]:
     """Gives the backend and the threads."""
-    learner = trainer.learner
-    agent = learner.agent
-    if learner.can_queue and learner.buffer.keep_on(agent.link, devices.free_bytes(agent.device) // 2):
-        logger.info("The buffer's large observations are kept on %s too.", agent.device)
+    agent = trainer.learner.agent
+    for learner in trainer.learners.values():
+        if learner.can_queue and learner.buffer.keep_on(agent.link, devices.free_bytes(agent.device) // 2):
+            logger.info("The buffer's large observations are kept on %s too.", agent.device)
     try:
         with generators.seeded(0):
-            kernels = learner.rehearse(trainer.collector.count)
+            kernels = trainer.rehearse()
     except Exception as error:
         raise UsageError(
             f"The agent failed on example data ({describe_with_place(error)}). Check its settings."
@@ -94,16 +94,16 @@ def start_kernels(trainer: Trainer, plan: Plan) -> tuple[Backend, int]:
     return backend, threads
 
 
-def guard(learner: Learner, backend: Backend, then: Callable[[], None]) -> Callable[[], None] | None:
+def guard(learners: list[Learner], backend: Backend, then: Callable[[], None]) -> Callable[[], None] | None:
     """A check for after each callback. Compiled code would go on with what a user's encoder held when it was made."""
-    if backend == "eager" or not (encoders := own_encoders(learner.agent)):
+    if backend == "eager" or not (encoders := [x for learner in learners for x in own_encoders(learner.agent)]):
         return None
     watch = Watch(encoders)
 
     def check() -> None:
         if name := watch.change():
             logger.warning("A callback has changed the encoder's %s, so the run is eager from now on.", name)
-            start_backend(learner.kernels, "eager")
+            start_backend([kernel for learner in learners for kernel in learner.kernels], "eager")
             then()
 
     return check

@@ -136,6 +136,11 @@ def lines(survey: Survey, factory: EnvFactory, observations: gym.Space[object]) 
         yield "play", "none, because env.restore=reset stands for an env that should take no trial steps"
     else:
         yield from _outcomes(play, spaces.time_limit)
+    yield from copy_lines(survey, factory)
+
+
+def copy_lines(survey: Survey, factory: EnvFactory) -> Iterator[Line]:
+    if survey.play is not None:
         used = ", ".join(GENERATORS.get(name, name) for name in survey.generators)
         also = f"; it also draws on {used}, which rltrain seeds for each episode" if used else ""
         yield "seeds", f"one seed gives one run{also}" if survey.company.repeats else UNREPEATABLE

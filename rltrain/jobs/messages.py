@@ -16,12 +16,15 @@ from rltrain.config.trees import Config
 from rltrain.envs import EnvFailure
 from rltrain.errors import Interrupted, UsageError, describe_with_place
 from rltrain.jobs import accounts
+from rltrain.jobs.games.findings import game_lines
 from rltrain.jobs.plan import Plan
 from rltrain.marks import Budget
 from rltrain.measures import RETURN, Objective
 from rltrain.measures.limits import Limit
+from rltrain.measures.matches import show_matches
 from rltrain.runs.scoreboard import MOST_TOLD
 from rltrain.spaces import bounds, masks
+from rltrain.spaces.games import GameSpaces
 from rltrain.text.figures import figure
 from rltrain.training import Trainer
 from rltrain.training.collector import CollectorLost
@@ -83,6 +86,8 @@ def facts(plan: Plan, trainer: Trainer, summary: dict[str, Any], why_there: str 
         reasons["pace"] = f"update_every {pace.update_every}, updates_per_round {pace.updates_per_round}"
     if learner.agent.units.return_scale is not None:
         reasons["rewards"] = "scaled automatically for learning; all that you see is in the env's units"
+    if isinstance(trainer.spaces, GameSpaces):
+        reasons = dict(game_lines(trainer.spaces.game, config["env"]["opponents"])) | reasons
     if learner.lessons is not None:
         reasons["data"] = _use_of_data(config, learner.buffer, learner.lessons)
     return {
@@ -165,6 +170,8 @@ def _tell_scores(summary: dict[str, Any]) -> None:
         )
     for name, baseline in summary["baselines"].items():
         logger.info("%s", "\n".join(measures.show_baseline(name, baseline, objective)))
+    for line in show_matches(summary["matches"]):
+        logger.info("%s", line)
 
 
 def suggest_next_steps(plan: Plan, summary: dict[str, Any]) -> None:

@@ -12,11 +12,7 @@ from rltrain.jobs.agents import build_agent
 from rltrain.kernels.devices import CPU
 from rltrain.randomness.seeds import Stream
 from rltrain.runs.best import Kept
-from rltrain.training.evaluation import Baseline, Evaluator, Played
-
-
-class Abandoned(Exception):
-    """A signal has come."""
+from rltrain.training.evaluation import Abandoned, Baseline, Evaluator, Played
 
 
 class Player:

@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.torch
 from torch import Tensor
 
-from rltrain.agents.weights import load_weights, weights_of
+from rltrain.agents.weights import load_weights, part_of, weights_of
 from rltrain.archives import encode_state
 from rltrain.envs import EnvFailure
 from rltrain.errors import UsageError, describe_with_place
@@ -16,7 +16,6 @@ from rltrain.jobs.plan import Plan
 from rltrain.runs import snapshots
 from rltrain.runs.best import serialize
 from rltrain.runs.snapshots import Snapshot
-from rltrain.spaces import Spaces
 from rltrain.system.paths import absolute
 from rltrain.training import Trainer
 from rltrain.types import State
@@ -26,24 +25,29 @@ logger = logging.getLogger(__name__)
 
 def restore(trainer: Trainer, plan: Plan) -> None:
     snapshot = plan.snapshot
-    agent = trainer.learner.agent
+    agents = {prefix: learner.agent for prefix, learner in trainer.learners.items()}
     if snapshot is None:
         if plan.config["init_from"] is not None:
             found = snapshots.find_weights(absolute(plan.config["init_from"]))
             source = found.snapshot
-            weights = agent.inherit(found.tensors())
-            _require_fit(source, agent.spaces, weights, weights_of(agent), "init_from")
-            load_weights(agent, weights)
+            for prefix, agent in agents.items():
+                weights = agent.inherit(part_of(found.tensors(), prefix))
+                _require_fit(source, weights, weights_of(agent), "init_from")
+                load_weights(agent, weights)
             if plan.inherited:
                 logger.info("The weights need these settings of %s: %s", source.path, " ".join(plan.inherited))
         trainer.collector.start()
     else:
-        tensors = snapshot.tensors()
-        _require_fit(snapshot, agent.spaces, tensors, weights_of(agent), "resume")
-        try:
-            agent.load_state_dict(tensors)
-        except RuntimeError as error:
-            raise UsageError(f"The tensors in {snapshot.path} do not fit: {' '.join(str(error).split())}") from error
+        if dataclasses.replace(snapshot.spaces, time_limit=trainer.spaces.time_limit) != trainer.spaces.plain:
+            raise UsageError(f"The env's spaces are not those that {snapshot.path} was trained on. Start a new run.")
+        for prefix, agent in agents.items():
+            tensors = part_of(snapshot.tensors(), prefix)
+            _require_fit(snapshot, tensors, weights_of(agent), "resume")
+            try:
+                agent.load_state_dict(tensors)
+            except RuntimeError as error:
+                cause = " ".join(str(error).split())
+                raise UsageError(f"The tensors in {snapshot.path} do not fit: {cause}") from error
         trainer.load_state_dict(snapshot.state["trainer"], snapshot.buffer())
         logger.info("Resuming from step %s.", f"{trainer.clock.run_steps:,}")
     try:
@@ -67,11 +71,7 @@ def unshelve(trainer: Trainer, state: State) -> None:
     trainer.load_state_dict(state["trainer"], state["buffer"])
 
 
-def _require_fit(
-    source: Snapshot, spaces: Spaces, found: dict[str, Tensor], needed: dict[str, Tensor], key: str
-) -> None:
-    if dataclasses.replace(source.spaces, time_limit=spaces.time_limit) != spaces.plain and key == "resume":
-        raise UsageError(f"The env's spaces are not those that {source.path} was trained on. Start a new run.")
+def _require_fit(source: Snapshot, found: dict[str, Tensor], needed: dict[str, Tensor], key: str) -> None:
     sections = {name.partition(".")[0] for name in needed}
     for name in [*needed, *(name for name in found if name.partition(".")[0] in sections)]:
         there, here = (list(side[name].shape) if name in side else "absent" for side in (found, needed))

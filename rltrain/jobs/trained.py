@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from torch import Tensor
 
 from rltrain.agents import Agent, Policy
 from rltrain.agents.parts.recalling_policy import RecallingPolicy
@@ -17,11 +18,14 @@ from rltrain.config.signatures import signature_of
 from rltrain.config.trees import Config
 from rltrain.config.values import validate
 from rltrain.envs import EnvFactory
+from rltrain.envs.failures import SeveralAgents
 from rltrain.errors import UsageError, describe
 from rltrain.jobs.agents import build_agent
 from rltrain.jobs.plan import config_of_weights, read_config
 from rltrain.kernels import choose_device
 from rltrain.runs import snapshots
+from rltrain.spaces import Spaces
+from rltrain.spaces.games import Game, GameSpaces
 from rltrain.training.evaluation import Choose
 from rltrain.types import NO_ENV, Array, Clock, Observation
 
@@ -42,6 +46,10 @@ class Trained:
     @property
     def step(self) -> int:
         return self._facts.counters["steps"]
+
+    @property
+    def game(self) -> Game | None:
+        return self.spaces.game if isinstance(self.spaces, GameSpaces) else None
 
     @property
     def is_from_a_table(self) -> bool:
@@ -75,8 +83,8 @@ class Trained:
     def actor(self, device: str = "cpu", seed: int | None = None) -> Agent:
         """An agent that can only act. `seed` is for its samples."""
         own = np.random.SeedSequence(seed)
-        agent = build_agent(self._agent_config(), self.spaces, choose_device(device), learner=False, seed=own)
-        load_policy_weights(agent, self._weights.tensors())
+        agent = build_agent(self._agent_config(), self._agent_spaces, choose_device(device), learner=False, seed=own)
+        load_policy_weights(agent, self._tensors())
         return agent.eval()
 
     def chooser(self, actor: Agent, sample: bool) -> Choose:
@@ -92,8 +100,8 @@ class Trained:
 
     def learner(self, device: str = "cpu") -> tuple[Agent, float]:
         """The whole agent, and what its value of 1 is worth in the env's units."""
-        agent = build_agent(self._agent_config(), self.spaces, choose_device(device))
-        tensors = self._weights.tensors()
+        agent = build_agent(self._agent_config(), self._agent_spaces, choose_device(device))
+        tensors = self._tensors()
         if self._facts.is_whole:
             agent.load_state_dict(tensors)
         elif self._facts.value_unit is None and agent.units.return_scale is not None:
@@ -129,6 +137,17 @@ class Trained:
     def other(self, path: Path) -> "Trained":
         """Another run's chosen policy, which is trusted as this one is."""
         return Trained(path, "chosen", self._trust_code, self._permission)
+
+    @property
+    def _agent_spaces(self) -> Spaces:
+        if isinstance(self.spaces, GameSpaces):
+            raise SeveralAgents(
+                f"{self.snapshot.path} holds the policies of a game, and this works with only one agent."
+            )
+        return self.spaces
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return self._weights.tensors()
 
     @property
     def _baselines(self) -> list[str]:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rltrain.spaces import Channels, Spaces, image_layout
+from rltrain.spaces.observations import OVERVIEW
 from rltrain.types import Array
 
 Features = tuple[Tensor, ...]
@@ -27,7 +28,9 @@ class Featurizer(nn.Module):
         layouts = {i: image_layout(leaf, spaces.frames, channels) for i, leaf in enumerate(self.leaves) if images}
         self.images = {i: layout for i, layout in layouts.items() if layout}
         self.categories = [i for i, leaf in enumerate(self.leaves) if leaf.sizes]
-        self.numbers = [i for i in range(len(self.leaves)) if i not in self.images and i not in self.categories]
+        self.overview_size = self.leaves[-1].shape[0] if self.leaves[-1].path == (OVERVIEW,) else 0
+        own = range(len(self.leaves) - 1 if self.overview_size else len(self.leaves))
+        self.numbers = [i for i in own if i not in self.images and i not in self.categories]
         self._bounds = len(spaces.observed) if spaces.bounds_source and spaces.frames > 1 else None  # Only the newest.
         self.number_count = sum(math.prod(self.leaves[i].shape[i == self._bounds :]) for i in self.numbers)
 
@@ -44,6 +47,7 @@ class Featurizer(nn.Module):
             if normalize == "auto" and self.leaves[i].dtype not in ("uint8", "bool"):
                 self.image_columns[i] = slice(self.column_count, self.column_count + shape[0])
                 self.column_count += shape[0]
+        self.column_count += self.overview_size if normalize else 0
         self.normalize = self.column_count > 0
         if self.normalize:
             self.mean = nn.Buffer(torch.zeros(self.column_count))
@@ -70,11 +74,20 @@ class Featurizer(nn.Module):
             vector.append((elements.index_select(1, self.source) == self.category).float())
         return (*images, _join(vector)) if vector else tuple(images)
 
+    def overview(self, leaves: tuple[Tensor, ...]) -> Tensor | None:
+        """What a central critic sees besides the features. `forward` does not need that leaf."""
+        if not self.overview_size:
+            return None
+        columns = slice(-self.overview_size, None)
+        return _standardize(leaves[-1], self.mean[columns], self.std[columns]) if self.normalize else leaves[-1]
+
     def raw_columns(self, leaves: tuple[Array, ...]) -> Iterator[tuple[Array, int]]:
         """What `forward` normalizes, as blocks of rows, each with its first column in the statistics."""
         if self.numbers:
             blocks = [self._scaled_rows(leaves[i], i) for i in self.numbers]
             yield blocks[0] if len(blocks) == 1 else np.concatenate(blocks, 1), 0
+        if self.overview_size:
+            yield leaves[-1], self.column_count - self.overview_size
         for i, columns in self.image_columns.items():
             shape, channels_last = self.images[i]
             image = (np.moveaxis(leaves[i], -1, -3) if channels_last else leaves[i]).reshape(-1, *shape)

@@ -24,6 +24,7 @@ class Stream(enum.IntEnum):
     CHOOSING_EPISODES = 13
     REPORTED_EPISODES = 14
     TREE_EPISODES = 15
+    OPPONENTS = 16
 
 
 def sequence(seed: int, stream: Stream, *index: int) -> np.random.SeedSequence:

@@ -67,7 +67,7 @@ class Recorder:
         machine = {"python": platform.python_version(), "instructions": torch.backends.cpu.get_cpu_capability()}
         self._facts["versions"] = versions | machine
         self.summary: State = {"status": "running", **Clock().counters(), "train_seconds": 0.0, "snapshot_seconds": 0.0}
-        self.summary |= scoreboard.BLANK | {"env_errors": 0} | self._facts
+        self.summary |= scoreboard.BLANK | {"env_errors": 0, "game": None} | self._facts
         self.latest: Archive | None = None  # The newest snapshot in this directory.
         self.turns = turns
         self.shortlist = Shortlist(about.objective, about.ranking_episodes, about.limits)
@@ -160,6 +160,15 @@ class Recorder:
         self.summary |= found | {"best_return_mean": mean if highest is None else max(mean, highest)}
         self._bring_up_to_date(clock, train_seconds)
         return found["metrics"]
+
+    def matches(self, rows: list[State], step: int) -> None:
+        """Those of a game's latest evaluation, or of its chosen policy."""
+        self.summary["matches"] = rows
+        for row in rows:
+            shares = {name: row[name] / row["episodes"] for name in ("wins", "draws", "losses")}
+            if row["checkpoint"] is None:
+                tag = f"matches/{row['against']}/{row['seat']}"
+                self._events.scalars(_tagged(tag, shares | {"return_mean": row["return_mean"]}), step)
 
     def keep(self, clock: Clock, weights: dict[str, Tensor], value_unit: float, played: Measures, steps: int) -> None:
         """After `evaluation`, whose episodes took these `steps`."""

@@ -18,7 +18,7 @@ RECENT_EPISODES = 100
 MOST_TOLD = 4  # The metrics on an evaluation's line.
 BLANK: State = {"return_mean": None, "return_std": None, "best_return_mean": None, "best_score": None, "diagnosis": {}}
 BLANK |= {"metrics": {}, "success_interval": None, "training_metrics": {}, "baselines": {}}
-BLANK |= {"constraints": {}, "constraints_met": None}
+BLANK |= {"constraints": {}, "constraints_met": None, "matches": []}
 UNCHOSEN: State = {"chosen": None, "candidates": []}
 BLANK |= UNCHOSEN
 

@@ -16,6 +16,7 @@ from rltrain.runs import upgrade
 from rltrain.runs.directory import RunDirectory
 from rltrain.runs.tables import WIDE
 from rltrain.spaces import Spaces
+from rltrain.spaces.games import spaces_from_json
 from rltrain.types import State
 
 logger = logging.getLogger(__name__)
@@ -49,7 +50,7 @@ class Snapshot(Archive):
     @property
     def spaces(self) -> Spaces:
         """The env's own."""
-        return Spaces.from_json(upgrade.spaces(read_json(self.read(SPACES), self.path / SPACES), self._version))
+        return spaces_from_json(upgrade.spaces(read_json(self.read(SPACES), self.path / SPACES), self._version))
 
     @property
     def overlooked(self) -> State:

@@ -65,9 +65,19 @@ SETTINGS: dict[tuple[str, str], State] = {
         "action_bounds": True,
         "observation_names": None,
         "action_names": None,
+        "teams": {},
+        "opponents": {},
+        "game": "auto",
     },
     ("data", "share"): NEWER_DATA,
-    ("trainer", "total_steps"): {"objective": "return", "baselines": [], "trackers": [], "constraints": {}},
+    ("trainer", "total_steps"): {
+        "objective": "return",
+        "baselines": [],
+        "trackers": [],
+        "constraints": {},
+        "sparring": 0.25,
+        "central_critic": True,
+    },
 }
 SECTIONS: State = {
     "candidates": {},
@@ -96,6 +106,8 @@ SUMMARY: State = {
     "candidates": [],
     "constraints": {},
     "constraints_met": None,
+    "game": None,
+    "matches": [],
 }
 ALONE: State = {"candidate": None, "earlier_steps": 0, "hands_over_best": False}  # Such a run hands over its newest.
 EPISODE: State = {"failed": False, "usage": None, "generators": {}, "metrics": {}, "idle": []}

@@ -17,6 +17,7 @@ from rltrain.spaces.recall import Recall
 from rltrain.types import Array, Observation, State, T
 
 RECALLED = "recalled"
+OVERVIEW = "rltrain.overview"  # The key of a last leaf that only a central critic sees.
 SMALLEST_IMAGE_SIDE = 5
 ROUNDING = 1e-6  # A float this near to a whole number, for its size, is that number.
 READABLE = (spaces.Dict, spaces.Tuple, spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)

@@ -31,6 +31,7 @@ class Run:
     evaluation_metrics: dict[str, float] = field(default_factory=dict)  # Its mean of each metric in `info`.
     return_mean: float | None = None
     stopping: bool = False
+    teams: dict[str, Agent] = field(default_factory=dict)  # In a game, the agent of each team that learns.
 
     @property
     def steps(self) -> int:

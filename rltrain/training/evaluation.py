@@ -24,6 +24,10 @@ Choose = Callable[[Observation[Array]], tuple[Array, Array | None]]
 """From observations to actions and the next recurrent state."""
 
 
+class Abandoned(Exception):
+    """A signal has come."""
+
+
 class Rival(NamedTuple):
     """Another run's policy, as a baseline."""
 

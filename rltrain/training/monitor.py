@@ -1,14 +1,14 @@
 """What a run records about itself: metrics, histograms, evaluations and findings. None of it changes training."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from rltrain.agents.weights import weights_of
-from rltrain.envs import EnvFailure, video
+from rltrain.envs import EnvFailure, Finished, video
 from rltrain.kernels import to_array
 from rltrain.measures import RANDOM, Measures
 from rltrain.measures.limits import Limits, worst_excess
@@ -16,9 +16,10 @@ from rltrain.networks.custom import evaluating
 from rltrain.runs import tables
 from rltrain.runs.recorder import EpisodeRow, Recorder
 from rltrain.training import diagnosis
-from rltrain.training.collector import Collected, Collector
+from rltrain.training.collector import Collector
 from rltrain.training.evaluation import Evaluator, Played
 from rltrain.training.learner import Learner
+from rltrain.types import Array
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ class Monitor:
         self.clock = learner.clock
         self.collector = collector
         self.evaluator = evaluator
+        self.learners = {"": learner}  # By what their curves' names begin with.
         self._learner = learner
         self._limits = limits
         self.rules = evaluator.baselines if evaluator else {}
@@ -54,17 +56,19 @@ class Monitor:
         self.collector.laps.end_round(self.clock.steps - self._timed_steps)
         self._timed_steps = self.clock.steps
 
-    def episodes(self, collected: Collected) -> None:
+    def episodes(self, episodes: Sequence[Finished], idle: Array | None = None) -> None:
         """Before their step is counted. Envs' steps are numbered in order, so no two episodes share one."""
-        idle = collected.step.idle
         numbers = range(1, self.collector.count + 1) if idle is None else np.cumsum(~idle).tolist()
         before = self.clock.run_steps
-        rows = [EpisodeRow(before + numbers[x.row], x.total_reward, x.length, x.metrics) for x in collected.episodes]
+        rows = [EpisodeRow(before + numbers[x.row], x.total_reward, x.length, x.metrics) for x in episodes]
         self.recorder.episodes(rows, pooled=self.collector.count > MOST_ENVS_APART)
 
     def log(self) -> None:
         clock = self.clock
-        values = self._learner.metrics | self.agent.scheduled(clock) | self.buffer.scheduled(clock)
+        values: dict[str, float] = {}
+        for prefix, learner in self.learners.items():
+            own = learner.metrics | learner.agent.scheduled(learner.clock) | learner.buffer.scheduled(learner.clock)
+            values |= {prefix + name: value for name, value in own.items()}
         values |= {f"price/{name}": price for name, price in self._learner.prices.items()}
         self.recorder.updates(values, clock.run_steps)
         values |= {"buffer_size": len(self.buffer), "updates": clock.updates}
@@ -77,15 +81,18 @@ class Monitor:
 
     def histograms(self) -> None:
         """Of the weights, and of the errors and predicted returns of the latest batch."""
-        agent = self.agent
-        found = {f"weights/{name}": to_array(p) for name, p in agent.named_parameters() if p.requires_grad}
-        if latest := self._learner.latest:
-            with evaluating(agent), torch.no_grad():
-                returns = agent.predicted_returns(latest.batch)
-            if (errors := latest.update.errors) is not None:
-                found["train/td_errors"] = errors / (agent.units.factor if "td_error" in agent.value_metrics else 1)
-            if returns is not None:
-                found["train/value_distribution"] = to_array(returns) / agent.units.factor
+        found = {}
+        for prefix, learner in self.learners.items():
+            agent = learner.agent
+            found |= {f"weights/{prefix}{name}": to_array(p) for name, p in agent.named_parameters() if p.requires_grad}
+            if latest := learner.latest:
+                with evaluating(agent), torch.no_grad():
+                    returns = agent.predicted_returns(latest.batch)
+                factor = agent.units.factor
+                if (errors := latest.update.errors) is not None:
+                    found[f"train/{prefix}td_errors"] = errors / (factor if "td_error" in agent.value_metrics else 1)
+                if returns is not None:
+                    found[f"train/{prefix}value_distribution"] = to_array(returns) / factor
         self.recorder.histograms(found, self.clock.run_steps)
 
     def evaluate(self, train_seconds: float, abandon: Callable[[], object]) -> Scores | None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from annotated_types import Ge, Le
 
 from rltrain.errors import UsageError
-from rltrain.marks import Budget, Fixed, Incidental, Scores, split_marks
+from rltrain.marks import Budget, Fixed, Incidental, Scores, Shapes, split_marks
 from rltrain.marks.ranges import MOST_EPISODES, Count, Finite, Positive, PositiveInt
 from rltrain.measures import RETURN
 from rltrain.measures.limits import limits_of
@@ -31,6 +31,8 @@ class Settings:
     objective: Annotated[str, Scores, Incidental]
     constraints: Annotated[dict[str, Any], Fixed]
     baselines: Annotated[list[str], Incidental]
+    sparring: Annotated[Annotated[float, Ge(0), Le(1)], Fixed]
+    central_critic: Annotated[bool, Shapes]
     snapshot_every: Annotated[Count, Incidental]
     keep_snapshots: Annotated[PositiveInt, Incidental]
     snapshot_buffer: Annotated[bool, Incidental]

@@ -5,8 +5,10 @@ import logging
 from collections.abc import Callable, Iterator
 from typing import Literal
 
+from rltrain.agents.weights import joined
 from rltrain.envs import EnvFailure
 from rltrain.errors import UsageError
+from rltrain.kernels import Kernel
 from rltrain.measures import Measures
 from rltrain.measures.limits import limits_of, worst_excess
 from rltrain.randomness import generators
@@ -34,7 +36,9 @@ class Trainer:
         self.limits = limits_of(settings.constraints, evaluator.factory.metrics if evaluator else {})
         self.settings = settings
         self.until = settings  # The same, with the budgets that end this candidate's turn.
-        self.learner = learner
+        self.learner = learner  # In a game, the first team's.
+        self.learners = {"": learner}  # By the prefix of their tensors' names.
+        self.spaces = learner.agent.spaces
         self.collector = collector
         self.clock = learner.clock
         self.view = Run(learner.agent, self.clock, metrics=learner.metrics)
@@ -76,6 +80,10 @@ class Trainer:
         finally:
             recorder.summary["env_errors"] = self.env_errors
             recorder.close(self.clock, self.watch.train_seconds, status, reason)
+
+    def rehearse(self) -> list[Kernel]:
+        """The kernels of all learners, which then know their shapes."""
+        return self.learner.rehearse(self.collector.count)
 
     def follow(self, other: "Trainer") -> None:
         """Take over the run from another candidate."""
@@ -170,7 +178,7 @@ class Trainer:
             return
         self.phase = "learning"
         if collected.episodes:
-            self.monitor.episodes(collected)
+            self.monitor.episodes(collected.episodes, collected.step.idle)
         self.learner.store(collected)
         self.phase = "between"
         self.view.step = collected.step
@@ -178,17 +186,17 @@ class Trainer:
         self.callbacks.call("on_step", self.view)
 
     def _learn(self) -> None:
-        learner = self.learner
         follows = self.callbacks.follows_updates
-        while learner.is_due and not self.view.stopping:
-            self.phase = "learning"
-            learner.learn(self.collector.laps, follows)
-            self.phase = "between"
-            if learner.buffer.on_policy:
-                self.monitor.end_round()
-            if follows:
-                self.callbacks.call("on_update", self.view)
-        learner.rest()
+        for learner in self.learners.values():
+            while learner.is_due and not self.view.stopping:
+                self.phase = "learning"
+                learner.learn(self.collector.laps, follows)
+                self.phase = "between"
+                if learner.buffer.on_policy:
+                    self.monitor.end_round()
+                if follows:
+                    self.callbacks.call("on_update", self.view)
+            learner.rest()
 
     def _ending(self) -> str | None:
         if self.view.stopping:
@@ -235,9 +243,12 @@ class Trainer:
 
     def _save(self) -> None:
         with self._aside("saving"):
-            buffer = self.learner.buffer.state_dict() if self.settings.snapshot_buffer else None
-            tensors = self.learner.agent.state_dict()
+            buffer = self._buffer_state() if self.settings.snapshot_buffer else None
+            tensors = joined({prefix: learner.agent.state_dict() for prefix, learner in self.learners.items()})
             self._recorder.snapshot(self.clock, self.watch.train_seconds, tensors, self.state_dict(), buffer)
+
+    def _buffer_state(self) -> State:
+        return self.learner.buffer.state_dict()
 
     def _save_if_sound(self, error: BaseException) -> None:
         """Unless the failure has left the agent or the buffer half changed."""

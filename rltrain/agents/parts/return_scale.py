@@ -46,11 +46,20 @@ class ReturnScale(nn.Module):
     def factor(self) -> float:
         return self._factor or 1.0
 
-    def see(self, reward: Array, terminated: Array, ended: Array, lr_share: float = 1.0) -> None:
+    def see(
+        self, reward: Array, terminated: Array, ended: Array, lr_share: float = 1.0, lanes: Array | None = None
+    ) -> None:
         """With actors, the lanes are those of whichever actor sent the step. Their sums still have the right size."""
-        if self._lanes.shape[1] != len(reward):
-            self._lanes = np.zeros((3, len(reward)))
-        _add(self._sizes, self._lanes, reward, terminated, ended, self._gamma, self._stretch)
+        if lanes is not None:
+            if (lacking := lanes[-1] + 1 - self._lanes.shape[1]) > 0:
+                self._lanes = np.pad(self._lanes, [(0, 0), (0, lacking)])
+            own = self._lanes.take(lanes, 1)
+            _add(self._sizes, own, reward, terminated, ended, self._gamma, self._stretch)
+            self._lanes[:, lanes] = own
+        else:
+            if self._lanes.shape[1] != len(reward):
+                self._lanes = np.zeros((3, len(reward)))
+            _add(self._sizes, self._lanes, reward, terminated, ended, self._gamma, self._stretch)
         if aim := _factor(self._sizes, self._lanes[1], self._least):
             rate = len(reward) * lr_share**SETTLING
             self._factor = self._factor * (aim / self._factor) ** rate if self._factor and rate < 1 else aim

@@ -34,7 +34,11 @@ class StochasticPolicy(Policy):
             outputs = [[actor_outputs, critic_outputs]]
         else:
             outputs = [[actor_outputs], [critic_outputs]] if critic or network.memory else [[actor_outputs]]
-        self.nets = torch.nn.ModuleList(Net(network, featurizer.shapes, parts) for parts in outputs)
+        extra = 0, featurizer.overview_size
+        self.nets = torch.nn.ModuleList(
+            Net(network, featurizer.shapes, parts, extra_inputs=size)
+            for parts, size in zip(outputs, extra, strict=False)
+        )
         self.memory_size = sum(net.memory_size for net in self._nets())
 
     def forward(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, Tensor | None]:
@@ -53,7 +57,8 @@ class StochasticPolicy(Policy):
         nets = self._nets()
         memory = None
         if obs.memory is None:
-            outputs = [net(features) for net in nets]
+            outputs = [nets[0](features)]
+            outputs += [critic(features, extra=self.featurizer.overview(obs.leaves)) for critic in nets[1:]]
         elif restart is None:
             steps = [
                 net.step(features, state) for net, state in zip(nets, obs.memory.chunk(len(nets), -1), strict=True)

@@ -86,7 +86,7 @@ class Units:
         if self.return_scale is not None:
             ended = step.ended if step.idle is None else step.ended | step.idle  # That keeps an idle lane at its start.
             reward = step.reward if charge is None else step.reward - charge
-            self.return_scale.see(reward, step.terminated, ended, self._lr_factor(clock))
+            self.return_scale.see(reward, step.terminated, ended, self._lr_factor(clock), step.lanes)
         return step
 
     def measure(self, leaves: tuple[Array, ...], at_once: bool) -> None:

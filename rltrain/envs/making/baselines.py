@@ -22,23 +22,23 @@ Rule = Callable[..., Any]
 """From one observation to an action for `env.step`. It may also ask for the env."""
 
 
-def find_rule(name: str) -> Rule | None:
+def find_rule(name: str, role: str = "baseline") -> Rule | None:
     """None stands for random play."""
     if name == RANDOM:
         return None
     module, _, function = name.partition(":")
     if not (module and function):
         raise UsageError(
-            f"The baseline {name} must be random, a run's directory, or MODULE:FUNCTION, as in my_module:my_rule."
+            f"The {role} {name} must be random, a run's directory, or MODULE:FUNCTION, as in my_module:my_rule."
         )
     try:
         imported = import_module(module)
     except (Exception, SystemExit) as error:
-        raise UsageError(f"The baseline {name}: importing {module} failed ({describe_with_place(error)}).") from error
+        raise UsageError(f"The {role} {name}: importing {module} failed ({describe_with_place(error)}).") from error
     rule = getattr(imported, function, None)
     if not callable(rule) or isinstance(rule, type):
         hint = did_you_mean(function, [key for key in vars(imported) if key != function])
-        raise UsageError(f"The baseline {name}: {module} has no function named {function}.{hint}")
+        raise UsageError(f"The {role} {name}: {module} has no function named {function}.{hint}")
     return rule
 
 
@@ -62,7 +62,7 @@ def _ruled(rule: Rule, depth: int, env: Env) -> Env:
     return env
 
 
-def _given_env(rule: Rule, env: Env) -> Rule:
+def _given_env(rule: Rule, env: Any) -> Rule:
     """A function asks for it with a parameter named env, or with a second one that has no default."""
     try:
         parameters = inspect.signature(rule).parameters
@@ -76,26 +76,36 @@ def _given_env(rule: Rule, env: Env) -> Rule:
     return functools.partial(rule, env=env) if "env" in parameters else rule
 
 
+def checked(rule: Rule, env: Any, space: gym.Space[Any]) -> Rule:
+    """It takes only the observation, and raises `BrokenContract` unless it gives an action of that space."""
+    bound = _given_env(rule, env)
+
+    def choose(observation: Any) -> Any:
+        try:
+            action = bound(observation)
+        except Exception as error:
+            raise BrokenContract(f"its function raised {describe_with_place(error)}") from error
+        if not _fits(space, action):
+            raise BrokenContract(
+                f"its function returned {action!r:.80}, but the actions are {space!s:.120}. Keep them "
+                "inside that, as with np.clip"
+            )
+        return action
+
+    return choose
+
+
 class _Ruled(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: Env, rule: Rule) -> None:
         super().__init__(env)
-        self._rule = _given_env(rule, env.unwrapped)
+        self._rule = checked(rule, env.unwrapped, env.action_space)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self._observation, info = self.env.reset(seed=seed, options=options)
         return self._observation, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        try:
-            action = self._rule(self._observation)
-        except Exception as error:
-            raise BrokenContract(f"its function raised {describe_with_place(error)}") from error
-        if not _fits(self.action_space, action):
-            raise BrokenContract(
-                f"its function returned {action!r:.80}, but the actions are {self.action_space!s:.120}. Keep them "
-                "inside that, as with np.clip"
-            )
-        self._observation, reward, terminated, truncated, info = self.env.step(action)
+        self._observation, reward, terminated, truncated, info = self.env.step(self._rule(self._observation))
         return self._observation, reward, terminated, truncated, info
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from annotated_types import Le
 from gymnasium.envs.registration import EnvSpec
 
-from rltrain.envs.failures import OnError
-from rltrain.envs.making import registry
+from rltrain.envs.failures import OnError, SeveralAgents
+from rltrain.envs.making import games, registry
 from rltrain.envs.making.lane import OneLane
 from rltrain.envs.making.randomness import forget_space_generators
 from rltrain.envs.making.vector import Vector, has_no_other_form, make_vector
@@ -55,6 +55,9 @@ class EnvFactory:
     metrics: Annotated[dict[str, Reduction], Incidental]
     vector: Annotated[bool, Fixed]
     workers: Annotated[PositiveInt | Literal["auto"], Incidental]
+    teams: Annotated[dict[str, Any], Shapes]
+    opponents: Annotated[dict[str, str], Scores]
+    game: Annotated[Literal["auto", "cooperation", "competition"], Fixed]
     single_wrappers: list[Callable[[Env], Env]] = field(init=False, default_factory=list)  # For one env, vector or not.
     keeps_to_np_random: bool = field(init=False, default=False)  # A trial has shown that, so copies need none.
     # Looked up once and sent to workers, which therefore need not have registered the env themselves.
@@ -153,7 +156,12 @@ class EnvFactory:
             if self._time_limit:
                 env = gym.wrappers.TimeLimit(env, self._time_limit)
         elif self.atari is None:
-            env = gym.make(self.spec, **{"max_episode_steps": self.max_episode_steps, **kwargs})
+            try:
+                env = gym.make(self.spec, **{"max_episode_steps": self.max_episode_steps, **kwargs})
+            except TypeError as error:
+                if games.NOT_GYMNASIUMS in str(error) and games.makes_a_game(self.spec, kwargs):
+                    raise SeveralAgents from None
+                raise
         else:
             env = self.atari.make(self.spec, kwargs)
             if self.max_episode_steps:  # Outside the frame skip, so that it counts the agent's steps.

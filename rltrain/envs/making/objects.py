@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from rltrain.envs.making import games
 from rltrain.errors import UsageError
 from rltrain.types import GIVEN_OBJECT
 
@@ -29,6 +30,8 @@ def named(env: Any) -> Iterator[str]:
             "env= cannot take a vector env that is already made, since evaluations need copies of their own. Give its "
             "class, or a function that takes num_envs, and set env.vector=true."
         )
+    if games.is_game(env) and not isinstance(env, type):
+        raise UsageError("env= cannot take a game that is already made. Give its class, or a function that makes it.")
     if not (isinstance(env, gym.Env) or callable(env)):
         raise UsageError(f"env= takes an id, a Gymnasium env, or a class or function that makes one, not {env!r:.80}.")
     module = getattr(env, "__module__", None) or "__main__"

@@ -10,7 +10,7 @@ from types import ModuleType
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from rltrain.envs.making import envpool, objects
+from rltrain.envs.making import envpool, games, objects
 from rltrain.errors import UsageError, describe_with_place, did_you_mean, install_command
 from rltrain.randomness import generators
 from rltrain.system.folders import Folder
@@ -27,6 +27,8 @@ def find_spec(env_id: str) -> EnvSpec:
     module, _, name = env_id.rpartition(":")
     if module == GIVEN_OBJECT:
         return EnvSpec(name, entry_point=objects.find(env_id))
+    if spec := games.library_spec(module, name):
+        return spec
     if module:
         try:
             imported = import_module(module)
@@ -45,6 +47,8 @@ def find_spec(env_id: str) -> EnvSpec:
         return gym.registry[name]
     if module and callable(getattr(imported, name, None)):
         return EnvSpec(re.sub(r"[^\w.-]", "_", name), entry_point=env_id)
+    if module and (spec := games.module_spec(imported, name)):
+        return spec
     old_registry = getattr(sys.modules.get("gym.envs.registration"), "registry", ())
     if name in getattr(old_registry, "env_specs", old_registry):
         raise UsageError(f"{name} is registered only with the old Gym, and rltrain uses Gymnasium. {OLD_GYM}")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rltrain.envs.failures import BrokenContract, EnvFailure
+from rltrain.envs.failures import BrokenContract, EnvFailure, SeveralRewards
 from rltrain.errors import describe_with_place
 from rltrain.spaces import FLOAT32_MAX, Misfit
 
@@ -51,7 +51,7 @@ def read_reward(reward: Any) -> float:
         value = float(reward.item() if isinstance(reward, np.ndarray) else reward)
     except (TypeError, ValueError, RuntimeError) as error:
         line = "reward = 0.0" if reward is None else "reward = float(np.dot(weights, rewards))"
-        raise BrokenContract(
+        raise (SeveralRewards if isinstance(reward, list | tuple | np.ndarray) else BrokenContract)(
             f"the reward must be one number, but the env's step returned {reward!r:.80}. Write, for example, `{line}`"
         ) from error
     if not abs(value) <= FLOAT32_MAX:

@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from rltrain.envs.failures import SeveralAgents
 from rltrain.envs.making.factory import EnvFactory
 from rltrain.envs.making.randomness import Usage
 from rltrain.envs.reading.contract import failure_of
@@ -66,6 +67,8 @@ class LocalPool(SeparateEnvs):
                 else:
                     with self._folders[lane]:
                         results.append(function(simulators[lane], value))
+            except SeveralAgents:
+                raise
             except (Exception, SystemExit) as error:
                 results.append(failure_of(error, method))
                 failed = True

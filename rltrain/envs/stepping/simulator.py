@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from rltrain.envs.failures import BrokenContract
+from rltrain.envs.failures import BrokenContract, SeveralAgents, SeveralRewards
 from rltrain.envs.making.factory import EnvFactory
+from rltrain.envs.making.games import has_a_tuple_of_agents
 from rltrain.envs.making.lane import OneLane
 from rltrain.envs.making.randomness import OwnGenerators, Usage
 from rltrain.envs.making.wrappers import CLIP_REWARD, LIFE_LOST, Env, layers, translators
@@ -182,7 +183,10 @@ class Simulator:
 
     def _step(self, action: Any) -> Transition:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        reward = score = contract.read_reward(reward)
+        try:
+            reward = score = contract.read_reward(reward)
+        except SeveralRewards as error:
+            raise SeveralAgents() if has_a_tuple_of_agents(self.env, len(reward)) else error from None
         ended = terminated or truncated
         parts = self._read(observation, info, live=not ended, is_final=terminated)
         self._metrics.last_info = info

@@ -1,0 +1,108 @@
+"""OpenSpiel's games. Chance moves by itself, and simultaneous moves become turns that hide what came before."""
+
+import random
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from rltrain.envs.games.table import Moved, Table, Turn
+from rltrain.errors import UsageError
+from rltrain.spaces import masks
+from rltrain.spaces.games import ACTS, TERMINATED
+
+FRAME = 200, 200  # In pixels, before they are doubled.
+
+
+class View:
+    """What each player of a game sees: its information state, or else its observation."""
+
+    def __init__(self, game: Any) -> None:
+        kind = game.get_type()
+        self._recalls = kind.provides_information_state_tensor
+        if not (self._recalls or kind.provides_observation_tensor):
+            raise UsageError(f"{kind.short_name} describes its states only in text, which no network here can read.")
+        shape = game.information_state_tensor_shape() if self._recalls else game.observation_tensor_shape()
+        self.shape = tuple(shape)
+        self._options = game.num_distinct_actions()
+
+    def __call__(self, state: Any, seat: int) -> dict[str, Any]:
+        tensor = state.information_state_tensor(seat) if self._recalls else state.observation_tensor(seat)
+        mask = np.zeros(self._options, bool)
+        mask[state.legal_actions(seat)] = True
+        return {"observation": np.array(tensor, np.float32).reshape(self.shape), masks.KEY: mask}
+
+
+class OpenSpiel(Table):
+    """A user's function gets this as its env, for the sake of `game` and `state`."""
+
+    takes_turns = True
+    state: Any
+
+    def __init__(self, game: Any) -> None:
+        import pyspiel
+
+        self.env = game
+        dynamics = game.get_type().dynamics
+        if dynamics == pyspiel.GameType.Dynamics.MEAN_FIELD:
+            raise UsageError(f"{game} is a mean-field game, which has no agents to seat. Choose another game.")
+        self.game = pyspiel.convert_to_turn_based(game) if dynamics == pyspiel.GameType.Dynamics.SIMULTANEOUS else game
+        kind = self.game.get_type()
+        self.hides = kind.information != pyspiel.GameType.Information.PERFECT_INFORMATION
+        self.agents = [f"player_{seat}" for seat in range(game.num_players())]
+        self.view = View(self.game)
+        self._pays_early = kind.reward_model == pyspiel.GameType.RewardModel.REWARDS
+        self._chance = random.Random()
+        self._draws = kind.chance_mode != pyspiel.GameType.ChanceMode.DETERMINISTIC
+        count = game.num_distinct_actions()
+        seen = {
+            "observation": gym.spaces.Box(-np.inf, np.inf, self.view.shape),
+            masks.KEY: gym.spaces.MultiBinary(count),
+        }
+        self._spaces = gym.spaces.Dict(seen), gym.spaces.Discrete(count)
+
+    @property
+    def for_rules(self) -> Any:
+        return self
+
+    def spaces(self, seat: int) -> tuple[gym.Space[Any], gym.Space[Any]]:
+        return self._spaces
+
+    def reset(self, seed: int) -> list[Turn]:
+        if self._draws:
+            self._chance.seed(seed)
+        self.state = self.game.new_initial_state()
+        self._paid = [0.0] * len(self.agents)
+        self._seen: dict[int, Any] = {}
+        return self._until_a_move()
+
+    def step(self, actions: dict[int, Any]) -> Moved:
+        (action,) = actions.values()
+        self.state.apply_action(int(action))
+        turns = self._until_a_move()
+        if not (self._pays_early or self.state.is_terminal()):
+            return Moved(turns, {})
+        before, self._paid = self._paid, self.state.returns()
+        return Moved(turns, {seat: total - before[seat] for seat, total in enumerate(self._paid)})
+
+    def observe(self, seat: int) -> Any:
+        return self.view(self.state, seat)
+
+    def render(self) -> Any:
+        """The state's own text."""
+        text = str(self.state).encode("ascii", "replace").decode()
+        image = Image.new("RGB", FRAME, "white")
+        ImageDraw.Draw(image).text((8, 8), text, "black", ImageFont.load_default_imagefont())
+        return np.asarray(image).repeat(2, 0).repeat(2, 1)
+
+    def _until_a_move(self) -> list[Turn]:
+        state = self.state
+        while state.is_chance_node():
+            outcomes, chances = zip(*state.chance_outcomes(), strict=True)
+            state.apply_action(self._chance.choices(outcomes, chances)[0])
+        if state.is_terminal():  # Nothing is learned from a last observation, and some games have none.
+            return [Turn(seat, TERMINATED, observation, {}) for seat, observation in self._seen.items()]
+        seat = state.current_player()
+        self._seen[seat] = observation = self.view(state, seat)
+        return [Turn(seat, ACTS, observation, {})]

@@ -1,0 +1,1 @@
+"""The parts of a job that differ for a game."""
