@@ -24,7 +24,7 @@ class Minibatch(NamedTuple, Generic[T]):
 
     obs: Observation[T]
     action: T
-    of_action: T  # When it was taken: its log-probability in PPO, its value in PQN, and all chances in MMD.
+    of_action: T  # When it was taken: its log-probability in PPO, its value in PQN, and the aim in MMD.
     value: T
     advantage: T
     target: T

@@ -60,6 +60,9 @@ def fetch(
 def read(spaces: Spaces, value: Any, needed: bool = True) -> Array:
     """A copy of one mask, which may nest as actions do. Where none is `needed`, a missing or empty one allows all."""
     actions = spaces.actions
+    is_bytes = type(value) is np.ndarray and value.itemsize == 1 and value.shape == actions.sizes
+    if is_bytes and value.ndim == 1 and value.dtype.kind in "biu" and max(value.tobytes()) == 1:  # The usual form.
+        return value.astype(bool)
     if value is not None and np.logical_or.reduceat(mask := flat(spaces, value), actions.offsets).all():
         return mask
     if needed and value is None:

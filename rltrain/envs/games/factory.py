@@ -90,6 +90,8 @@ class GameFactory(EnvFactory):
             if isinstance(made, gym.Env):
                 return Tuples(made)
             if games.is_open_spiels(made):
+                if not getattr(self, "masked", self.action_mask is True):
+                    raise UsageError("OpenSpiel's games take only legal actions. Leave env.action_mask as it is.")
                 return OpenSpiel(made)
             return TurnBased(made) if hasattr(made, "last") else Parallel(made)
         except (UsageError, EnvFailure):

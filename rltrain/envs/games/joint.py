@@ -15,8 +15,8 @@ from rltrain.envs.making.baselines import Rule, checked
 from rltrain.envs.reading import contract, mask_sources
 from rltrain.envs.reading.metrics import numbers_in
 from rltrain.measures import RETURN
-from rltrain.spaces import Spaces, bounds, masks
-from rltrain.spaces.games import ACTS, TRUNCATED, WAITS, Roster, Seats
+from rltrain.spaces import Spaces, masks
+from rltrain.spaces.games import ACTS, TERMINATED, TRUNCATED, WAITS, Roster, Seats
 from rltrain.types import Array, State
 
 ONE_EPISODE_EACH = "knights_archers_zombies"  # A used copy of this env does not repeat what a new one does.
@@ -27,17 +27,6 @@ class Seating(NamedTuple):
     rules: Mapping[int, Rule | None]  # The seats that play by themselves, by a function or at random.
     scored: Seats  # The env's reward is the mean of theirs.
     reported: Mapping[str, Seats]  # The last info has the mean return of each of these.
-
-
-def read_turn(spaces: Spaces, turn: Turn) -> list[Array]:
-    """Its leaves, and then its mask if it has one."""
-    live = turn.status == ACTS
-    parts = spaces.read(turn.observation)
-    if spaces.bounds_source:
-        parts.append(bounds.read(spaces.actions, bounds.given(spaces, turn.observation, turn.info), needed=live))
-    if spaces.mask_source:
-        parts.append(masks.read(spaces, masks.given(spaces, turn.observation, turn.info), needed=live))
-    return parts
 
 
 class JointEnv(gym.Env[Array, Array]):
@@ -86,11 +75,11 @@ class JointEnv(gym.Env[Array, Array]):
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         turns, rewards = self.table.step({seat: self._action(seat, action) for seat in self._acting})
-        self._moves += 1
-        if self._limit and self._moves[0] >= self._limit:
+        self._moves[0] = moves = self._moves.item() + 1
+        if self._limit and moves >= self._limit:
             turns = self._cut(turns)
-        self._status[:] = WAITS
-        self._reward[:] = 0
+        self._status.fill(WAITS)
+        self._reward.fill(0)
         for seat, reward in rewards.items():
             self._reward[seat] = reward
             self._returns[seat] += reward
@@ -122,7 +111,9 @@ class JointEnv(gym.Env[Array, Array]):
         }
 
     def _action(self, seat: int, row: Array) -> Any:
-        spaces, parts = self._spaces[seat], self._parts[seat]
+        spaces, parts, columns = self._spaces[seat], self._parts[seat], self._roster.columns[seat]
+        if spaces.actions.kind == "Discrete" and seat not in self._seating.rules:
+            return int(row.item(columns.start)) + spaces.actions.starts[0]
         mask = parts[-1] if spaces.mask_source else None
         if seat in self._functions:
             action = self._functions[seat](self._acting[seat])
@@ -136,7 +127,6 @@ class JointEnv(gym.Env[Array, Array]):
         if seat in self._seating.rules:
             own = spaces.actions.sample(self._chance, 1, None if mask is None else mask[None])
         else:
-            columns = self._roster.columns[seat]
             own = row[None, columns.start : columns.stop]
         within = spaces.bounds_in(parts)
         return spaces.actions.to_env(own, None if within is None else within[None])[0]
@@ -151,16 +141,16 @@ class JointEnv(gym.Env[Array, Array]):
         self._acting: dict[int, Any] = {}
         fresh = []
         for turn in turns:
-            seat, status, observation, info = turn
+            seat, status, _, info = turn
             spaces = self._spaces[seat]
             try:
-                for own, part in zip(self._parts[seat], read_turn(spaces, turn), strict=True):
-                    own[...] = part
+                if status != TERMINATED:  # Then nothing is learned from what it sees, and some games show nothing.
+                    self.table.write(turn, spaces, self._parts[seat])
             except ValueError as error:
                 raise contract.bad_output(type(error)(f"for {self._roster.agents[seat]}, {error}")) from error
             self._status[seat] = status
             if status == ACTS:
-                self._acting[seat] = observation
+                self._acting[seat] = self.table.observation_in(turn) if seat in self._functions else None
                 self._live.add(seat)
             else:
                 self._live.discard(seat)

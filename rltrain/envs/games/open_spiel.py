@@ -1,6 +1,8 @@
 """OpenSpiel's games. Chance moves by itself, and simultaneous moves become turns that hide what came before."""
 
+import math
 import random
+import struct
 from typing import Any
 
 import gymnasium as gym
@@ -9,8 +11,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from rltrain.envs.games.table import Moved, Table, Turn
 from rltrain.errors import UsageError
-from rltrain.spaces import masks
+from rltrain.spaces import Spaces, masks
 from rltrain.spaces.games import ACTS, TERMINATED
+from rltrain.types import Array
 
 FRAME = 200, 200  # In pixels, before they are doubled.
 
@@ -25,13 +28,19 @@ class View:
             raise UsageError(f"{kind.short_name} describes its states only in text, which no network here can read.")
         shape = game.information_state_tensor_shape() if self._recalls else game.observation_tensor_shape()
         self.shape = tuple(shape)
+        self._floats = struct.Struct(f"{math.prod(shape)}f")
         self._options = game.num_distinct_actions()
 
     def __call__(self, state: Any, seat: int) -> dict[str, Any]:
+        parts = [np.zeros(self.shape, np.float32), np.zeros(self._options, bool)]
+        self.write(state, seat, parts)
+        return {"observation": parts[0], masks.KEY: parts[1]}
+
+    def write(self, state: Any, seat: int, parts: list[Array]) -> None:
+        """The tensor, and the mask. Where it is not that seat's turn, every action counts as legal."""
         tensor = state.information_state_tensor(seat) if self._recalls else state.observation_tensor(seat)
-        mask = np.zeros(self._options, bool)
-        mask[state.legal_actions(seat)] = True
-        return {"observation": np.array(tensor, np.float32).reshape(self.shape), masks.KEY: mask}
+        self._floats.pack_into(parts[0].data, 0, *tensor)  # Three times as fast as NumPy, from a list.
+        parts[1][:] = state.legal_actions_mask(seat) if state.current_player() == seat else True
 
 
 class OpenSpiel(Table):
@@ -74,20 +83,26 @@ class OpenSpiel(Table):
             self._chance.seed(seed)
         self.state = self.game.new_initial_state()
         self._paid = [0.0] * len(self.agents)
-        self._seen: dict[int, Any] = {}
         return self._until_a_move()
 
     def step(self, actions: dict[int, Any]) -> Moved:
         (action,) = actions.values()
         self.state.apply_action(int(action))
         turns = self._until_a_move()
-        if not (self._pays_early or self.state.is_terminal()):
+        if not (self._pays_early or turns[0].status == TERMINATED):
             return Moved(turns, {})
         before, self._paid = self._paid, self.state.returns()
         return Moved(turns, {seat: total - before[seat] for seat, total in enumerate(self._paid)})
 
-    def observe(self, seat: int) -> Any:
-        return self.view(self.state, seat)
+    def write(self, turn: Turn, spaces: Spaces, parts: list[Array]) -> None:
+        """A turn holds no observation, since the library's need no checks and can be written straight there."""
+        self.view.write(self.state, turn.seat, parts)
+
+    def observation_in(self, turn: Turn) -> Any:
+        return self.view(self.state, turn.seat)
+
+    def observe(self, seat: int) -> None:
+        return None
 
     def render(self) -> Any:
         """The state's own text."""
@@ -101,8 +116,6 @@ class OpenSpiel(Table):
         while state.is_chance_node():
             outcomes, chances = zip(*state.chance_outcomes(), strict=True)
             state.apply_action(self._chance.choices(outcomes, chances)[0])
-        if state.is_terminal():  # Nothing is learned from a last observation, and some games have none.
-            return [Turn(seat, TERMINATED, observation, {}) for seat, observation in self._seen.items()]
-        seat = state.current_player()
-        self._seen[seat] = observation = self.view(state, seat)
-        return [Turn(seat, ACTS, observation, {})]
+        if (seat := state.current_player()) < 0:
+            return [Turn(seat, TERMINATED, None, {}) for seat in range(len(self.agents))]
+        return [Turn(seat, ACTS, None, {})]

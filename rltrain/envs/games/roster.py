@@ -8,8 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rltrain.envs.games.joint import read_turn
-from rltrain.envs.games.table import Table, Turn
+from rltrain.envs.games.table import Table, Turn, read_turn
 from rltrain.envs.making.factory import EnvFactory
 from rltrain.envs.reading import bound_sources, mask_sources
 from rltrain.errors import UsageError, did_you_mean
@@ -35,7 +34,7 @@ def find_roster(table: Table, factory: EnvFactory) -> Roster:
     state_size = _state_size(table, turns)
     for step in range(MOST_STEPS):
         actions = {}
-        for turn in (turn for turn in turns if turn.status == ACTS):
+        for turn in (turn._replace(observation=table.observation_in(turn)) for turn in turns if turn.status == ACTS):
             if team_of[turn.seat] not in found:
                 found[team_of[turn.seat]] = _spaces(table, turn, factory)
             actions[turn.seat] = _random_action(found[team_of[turn.seat]], turn, rng)
@@ -128,6 +127,6 @@ def _state_size(table: Table, turns: list[Turn]) -> int:
         state = np.asarray(table.whole_state(), np.float32).ravel()
     except Exception:
         return 0
-    seen = [gym.spaces.flatten(table.spaces(turn.seat)[0], turn.observation) for turn in turns]
+    seen = [gym.spaces.flatten(table.spaces(turn.seat)[0], table.observation_in(turn)) for turn in turns]
     is_new = not (seen and np.array_equal(state, np.concatenate(seen, dtype=np.float32)))
     return state.size if is_new and state.size <= MOST_OVERVIEW and np.isfinite(state).all() else 0

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 from rltrain.envs.failures import BrokenContract
+from rltrain.spaces import Spaces, bounds, masks
 from rltrain.spaces.games import ACTS, TERMINATED, TRUNCATED
+from rltrain.types import Array
 
 
 class Turn(NamedTuple):
@@ -48,6 +50,15 @@ class Table:
         """There is an action for each seat that acts."""
         raise NotImplementedError
 
+    def write(self, turn: Turn, spaces: Spaces, parts: list[Array]) -> None:
+        """Put what `read_turn` gives into `parts`."""
+        for own, part in zip(parts, read_turn(spaces, turn), strict=True):
+            own[...] = part
+
+    def observation_in(self, turn: Turn) -> Any:
+        """In the form of its space."""
+        return turn.observation
+
     def observe(self, seat: int) -> Any:
         """For a seat that is waiting for its turn when a time limit ends the episode."""
         raise NotImplementedError
@@ -69,3 +80,14 @@ def status_of(terminated: Any, truncated: Any) -> int:
 
 def broken(api: str, rule: str) -> BrokenContract:
     return BrokenContract(f"it breaks a rule of {api}: {rule}")
+
+
+def read_turn(spaces: Spaces, turn: Turn) -> list[Array]:
+    """Its leaves, and then its mask if it has one."""
+    live = turn.status == ACTS
+    parts = spaces.read(turn.observation)
+    if spaces.bounds_source:
+        parts.append(bounds.read(spaces.actions, bounds.given(spaces, turn.observation, turn.info), needed=live))
+    if spaces.mask_source:
+        parts.append(masks.read(spaces, masks.given(spaces, turn.observation, turn.info), needed=live))
+    return parts

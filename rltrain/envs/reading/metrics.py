@@ -62,6 +62,6 @@ def numbers_in(info: Any, prefix: str = "") -> dict[str, float]:
         elif len(name) <= LONGEST_NAME and name.isprintable() and name and not _is_ignored(name):
             if getattr(value, "shape", None) in ((), (1,)):
                 value = value.item()
-            if isinstance(value, Real | np.bool_) and abs(value) < 1e38:  # type: ignore[operator]
+            if (type(value) is float or isinstance(value, Real | np.bool_)) and abs(value) < 1e38:  # type: ignore[operator]
                 found[name] = float(value)
     return found

@@ -54,7 +54,8 @@ def build_game_trainer(
     findings.heed(found.copies, several=factory.num_envs > 1, begun=begun)
     game = _game(config, found, surveys, begun)
     jury = _jury(config, settings, game, surveys)
-    settings = replace(settings, objective=_objective(config, jury))
+    if settings.eval_episodes:
+        settings = replace(settings, objective=_objective(config, jury))
     learners, benches = {}, []
     for number, team in enumerate(game.learners):
         agent = _agent(config, game, team, device, seeds.sequence(config["seed"], seeds.Stream.AGENT, number))
