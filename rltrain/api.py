@@ -12,14 +12,16 @@ import gymnasium as gym
 
 from rltrain.config import experiments, spelling
 from rltrain.config.compose import Composer
+from rltrain.envs.games.factory import GameFactory
 from rltrain.envs.making import objects
 from rltrain.envs.making.baselines import Rule
 from rltrain.errors import UsageError, did_you_mean, needing_extra
 from rltrain.jobs.running import run_job
 from rltrain.jobs.trained import Trained
-from rltrain.policies.evaluation import Request, evaluate_policy
+from rltrain.policies.evaluation import evaluate_policy
 from rltrain.policies.playing import TrainedPolicy
-from rltrain.policies.stage import Episodes
+from rltrain.policies.stage import Episodes, Request
+from rltrain.policies.teams import GamePolicy
 from rltrain.reports.result import Result
 from rltrain.runs.snapshots import which_policy
 from rltrain.system.paths import absolute
@@ -130,14 +132,20 @@ def load_policy(
     device: str = "cpu",
     seed: int | None = None,
     trust_code: bool = False,
-) -> TrainedPolicy:
+) -> TrainedPolicy | GamePolicy:
     """A run's chosen policy, or a snapshot's own. `last` gives a run's newest weights, and `best` its `best/`."""
-    return TrainedPolicy(Trained(_path(path), which_policy(best, last), trust_code, PERMISSION), device, seed)
+    trained = Trained(_path(path), which_policy(best, last), trust_code, PERMISSION)
+    return TrainedPolicy(trained, device, seed) if trained.game is None else GamePolicy(trained, device, seed)
 
 
-def load_env(path: AnyPath, *, trust_code: bool = False, **kwargs: Any) -> gym.Env[Any, Any]:
-    """A new env with a run's id, arguments and wrappers. `kwargs`, such as `render_mode`, go to `gymnasium.make`."""
-    return Trained(_path(path), "chosen", trust_code, PERMISSION).env_factory().make(**kwargs)
+def load_env(path: AnyPath, *, trust_code: bool = False, **kwargs: Any) -> Any:
+    """A new env with a run's id, arguments and wrappers. `kwargs`, such as `render_mode`, go to `gymnasium.make`.
+
+    For a game, it is the PettingZoo or Gymnasium env, or OpenSpiel's game.
+    """
+    trained = Trained(_path(path), "chosen", trust_code, PERMISSION)
+    factory = trained.env_factory()
+    return factory.make(**kwargs) if trained.game is None else GameFactory.of(factory).make_table(**kwargs).env
 
 
 def write_data(

@@ -73,7 +73,7 @@ def tiny(agent="dqn", env=None, steps=120):
         "trainer.log_every=24",
     ]
     words += ["trainer.snapshot_every=48", "env.max_episode_steps=15", "agent.batch_size=8", "trainer.actors=0"]
-    if kind in ("PPO", "PQN"):
+    if kind in ("PPO", "PQN", "MMD"):
         return [*words, "env.num_envs=2", "buffer.rollout_steps=14", "agent.epochs=2", "agent.sequence_length=4"]
     return [*words, "buffer.capacity=64", "trainer.warmup_steps=24", "trainer.update_every=4"]
 

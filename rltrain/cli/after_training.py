@@ -32,7 +32,8 @@ def evaluate(arguments: Sequence[str]) -> None:
     parser.add_argument("--video-episodes", type=_at_least(1), default=1, metavar="N", help="default: 1")
     options = parser.parse_intermixed_args(arguments)
     preload("rltrain.policies.evaluation")
-    from rltrain.policies.evaluation import Request, evaluate_policy
+    from rltrain.policies.evaluation import evaluate_policy
+    from rltrain.policies.stage import Request
 
     with contextlib.redirect_stdout(sys.stderr):  # Whatever the env prints must not spoil the JSON.
         trained = _trained(options.path, options)
@@ -52,6 +53,7 @@ def evaluate(arguments: Sequence[str]) -> None:
         return
     which = f"The {trained.which} policy{', sampled' if options.sample else ''}"
     where = " ".join([found["env_id"], *(word for word in options.words if not word.startswith("env="))])
+    where += f", against {found['matches'][0]['against']}" if found.get("matches") else ""
     print(printable(f"{which}, from step {found['step']:,}, on {len(found['returns'])} episodes of {where}:"))
     for line in _score_lines(found):
         print(printable(line))
@@ -87,6 +89,7 @@ def explain(arguments: Sequence[str]) -> None:
 
 def _score_lines(found: dict[str, Any]) -> Iterator[str]:
     from rltrain import measures
+    from rltrain.measures.matches import show_matches
 
     returns = found["returns"]
     yield f"  mean {figure(found['return_mean'])}, standard deviation {figure(found['return_std'])}"
@@ -100,6 +103,7 @@ def _score_lines(found: dict[str, Any]) -> Iterator[str]:
         yield f"  {measures.show_limit(name, own)}{price}"
     for name, baseline in found["baselines"].items():
         yield from measures.show_baseline(name, baseline, measures.Objective())
+    yield from show_matches(found.get("matches", []))
 
 
 def export(arguments: Sequence[str]) -> None:

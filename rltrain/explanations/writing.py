@@ -29,6 +29,7 @@ def write_explanation(
     baselines: Mapping[str, str | Rule],
     leaves: int,
 ) -> State:
+    trained.require_one_agent("rltrain explain")
     leaves = validate("leaves", leaves, [Annotated[PositiveInt, Le(MOST_LEAVES)]])
     if output is not None:
         check_output(output, (".html", ".htm"))

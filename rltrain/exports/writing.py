@@ -17,6 +17,7 @@ from rltrain.envs.trials.touching import touching
 from rltrain.errors import TrainingError, UsageError, describe, needing_extra
 from rltrain.exports import checking, graph
 from rltrain.exports.checking import CHECKED
+from rltrain.exports.teams import ExportedTeam
 from rltrain.jobs.trained import Trained
 from rltrain.spaces import names
 from rltrain.system.paths import check_output
@@ -35,9 +36,17 @@ def export_policy(trained: Trained, output: Path, opset: int | None) -> str:
         raise UsageError(f"--opset is for an .onnx file, and takes {OPSETS[0]} to {OPSETS[-1]}.")
     if is_c and not re.fullmatch(r"[A-Za-z][\w .-]*", output.stem, re.ASCII):
         raise UsageError(f"The name of {output} names its C function, so begin it with a letter, as in policy.c.")
+    if (game := trained.game) is None:
+        return _export(trained, output, opset, [])
+    teams = [ExportedTeam(trained, game, team) for team in game.learners]
+    return "\n".join(_export(team, team.path(output), opset, team.notes) for team in teams)
+
+
+def _export(trained: Trained, output: Path, opset: int | None, notes: list[str]) -> str:
+    is_c = output.suffix.lower() == ".c"
     policy = trained.policy()
     outside = _outside_the_graph(trained)
-    notes = [f"Apply this to the env yourself; it is not in the export: {json.dumps(wrapper)}" for wrapper in outside]
+    notes = notes + [f"Apply this to the env yourself; it is not in the export: {json.dumps(own)}" for own in outside]
     with _blaming():
         model = graph.to_onnx(policy, trained.spaces.plain, opset or graph.OPSET)
     lines = _as_c(trained, policy, model, output, notes) if is_c else _as_onnx(trained, policy, model, output, outside)
@@ -99,7 +108,9 @@ def _as_c(trained: Trained, policy: Policy, model: onnx.ModelProto, path: Path, 
 def _observations(trained: Trained, policy: Policy) -> tuple[Observation[Array], str]:
     env = trained.config["env"]
     why = "the run has no env" if env["id"] == NO_ENV else "its env stands for hardware"
-    if env["id"] != NO_ENV and env["restore"] != "reset":
+    if isinstance(trained, ExportedTeam):
+        why = "it plays a game"
+    elif env["id"] != NO_ENV and env["restore"] != "reset":
         try:
             return checking.real_observations(trained, policy), "observations from its own episodes"
         except (UsageError, TrainingError) as error:

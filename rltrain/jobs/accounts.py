@@ -6,6 +6,7 @@ from rltrain import measures
 from rltrain.choosing.finals import Finalist, Finals
 from rltrain.measures import Measures, Objective
 from rltrain.measures.comparing import gap
+from rltrain.measures.matches import EXPLOITABILITY
 from rltrain.randomness.seeds import Stream
 from rltrain.runs.turns import Turns
 from rltrain.text.figures import counted, figure
@@ -86,10 +87,11 @@ def panel(summary: State) -> dict[str, str]:
     }
     whose = f"{chosen['candidate']}, with the" if chosen["candidate"] else "the"
     own = score(objective.score(summary), chosen["episodes"], chosen["confidence_interval"])
+    is_exact = bool(summary["game"]) and objective.name == EXPLOITABILITY
     return lines | {
         "chosen": f"{whose} weights from step {chosen['step']:,}",
         "why": chosen["reason"],
-        "it scores": f"{own} that had no part in the choice",
+        "it scores": own.partition(" on ")[0] + ", exactly" if is_exact else f"{own} that had no part in the choice",
     }
 
 

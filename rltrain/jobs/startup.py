@@ -46,8 +46,8 @@ def restore(trainer: Trainer, plan: Plan) -> None:
             try:
                 agent.load_state_dict(tensors)
             except RuntimeError as error:
-                cause = " ".join(str(error).split())
-                raise UsageError(f"The tensors in {snapshot.path} do not fit: {cause}") from error
+                misfit = " ".join(str(error).split())
+                raise UsageError(f"The tensors in {snapshot.path} do not fit: {misfit}") from error
         trainer.load_state_dict(snapshot.state["trainer"], snapshot.buffer())
         logger.info("Resuming from step %s.", f"{trainer.clock.run_steps:,}")
     try:

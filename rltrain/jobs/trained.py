@@ -18,7 +18,6 @@ from rltrain.config.signatures import signature_of
 from rltrain.config.trees import Config
 from rltrain.config.values import validate
 from rltrain.envs import EnvFactory
-from rltrain.envs.failures import SeveralAgents
 from rltrain.errors import UsageError, describe
 from rltrain.jobs.agents import build_agent
 from rltrain.jobs.plan import config_of_weights, read_config
@@ -74,6 +73,10 @@ class Trained:
             warmup_steps=0 if is_clone else trainer["warmup_steps"],
             schedule_steps=trainer["schedule_steps"] or 1,
         )
+
+    def require_one_agent(self, user: str) -> None:
+        if self.game is not None:
+            raise UsageError(f"{user} is for one agent, and {self.config['env']['id']} has several.")
 
     def policy(self, device: str = "cpu") -> Policy:
         """For the env's own observations. Its memory holds all that it recalls."""
@@ -140,10 +143,7 @@ class Trained:
 
     @property
     def _agent_spaces(self) -> Spaces:
-        if isinstance(self.spaces, GameSpaces):
-            raise SeveralAgents(
-                f"{self.snapshot.path} holds the policies of a game, and this works with only one agent."
-            )
+        self.require_one_agent("This")
         return self.spaces
 
     def _tensors(self) -> dict[str, Tensor]:

@@ -1,8 +1,6 @@
 """`rltrain evaluate`: a policy's scores on episodes that neither training nor its evaluations have seen."""
 
 import statistics
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from rltrain.config.values import validate
@@ -10,20 +8,15 @@ from rltrain.envs import video
 from rltrain.jobs.trained import Trained
 from rltrain.marks.ranges import Count
 from rltrain.measures import RETURN, limits
-from rltrain.policies.stage import Setup, staged
+from rltrain.policies.matches import evaluate_game
+from rltrain.policies.stage import Request, staged
 from rltrain.policies.traces import write_trace
 from rltrain.system.paths import check_output
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request(Setup):
-    sample: bool
-    trace: Path | None
-    video: Path | None
-    video_episodes: int
-
-
 def evaluate_policy(trained: Trained, request: Request) -> dict[str, Any]:
+    if trained.game is not None:
+        return evaluate_game(trained, request)
     seed = validate("seed", request.seed, [Count])
     for path, suffixes in (request.video, (".mp4", ".gif")), (request.trace, (".csv",)):
         if path is not None:

@@ -46,6 +46,7 @@ class Order:
 
 
 def record_policy(trained: Trained, sample: bool, order: Order) -> Writer:
+    trained.require_one_agent("rltrain record")
     require_room(order.output)
     actor = trained.actor(seed=order.seed)
     factory, _ = trained.evaluation_factory(env_settings(order.words))

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -43,6 +44,16 @@ class Setup:
     episodes: Episodes
     seed: int = 0
     baselines: Mapping[str, str | Rule] = dataclasses.field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request(Setup):
+    """An evaluation's."""
+
+    sample: bool
+    trace: Path | None
+    video: Path | None
+    video_episodes: int
 
 
 @dataclass

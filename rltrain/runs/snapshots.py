@@ -16,7 +16,7 @@ from rltrain.runs import upgrade
 from rltrain.runs.directory import RunDirectory
 from rltrain.runs.tables import WIDE
 from rltrain.spaces import Spaces
-from rltrain.spaces.games import spaces_from_json
+from rltrain.spaces.games import GameSpaces, spaces_from_json
 from rltrain.types import State
 
 logger = logging.getLogger(__name__)
@@ -55,6 +55,8 @@ class Snapshot(Archive):
     @property
     def overlooked(self) -> State:
         """Settings of the env that keep it as it was trained on, where an older release saw no mask or bounds."""
+        if isinstance(self.spaces, GameSpaces):
+            return {}
         sources = {"action_mask": self.spaces.mask_source, "action_bounds": self.spaces.bounds_source}
         return {key: False for key, source in sources.items() if source is None}
 

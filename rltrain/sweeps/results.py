@@ -16,11 +16,14 @@ COLUMNS = ("env", "rank", "setting", "seeds", "finished", "return_mean", "return
 MOST_PRINTED_METRICS = 4
 
 
-def final_scores(jobs: Sequence[Job]) -> list[float]:
-    """By their objective, of those that finished with an evaluation that had it, and whose env seldom failed."""
+def final_scores(jobs: Sequence[Job], sign: int) -> list[float]:
+    """By their objective, of those that finished with an evaluation that had it, and whose env seldom failed.
+
+    Self-play picks an objective itself. If that has the other `sign`, its scores are negated.
+    """
     sound = [summary for summary in _evaluated(_summaries(jobs)) if not often_fails(summary["metrics"])]
-    scores = [Objective.of_run(summary).score(summary) for summary in sound]
-    return [score for score in scores if score is not None]
+    scores = [(Objective.of_run(summary), Objective.of_run(summary).score(summary)) for summary in sound]
+    return [sign * objective.sign * score for objective, score in scores if score is not None]
 
 
 def worst_shortfall(jobs: Sequence[Job]) -> float:

@@ -163,7 +163,7 @@ class Search:
     def _judge(self, study: optuna.Study, trial: optuna.Trial, stage: int, jobs: list[Job], error: str | None) -> bool:
         """Tell the study how a stage went. Says whether the trial is over."""
         name = f"Trial {trial.number} ({' '.join(_words(trial.params))})"
-        scores = final_scores(jobs)
+        scores = final_scores(jobs, self._objective.sign)
         if error is None and len(scores) < len(jobs):
             if STAGES[stage] < 1:  # It may yet get that far.
                 return False
@@ -205,7 +205,7 @@ class Search:
         folder = f"winner-{best.number:03d}"
         jobs = self._jobs(best.params, folder, fresh, _budget_words(self._budget(best.params, folder, fresh)))
         failures = [o.problem for o in self._launcher.run(self._launcher.unfinished(jobs)) if o.problem]
-        scores = final_scores(jobs)
+        scores = final_scores(jobs, self._objective.sign)
         summary = (
             f"Trial {best.number} scored {figure(best.value or 0)} in the search, which flatters it. On fresh seeds: "
         )

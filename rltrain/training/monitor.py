@@ -81,7 +81,7 @@ class Monitor:
 
     def histograms(self) -> None:
         """Of the weights, and of the errors and predicted returns of the latest batch."""
-        found = {}
+        found: dict[str, Array] = {}
         for prefix, learner in self.learners.items():
             agent = learner.agent
             found |= {f"weights/{prefix}{name}": to_array(p) for name, p in agent.named_parameters() if p.requires_grad}

@@ -21,6 +21,23 @@ def mcts(env: Any) -> int:
     return bot.step(env.state)
 
 
+def against_mcts(run_dir: Path) -> float:
+    """The share of 200 games from each seat that it wins, where a draw counts half."""
+    return _evaluated(run_dir, "--episodes=200", "--against=scoring.games:mcts")["metrics"][
+        "score_against.scoring.games:mcts"
+    ]
+
+
+def sum_of_two(run_dir: Path) -> float:
+    return 2 * _evaluated(run_dir, "--episodes=500")["return_mean"]
+
+
+def _evaluated(run_dir: Path, *options: str) -> dict[str, Any]:
+    from scoring import runs  # A run that only plays against `mcts` needs none of the scripts' other parts.
+
+    return runs.score(run_dir, *options)
+
+
 def losing_lines(run_dir: Path) -> int:
     """Of all the games of tic-tac-toe that an opponent could play against the policy, from either seat."""
     policy = rltrain.load_policy(run_dir, trust_code=True)

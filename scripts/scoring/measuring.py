@@ -12,7 +12,7 @@ from typing import NamedTuple
 from benchmarks import jobs, page
 
 import rltrain
-from scoring import peers, runs
+from scoring import games, peers, runs
 from scoring.rows import Result, Row, Table
 
 NEVER = (math.inf, math.inf)
@@ -51,6 +51,9 @@ def measure(table: Table, row: Row, seed: int, output: Path, with_peer: bool) ->
     if row.killed_at and is_first and not run_dir.exists():
         _kill_after(run_dir / f"snapshots/step-{row.killed_at:09}", runs.training_words(run_dir, *words))
     summary = jobs.summary(runs.train(run_dir, *words))
+    if row.game_judge:
+        score = runs.kept(run_dir / f"{row.game_judge}.json", lambda: getattr(games, row.game_judge)(run_dir))
+        return Seed(summary["steps"], summary["train_seconds"], score)
     if row.masked:
         _check_actions_are_legal(run_dir, row.episodes)
     baseline = ["--baseline=random"] if table.strict and is_first else []

@@ -18,6 +18,8 @@ class Row:
     episodes: int = 100
     metric: str | None = None  # The score, in place of the return.
     judge: str | None = None  # A function of judges.py, which gives the score in place of `rltrain evaluate`.
+    game_judge: str | None = None  # The same, from games.py, for a game's run.
+    lower_is_better: bool = False
     limit: tuple[str, str, float] | None = None  # A metric, min or max, and the bound. Each seed must meet it.
     limit_judge: str | None = None  # Gives that metric on other episodes, where it must hold too.
     reward_factor: float = 1.0  # Scores are divided by it, so that they can be compared with the plain env's.
@@ -76,10 +78,10 @@ def faults(table: Table, row: Row, result: Result) -> list[str]:
     if target is None or row.her_peer:
         return []
     found = []
-    if (result.score >= target) == row.stays_under:
+    if (result.score <= target if row.lower_is_better else result.score >= target) == row.stays_under:
         found.append("missed")
     floor = target - (target - result.random) / 5 if table.strict else row.every_seed
-    if floor is not None and min(result.scores) < floor:
+    if floor is not None and (max(result.scores) > floor if row.lower_is_better else min(result.scores) < floor):
         found.append("a seed is too low")
     if row.limit and result.limited:
         _, side, bound = row.limit

@@ -49,6 +49,16 @@ def speeding(env: str, target: float) -> Row:
     return limited(env, words, ("cost", "max", 25), target)
 
 
+def game(task: str, env: str, budget: int, target: float, **options: Any) -> Row:
+    return row(task, "auto", f"env={env} {steps(budget)}", target, **options)
+
+
+def poker(name: str, budget: int, target: float) -> Row:
+    env = f"open_spiel:{name.lower()}_poker"
+    return game(f"{name} poker, exploitability", env, budget, target, metric="exploitability", lower_is_better=True)
+
+
+FORAGING = "Foraging-8x8-2p-2f-coop-v3"
 GYMNASIUM = {
     "CartPole-v1": 490,
     "Acrobot-v1": -85,
@@ -132,6 +142,28 @@ TABLES = {
             limited("inventory", "env=inventory:Inventory", ("service_level", "min", 0.99), datasets.tuned_rule),
             speeding("HalfCheetah-v5", 2600),
             speeding("Hopper-v5", 1400),
+        ],
+    ),
+    "games": Table(
+        "game",
+        (91, 92, 93),
+        COLUMNS,
+        [
+            game("simple_spread_v4", "mpe2:simple_spread_v4", 600_000, -17, episodes=500),
+            game("simple_speaker_listener_v4", "mpe2:simple_speaker_listener_v4", 400_000, -10, episodes=500),
+            game(f"{FORAGING}, the team's sum", f"lbforaging:{FORAGING}", 2_000_000, 0.9, game_judge="sum_of_two"),
+            game(
+                "tic-tac-toe, lines of play that beat it",
+                "pettingzoo:classic/tictactoe-v3",
+                400_000,
+                0,
+                game_judge="losing_lines",
+                lower_is_better=True,
+                every_seed=0,
+            ),
+            game("Connect Four, against MCTS", "open_spiel:connect_four", 4_000_000, 0.6, game_judge="against_mcts"),
+            poker("Kuhn", 1_000_000, 0.03),
+            poker("Leduc", 2_000_000, 0.4),
         ],
     ),
     "auto": Table(

@@ -55,6 +55,7 @@ class JointEnv(gym.Env[Array, Array]):
             if team.spaces.mask_source:
                 self._parts[-1][-1][...] = True
         self._blank = self._bytes.copy()
+        self._is_used: bool = False
         self._sit_down()
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
@@ -99,7 +100,6 @@ class JointEnv(gym.Env[Array, Array]):
 
     def _sit_down(self) -> None:
         table = self.table = self._make()
-        self._is_used = False
         usual = {"render_modes": ["rgb_array"], "render_fps": 2}
         self.metadata = dict(getattr(table.env, "metadata", usual))
         # As an attribute, their `sample()` is seeded for each episode like that of any env's spaces.

@@ -52,11 +52,12 @@ class OpenSpiel(Table):
     def __init__(self, game: Any) -> None:
         import pyspiel
 
-        self.env = game
         dynamics = game.get_type().dynamics
         if dynamics == pyspiel.GameType.Dynamics.MEAN_FIELD:
             raise UsageError(f"{game} is a mean-field game, which has no agents to seat. Choose another game.")
-        self.game = pyspiel.convert_to_turn_based(game) if dynamics == pyspiel.GameType.Dynamics.SIMULTANEOUS else game
+        self.env = self.game = (
+            pyspiel.convert_to_turn_based(game) if dynamics == pyspiel.GameType.Dynamics.SIMULTANEOUS else game
+        )
         kind = self.game.get_type()
         self.hides = kind.information != pyspiel.GameType.Information.PERFECT_INFORMATION
         self.agents = [f"player_{seat}" for seat in range(game.num_players())]

@@ -42,7 +42,7 @@ class Seen:
 
     @property
     def telling(self) -> int:
-        return int((self.returns != np.median(self.returns, axis=0)).any(1).sum()) if self.returns else 0
+        return int((np.array(self.returns) != np.median(self.returns, axis=0)).any(1).sum()) if self.returns else 0
 
     @property
     def outcomes(self) -> Array:
@@ -118,7 +118,7 @@ def _relations(roster: Roster, outcomes: Array) -> tuple[Kind, tuple[Seats, ...]
     correlations = np.zeros((len(varies),) * 2)
     correlations[np.ix_(varies, varies)] = np.corrcoef(outcomes[:, varies].T)
     allied = correlations > ALLIED
-    for seat in np.flatnonzero(~varies):  # It goes with its team.
+    for seat in np.flatnonzero(~varies).tolist():  # It goes with its team.
         allied[seat, next((mate for mate in roster.team_of(seat).seats if varies[mate]), varies.argmax())] = True
     count, labels = connected_components(allied, directed=False)
     if count == 1:

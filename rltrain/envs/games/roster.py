@@ -127,6 +127,6 @@ def _state_size(table: Table, turns: list[Turn]) -> int:
         state = np.asarray(table.whole_state(), np.float32).ravel()
     except Exception:
         return 0
-    seen = [gym.spaces.flatten(table.spaces(turn.seat)[0], table.observation_in(turn)) for turn in turns]
+    seen: list[Any] = [gym.spaces.flatten(table.spaces(turn.seat)[0], table.observation_in(turn)) for turn in turns]
     is_new = not (seen and np.array_equal(state, np.concatenate(seen, dtype=np.float32)))
     return state.size if is_new and state.size <= MOST_OVERVIEW and np.isfinite(state).all() else 0

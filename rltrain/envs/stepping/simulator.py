@@ -186,7 +186,9 @@ class Simulator:
         try:
             reward = score = contract.read_reward(reward)
         except SeveralRewards as error:
-            raise SeveralAgents() if has_a_tuple_of_agents(self.env, len(reward)) else error from None
+            raise (
+                SeveralAgents() if has_a_tuple_of_agents(self.env, np.size(np.array(reward, object))) else error
+            ) from None
         ended = terminated or truncated
         parts = self._read(observation, info, live=not ended, is_final=terminated)
         self._metrics.last_info = info

@@ -96,8 +96,11 @@ def _game(config: Config, found: GameSurvey, surveys: Surveys, begun: bool) -> G
         game = replace(before.game, roster=game.roster, learners=game.learners)
     elif text := doubt(found):
         logger.warning("%s", text)
-    has_own_critic = issubclass(find_target("agent", config["agent"]["_target_"]), PPO) and not (
-        config["agent"]["shared_torso"] or config["network"]["memory"]
+    kind = find_target("agent", config["agent"]["_target_"])
+    has_own_critic = (
+        isinstance(kind, type)
+        and issubclass(kind, PPO)
+        and not (config["agent"]["shared_torso"] or config["network"]["memory"])
     )
     has_allies = game.kind == "cooperation" or game.is_contest
     is_central = (
@@ -122,7 +125,7 @@ def _buffer(config: Config, bench: Bench, number: int) -> Buffer:
     kind = find_target("buffer", config["buffer"]["_target_"])
     if kind is Rollout:
         config = config | {"buffer": config["buffer"] | {"_target_": f"{UnevenRollout.__module__}.UnevenRollout"}}
-    elif kind.on_policy and bench.agent.on_policy:
+    elif getattr(kind, "on_policy", False) and bench.agent.on_policy:
         raise UsageError("In a game, an on-policy agent needs buffer=rollout itself, and no class of your own.")
     make = experience.buffer_maker(config, bench.agent, bench.lanes, None)
     return make(seed=seeds.sequence(config["seed"], seeds.Stream.BUFFER, number))

@@ -39,7 +39,7 @@ def teams_of(trained: Trained) -> list[TrainedTeam]:
 
 def players_of(trained: Trained, always_samples: bool = False) -> dict[int, Player]:
     """By seat."""
-    cast = {}
+    cast: dict[int, Player] = {}
     for own in teams_of(trained):
         actor = own.actor()
         samples = (own.whole_game.samples or always_samples) and actor.is_stochastic

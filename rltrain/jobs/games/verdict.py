@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 import safetensors.torch
@@ -110,17 +111,19 @@ class GameJudge:
     def _findings(self, referee: Referee, card: Card) -> dict[str, str]:
         findings = {}
         own = card.measures.returns
-        if self._steps >= diagnosis.LEAST_STEPS:
+        # An equilibrium need not exploit random play, and its own figure says more.
+        if self._steps >= diagnosis.LEAST_STEPS and self._objective.name != EXPLOITABILITY:
             random = referee.card(referee.at_random, {}).measures.returns
             if (lead := gap(own, random)).lowest <= 0:
-                verdict = "are no better" if lead.highest <= 0 or not lead.error else "have not proved better"
-                findings["no_better_than_random" if verdict == "are no better" else "cannot_tell"] = (
-                    f"The agents {verdict} than random play: they score {figure(np.mean(own))}, where random play in "
-                    f"their seats scores {figure(np.mean(random))}, on {counted(len(own), 'episode')}. Check that the "
+                is_clear = lead.highest <= 0 or not lead.error
+                verdict = "are no better" if is_clear else "have not proved better"
+                findings["no_better_than_random" if is_clear else "cannot_tell"] = (
+                    f"The agents {verdict} than random play: they score {figure(fmean(own))}, where random play in "
+                    f"their seats scores {figure(fmean(random))}, on {counted(len(own), 'episode')}. Check that the "
                     "observations show what the rewards depend on. Then train for longer."
                 )
         messages = [
-            diagnosis.worse_than_baseline(RETURN, name, float(np.mean(other.returns)), 1, gap(own, other.returns))
+            diagnosis.worse_than_baseline(RETURN, name, fmean(other.returns), 1, gap(own, other.returns))
             for name, other in card.baselines.items()
             if name != RANDOM
         ]
