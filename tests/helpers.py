@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import subprocess
 import sys
 import time
@@ -239,3 +240,7 @@ def write(name, content):
 
 def config_of(run_dir):
     return yaml.safe_load(Path(run_dir, "config.yaml").read_text())
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)

@@ -9,13 +9,9 @@ import pytest
 import rltrain
 from rltrain.choosing import CHOOSERS
 from rltrain.config.compose import Composer
-from tests.helpers import AGENTS, OFFLINE, ROOT, command, compose, events, summary, write
+from tests.helpers import AGENTS, OFFLINE, ROOT, blocks, command, compose, events, summary, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
 def test_the_worked_example():
@@ -114,6 +110,7 @@ def test_the_reference_lists_exactly_the_top_level_keys():
         ("SAC and the DDPG family", ["sac", "td3", "d4pg"]),
         ("PPO", ["ppo"]),
         ("PQN", ["pqn"]),
+        ("MMD", ["mmd"]),
         ("BC and IQL", OFFLINE),
     ],
 )

@@ -15,6 +15,7 @@ PEERS = {
         "scipy",
         "matplotlib",  # or-gymnasium imports it.
     ],
+    "benchmarl": ["benchmarl==1.5.2", "torchrl==0.11.1", "pettingzoo==1.28.0", "mpe2==1.2.0"],
     "sbx": ["sbx-rl==0.28.0", "jax==0.10.2"],
     "tianshou": ["tianshou==2.1.0"],
     "pfrl": ["pfrl==0.4.0", "gym==0.26.2", "packaging"],

@@ -1,5 +1,6 @@
 """Games through the real command."""
 
+import shlex
 import shutil
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import rltrain
 from rltrain.cli import main
 from rltrain.measures.matches import rating
-from tests.helpers import ROOT, check_exact, compose, events, same_tensors, summary, tiny
+from tests.helpers import ROOT, blocks, check_exact, events, same_tensors, tiny
 
 pytest.importorskip("pettingzoo")
 
@@ -82,7 +83,9 @@ def test_a_team_learns_to_cooperate(words, best):
 
 
 def test_self_play_finds_a_mixed_equilibrium_and_the_policy_samples_it():
-    result = rltrain.train(*matrix("pennies"), *QUICK, "buffer.rollout_steps=8", "agent.batch_size=32", "trainer.total_steps=16000")
+    result = rltrain.train(
+        *matrix("pennies"), *QUICK, "buffer.rollout_steps=8", "agent.batch_size=32", "trainer.total_steps=16000"
+    )
     policy = rltrain.load_policy(result.run_dir, seed=0)
     for agent in policy.agents:
         assert policy.probabilities(0, agent=agent)[0] == pytest.approx(1 / 3, abs=0.08)
@@ -195,23 +198,14 @@ def test_a_run_starts_from_another_games_weights():
     assert chances[0].tolist() == chances[1].tolist()
 
 
-def test_the_docs_game():
+def test_the_docs_game_as_it_is_written(capsys):
+    pytest.importorskip("onnxruntime")
     shutil.copy(ROOT / "docs/examples/sticks.py", ".")
-    assert compose("env=sticks:Sticks")["preset"] == "auto/open_game"
-    assert (
-        main(
-            [
-                "env=sticks:Sticks",
-                "trainer.total_steps=60000",
-                "env.num_envs=32",
-                "buffer.rollout_steps=16",
-                "run_dir=sticks",
-            ]
-        )
-        == 0
-    )
-    policy = rltrain.load_policy("sticks")
-    for sticks in (count for count in range(1, 19) if count % 4):
+    for line in blocks("games.md", "sh")[0].splitlines()[1:]:
+        assert main(shlex.split(line)[1:]) == 0
+    assert blocks("games.md", "text")[0] in capsys.readouterr().out
+    exec(blocks("games.md", "python")[0], {})
+    policy = rltrain.load_policy("runs/sticks")
+    for sticks in (count for count in range(1, 22) if count % 4):
         observation = {"sticks": sticks, "action_mask": np.arange(1, 4) <= sticks}
         assert policy.act(observation, agent="player_0") == sticks % 4
-    assert summary("sticks")["metrics"]["rating"] > 300
