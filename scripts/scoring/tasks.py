@@ -151,7 +151,7 @@ TABLES = {
         [
             game("simple_spread_v4", "mpe2:simple_spread_v4", 600_000, -17, episodes=500),
             game("simple_speaker_listener_v4", "mpe2:simple_speaker_listener_v4", 400_000, -10, episodes=500),
-            game(f"{FORAGING}, the team's sum", f"lbforaging:{FORAGING}", 2_000_000, 0.9, game_judge="sum_of_two"),
+            game(f"{FORAGING}, the team's sum", f"lbforaging:{FORAGING}", 1_000_000, 0.9, game_judge="sum_of_two"),
             game(
                 "tic-tac-toe, lines of play that beat it",
                 "pettingzoo:classic/tictactoe-v3",
