@@ -21,6 +21,9 @@ on_error: null # stop or skip, for an env that raises or dies. null stops, but s
 step_timeout: null # With subprocess, the seconds after which a step or reset counts as hung. null waits forever.
 max_errors: 100 # The most failures that are skipped. One more stops the run.
 metrics: {} # Names in info to sum or average over each episode's steps, as in {stockout: sum, speed: mean}.
+sets: [] # The keys of padded Boxes whose rows are the elements of a set. A row of zeros is padding.
+action_picks: null # The key of the set whose element a Discrete action picks. null takes that in the env's metadata.
+set_room: {} # The most elements of each set in training, as in {jobs: 200}. By default, random play shows that.
 teams: {} # In a game, the agents that share a policy, as in {red: [agent_0, agent_1]}. {} groups them by their ids.
 opponents: {} # In a game, the teams that do not learn, and what plays each: random, MODULE:FUNCTION or a run.
 game: auto # Whether a game is a cooperation or a competition. auto tells from the rewards of random play.

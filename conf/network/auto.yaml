@@ -10,3 +10,5 @@ memory: null # lstm or gru adds a recurrent layer after the hidden layers.
 memory_size: 64 # The width of the recurrent layer.
 residual: false # Each hidden width is a residual block, not a layer.
 expansion: 4 # A residual block widens its input by this factor.
+set_width: 48 # The width of the code of each element of a set.
+set_rounds: 2 # The times that each element hears from the rest of its set, and from its neighbours in a graph.

@@ -70,6 +70,7 @@ class Agent(nn.Module):
     on_policy: ClassVar[bool] = False
     offline: ClassVar[bool] = False  # It learns from logged data alone, and defines no `act`.
     is_stochastic: ClassVar[bool] = False  # Its policy is a distribution, and `policy_noise` samples from that.
+    takes_picks: ClassVar[bool] = False  # Its actions may pick the elements of a set.
     takes_limits: ClassVar[bool] = True  # It goes on learning when the rewards of its samples change.
     value_metrics: tuple[str, ...] = ()  # The metrics that are measured in returns, and so shown in the env's units.
     policy: Policy
@@ -143,6 +144,10 @@ class Agent(nn.Module):
     def policy_noise(self, count: int, clock: Clock) -> Any:
         """The noise with which the policy explores in `count` envs."""
         return None
+
+    def noise_for(self, obs: Observation[Array], clock: Clock) -> Any:
+        """`policy_noise`, for observations whose sets may have any room."""
+        return self.policy_noise(len(obs.leaves[0]), clock)
 
     def values(self, obs: Observation[Tensor]) -> Tensor | None:
         """The expected returns, in the units that it learns: [B, options] if it has one for each option, or [B]."""

@@ -11,6 +11,7 @@ from rltrain.networks.heads import QuantileHead
 
 # How many numbers plain PyTorch holds at once: for each unit at each level, and for each pair of quantiles.
 PER_LEVEL = 4
+PER_CODE = 4  # For each unit of the code of a set's element, in each layer.
 PER_PAIR = 3
 PER_KEPT_PAIR = 5  # In each critic, for the backward pass.
 
@@ -36,5 +37,7 @@ def bytes_per_sample(agent: Agent) -> int:
         copies = (PER_PAIR + PER_KEPT_PAIR * critics) * pooled if isinstance(head, QuantileHead) else 2
         floats += copies * head.size**2
     floats += sum(math.prod(shape) for shape in agent.policy.featurizer.shapes)
+    codes = agent.network.set_width * (2 + agent.network.set_rounds) * PER_CODE * len(nets)
+    floats += sum(leaf.room * (codes // 2 if leaf.form == "edges" else codes) for leaf in agent.spaces.sets.values())
     rows = 1 if agent.on_policy else agent.unrolled_steps
     return rows * (4 * floats + 4 * sum(part.nbytes for part in agent.spaces.blank(1).parts()))

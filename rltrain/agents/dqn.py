@@ -20,6 +20,7 @@ from rltrain.marks.ranges import Count, Fraction, Hold, Positive, PositiveFracti
 from rltrain.networks import Head, ImplicitHead, Net, losses
 from rltrain.networks.heads import Fit
 from rltrain.networks.layers import NoisyLinear
+from rltrain.networks.picking import Picks
 from rltrain.optimizers import Target
 from rltrain.schedules import Schedule, as_schedule
 from rltrain.spaces.actions import Actions
@@ -53,6 +54,7 @@ class Passes(NamedTuple):
 
 class DQN(Agent):
     needs = "Discrete actions"
+    takes_picks = True
     policy: QPolicy
 
     def __init__(
@@ -103,8 +105,11 @@ class DQN(Agent):
 
         featurizer = self.make_featurizer()
         levels = (head.size, head.cosines) if isinstance(head, ImplicitHead) else None
-        outputs = [((self.spaces.actions.sizes[0] + dueling) * (1 if levels else head.size), 1.0)]
-        net = Net(self.network, featurizer.shapes, outputs, noise_sigma=noisy_sigma if noisy else None, levels=levels)
+        size = 1 if levels else head.size
+        outputs = [((self.spaces.actions.sizes[0] + dueling) * size, 1.0)]
+        picks = Picks(start=dueling * size, width=size, centred=dueling)
+        sigma = noisy_sigma if noisy else None
+        net = Net(self.network, featurizer.shapes, outputs, noise_sigma=sigma, levels=levels, picks=picks)
         self.adopt(QPolicy(featurizer, net, head, dueling))
         self._noise_size = net.noise_size
         self._level_count = head.size if levels else 0

@@ -1,6 +1,6 @@
 """Proximal policy optimization with the clipped objective (Schulman et al., 2017)."""
 
-from typing import Annotated, Literal, Unpack
+from typing import Annotated, Any, Literal, Unpack
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ METRICS = ("loss", "actor_loss", "critic_loss", "entropy", "kl", "clip_fraction"
 
 class PPO(OnPolicy):
     needs = "any actions"
+    takes_picks = True
     is_stochastic = True
     value_metrics = ("value_mean", "td_error")
     policy: StochasticPolicy
@@ -60,7 +61,8 @@ class PPO(OnPolicy):
         actions = self.spaces.actions
         if self.eval_epsilon and not actions.bounded:
             raise UsageError("agent.eval_epsilon needs bounded actions to draw from. Set it to 0.")
-        distribution = distribution_for(actions, initial_std, ordered_choices)
+        pick = self.spaces.picked[1] if self.spaces.picked else None
+        distribution = distribution_for(actions, initial_std, ordered_choices, pick)
         self.adopt(StochasticPolicy(self.make_featurizer(), self.network, distribution, shared_torso, critic=learner))
         if learner:
             self.optimizer = self.make_optimizer(self.policy)
@@ -77,6 +79,11 @@ class PPO(OnPolicy):
 
     def policy_noise(self, count: int, clock: Clock) -> Array | tuple[Array, Array]:
         return self.policy.distribution.noise(self.rng, count)
+
+    def noise_for(self, obs: Observation[Array], clock: Clock) -> Any:
+        if self.spaces.picked is None:
+            return super().noise_for(obs, clock)
+        return distribution_for(self.spaces.sized_as(obs).actions, 1.0).noise(self.rng, len(obs.leaves[0]))
 
     def improve(self, rollout: Step, clock: Clock) -> Update:
         """`rollout` is [time, env]. The policy has not changed since it acted, so the old outputs are computed here."""

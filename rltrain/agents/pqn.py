@@ -13,6 +13,7 @@ from rltrain.agents.parts.q_policy import QPolicy, select
 from rltrain.kernels import Kernel
 from rltrain.marks.ranges import Fraction, PositiveInt
 from rltrain.networks import Net, ScalarHead
+from rltrain.networks.picking import Picks
 from rltrain.schedules import Schedule, as_schedule
 from rltrain.spaces.actions import Actions
 from rltrain.types import Array, Clock, Observation, Step, Update
@@ -24,6 +25,7 @@ class PQN(OnPolicy):
     """Peng's Q(λ) target is the λ-return of the state value max Q(s, a), so the advantages of GAE compute it."""
 
     needs = "Discrete actions"
+    takes_picks = True
     value_metrics = ("q_mean", "td_error")
     policy: QPolicy
 
@@ -42,7 +44,7 @@ class PQN(OnPolicy):
         self.epsilon = as_schedule(epsilon, "agent.epsilon", at_most=1)
         self.exploration = Exploration(self.spaces.actions, self.rng, scale=1.0, longest_hold=1)
         featurizer = self.make_featurizer()
-        net = Net(self.network, featurizer.shapes, [(self.spaces.actions.sizes[0], 1.0)])
+        net = Net(self.network, featurizer.shapes, [(self.spaces.actions.sizes[0], 1.0)], picks=Picks())
         self.adopt(QPolicy(featurizer, net, ScalarHead(loss="mse", huber_delta=1.0), dueling=False))
         if learner:
             self.optimizer = self.make_optimizer(net)

@@ -19,6 +19,7 @@ SHORTEST_ROLLOUT = 16  # Of each env.
 LONGEST_HISTORY = 10
 WIDEST_HISTORY = 256  # Inputs.
 WIDEST_STEP = 128
+SETS_HORIZONS = 4  # In an episode whose end cannot be seen coming.
 # The beginnings of keys that every candidate has, but that suit only the one with replay.
 FOR_ONE = (
     *("trainer.warmup_steps", "trainer.update", "trainer.max_updates", "trainer.actor", "data.path"),
@@ -55,6 +56,7 @@ def why_one(task: Task, given: Given, chooser: str) -> str | None:
         (chooser == "frugal", "steps are expensive"),
         (task.is_hardware, "env.restore=reset stands for hardware"),
         (task.has_goals, "hindsight replay has no rival"),
+        (task.spaces.sets, "each step with sets takes far more arithmetic"),
         (task.image_sides, "the others would need far more steps of images"),
         (is_short, f"several would need {least:,} steps and {LEAST_MINUTES:g} minutes"),
         (given.get("trainer.eval_episodes") == 0, "none could be scored with trainer.eval_episodes=0"),
@@ -65,6 +67,9 @@ def why_one(task: Task, given: Given, chooser: str) -> str | None:
 
 def safest(task: Task, given: Given, raw_rewards: bool, chooser: str, is_alone: bool) -> Candidate:
     """The one that needs the fewest steps. With `raw_rewards`, a given value is in the env's reward units."""
+    is_sparing = chooser == "frugal" or task.is_hardware or any(key.startswith(FOR_ONE) for key in given)
+    if task.spaces.sets and (not is_sparing or (task.spaces.picked and not task.spaces.actions.is_one_choice)):
+        return _for_sets(task, given)
     if not task.spaces.actions.bounded:
         return _discounted(task, given, chooser, is_alone)
     candidate = with_replay(task, given, raw_rewards, chooser, is_alone)
@@ -94,6 +99,8 @@ def rivals(task: Task, given: Given) -> list[Candidate]:
     """Those that train before the `safest`, the cheapest first. A table takes that one's place."""
     from rltrain.agents.table import fits_a_table
 
+    if task.spaces.sets:
+        return []
     remembering = [] if (candidate := _with_history(task, given)) is None else [candidate]
     if fits_a_table(task.spaces) and not _has_limits(given) and not any(key.startswith(OF_NETWORKS) for key in given):
         values = _rollouts(task, given, 8) | {"trainer.total_steps": 650_000 if remembering else 850_000}
@@ -116,6 +123,16 @@ def _patient(task: Task, given: Given) -> Candidate:
         values |= {"agent.gamma": gamma, "env.finite_horizon": False}
         why = f"looks a whole episode ahead, with a discount of {gamma}"
     return _idling(task, Candidate("ppo", "ppo", "auto/ppo", values, {"ppo": f"{why}, and allows for rare losses"}))
+
+
+def _for_sets(task: Task, given: Given) -> Candidate:
+    """A set that shrinks to the end of its episode shows how near that is."""
+    shape = task.shape
+    values = _rollouts(task, given, 16)
+    if not (shape.is_final or shape.ends_early or shape.shows_time):
+        gamma = round(max(1 - SETS_HORIZONS / (shape.length or 400), 0.9), 4)
+        values |= {"agent.gamma": gamma, "env.finite_horizon": False}
+    return Candidate("ppo", "ppo", "auto/sets", values, {"chose": "ppo, with one network for all elements of a set"})
 
 
 def _with_history(task: Task, given: Given) -> Candidate | None:

@@ -14,7 +14,7 @@ def for_game(found: GameSurvey, given: Given, chooser: str) -> Candidate:
     if chooser != "auto":
         raise UsageError(f"agent={chooser} is for one agent, and {found.factory.id} has several. Use agent=auto.")
     game, seen = found.game, found.seen
-    is_discrete = all(team.spaces.actions.is_one_choice for team in game.learners)
+    is_discrete = all(team.spaces.actions.is_one_choice and not team.spaces.picked for team in game.learners)
     is_about_moves = game.roster.takes_turns or seen.length <= LONGEST_FOR_MMD
     if game.kind == "competition" and game.is_self_play and is_discrete and is_about_moves:
         agent, preset, copies, rollout = "mmd", "hidden_game" if game.hides else "open_game", 128, 8192

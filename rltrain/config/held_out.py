@@ -18,4 +18,5 @@ def changed_env(env: Config, changes: Config) -> Config:
     """Arguments are merged, except that those of one env are not given to another."""
     given = {key: value for key, value in changes.items() if value is not None}
     inherited = env["kwargs"] if given.get("id", env["id"]) == env["id"] else {}
+    given |= {"set_room": {}} if given.get("kwargs") and env["restore"] != "reset" else {}  # Its sets may be larger.
     return copy.deepcopy(env | given | {"kwargs": inherited | given.get("kwargs", {})})

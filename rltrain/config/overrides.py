@@ -22,7 +22,7 @@ INVOCATION = (*PATH_KEYS, "trust_code")  # These say how a command was run. Thei
 COMMAND_KEY = "command"  # Where a stored config records the words that chose it.
 # Any key may be set under these without a plus sign.
 OPEN_KEYS = (
-    *("env.kwargs", "env.metrics", "env.teams", "env.opponents"),
+    *("env.kwargs", "env.metrics", "env.set_room", "env.teams", "env.opponents"),
     *("eval_env.kwargs", "trainer.constraints", "data.categories"),
 )
 

@@ -33,6 +33,16 @@ class SeveralRewards(BrokenContract):
     """A step paid a list, which is right only if the env has a Tuple of agents."""
 
 
+class NoRoom(EnvFailure):
+    """Its argument is an `Outgrown`. Skipping such episodes would leave out the largest problems."""
+
+    skippable = False
+
+    @property
+    def enough(self) -> dict[str, int]:
+        return self.args[0].enough
+
+
 class Hung(EnvFailure):
     """A call took longer than `env.step_timeout`."""
 

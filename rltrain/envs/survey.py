@@ -10,13 +10,15 @@ from functools import partial
 
 import numpy as np
 
+from rltrain.envs.failures import NoRoom
 from rltrain.envs.making.factory import EnvFactory
 from rltrain.envs.stepping.batch import Carried, EnvBatch, Traits
-from rltrain.envs.trials import copies, episodes, goals
+from rltrain.envs.trials import copies, episodes, goals, rooms
 from rltrain.envs.trials.copies import Company
 from rltrain.envs.trials.episodes import Shape
 from rltrain.envs.trials.goals import GoalRules
 from rltrain.envs.trials.play import FIRST_EPISODES, OPENING_STEPS, Play, play
+from rltrain.errors import UsageError
 from rltrain.measures import HELD_OUT, RETURN
 from rltrain.spaces import Spaces, origins
 
@@ -71,6 +73,27 @@ class Survey:
 
 def survey(factory: EnvFactory, ask: Ask) -> Survey:
     """Raises `UsageError` for a broken contract, and `EnvFailure` for an env that fails as it is opened."""
+    found: dict[str, int] = {}
+    while True:
+        try:
+            return _survey(factory.changed(set_room=found | factory.set_room), ask)
+        except _Measured as measured:
+            found = measured.args[0]
+        except NoRoom as failure:
+            if not failure.enough:
+                raise UsageError(f"This env cannot be trained on: {failure}.") from failure
+            if (key := next(iter(failure.enough))) in factory.set_room:
+                raise UsageError(
+                    f"env.set_room.{key} is too small for random play. Try {failure.enough[key]}."
+                ) from failure
+            found |= failure.enough
+
+
+class _Measured(Exception):
+    """The env has sets, and these are their rooms."""
+
+
+def _survey(factory: EnvFactory, ask: Ask) -> Survey:
     if factory.is_stock:
         factory = _in_this_process(factory)
     steps = factory.restore != "reset"
@@ -80,6 +103,12 @@ def survey(factory: EnvFactory, ask: Ask) -> Survey:
     start = time.monotonic()
     with copies.trying(), copies.after(NOTICE_SECONDS, partial(logger.warning, WAITING, factory.id)):
         with copies.one_copy(factory, plan) as envs:
+            if envs.spaces.sets and factory.vector:
+                raise UsageError(
+                    "A vector env cannot give sets, whose sizes differ. Give a plain env, and env.num_envs."
+                )
+            if rooms.lacking(envs.spaces, factory):
+                raise _Measured(rooms.measure(envs, factory))
             goes_on = partial(_goes_on, ask=ask, spaces=envs.spaces, compares=compares, metric=metric)
             seen = play(envs, goes_on, bool(ask.limited)) if steps else None
             generators = copies.generators_used(envs) if ask.thorough and steps else []

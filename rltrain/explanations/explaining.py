@@ -111,6 +111,8 @@ def _scores(stage: Stage, played: Measures) -> State:
 def _why_no_tree(trained: Trained, inputs: list[importance.Input]) -> str | None:
     if trained.config["network"].get("memory"):
         return "There is no tree, because the policy has a recurrent memory, which a tree cannot imitate."
+    if trained.spaces.sets:
+        return "There is no tree, because the policy looks at sets, whose elements have no fixed places to ask about."
     if not all(x.element for x in inputs):
         return "There is no tree, because the policy looks at images or other large arrays."
     return None

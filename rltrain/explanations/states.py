@@ -22,6 +22,8 @@ class Visits:
         self._every = 1
 
     def add(self, obs: Observation[Array]) -> None:
+        if self._kept and [x.shape[1:] for x in self._kept[0].leaves] != [x.shape[1:] for x in obs.leaves]:
+            self._kept = []  # A set has outgrown its room, so the episodes have begun again.
         if self._calls % self._every == 0:
             self._kept.append(obs.map(np.copy))
             if len(self._kept) * sum(part.nbytes for part in obs.parts()) > MOST_BYTES:

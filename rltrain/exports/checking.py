@@ -7,10 +7,12 @@ import numpy as np
 import optree
 
 from rltrain.agents import Policy
+from rltrain.exports import sets
 from rltrain.exports.graph import as_inputs
 from rltrain.jobs.trained import Trained
 from rltrain.policies.stage import Setup, staged
 from rltrain.spaces import Spaces, bounds
+from rltrain.spaces.sets import SetLeaf
 from rltrain.types import Array, Observation
 
 BATCHES = (1, 7, 248)
@@ -60,11 +62,13 @@ def real_observations(trained: Trained, policy: Policy) -> Observation[Array]:
 
 def made_up_observations(spaces: Spaces, memory_size: int) -> Observation[Array]:
     count, rng = CHECKED, np.random.default_rng(0)
-    leaves = []
+    leaves: list[Array] = []
     for leaf in spaces.observed:
         shape = (count, *leaf.shape)
-        if leaf.sizes:
-            values: Array = rng.integers(leaf.sizes, size=(count, len(leaf.sizes))) + leaf.starts
+        if isinstance(leaf, SetLeaf):
+            values: Array = sets.made_up(leaf, count, rng, leaves[-1] if leaves else None)
+        elif leaf.sizes:
+            values = rng.integers(leaf.sizes, size=(count, len(leaf.sizes))) + leaf.starts
         elif np.dtype(leaf.dtype).kind == "f":
             values = rng.normal(0, 0.5, shape)
         else:
@@ -78,5 +82,12 @@ def made_up_observations(spaces: Spaces, memory_size: int) -> Observation[Array]
         mask = rng.random((count, sum(spaces.actions.sizes))) < 0.5
         sizes = spaces.actions.sizes
         np.put_along_axis(mask, rng.integers(sizes, size=(count, len(sizes))) + spaces.actions.offsets, True, axis=1)
+    if spaces.picked and mask is not None:
+        number, choice = spaces.picked
+        exists = leaves[number][..., 0] > 0
+        mask |= spaces.mask_source == "picks"
+        own = mask[:, spaces.actions.offsets[choice] :][:, : exists.shape[1]]
+        own &= exists
+        own[:, 0] = exists[:, 0]
     memory = rng.uniform(-1, 1, (count, memory_size)).astype(np.float32) if memory_size else None
     return Observation(tuple(leaves), mask, memory)

@@ -14,13 +14,16 @@ import torch
 from torch import Tensor, nn
 
 from rltrain.agents import Policy
+from rltrain.exports import sets
 from rltrain.spaces import Leaf, Spaces, bounds, masks
 from rltrain.spaces.actions import Actions, Part
-from rltrain.spaces.observations import ROUNDING
+from rltrain.spaces.leaves import ROUNDING
 from rltrain.spaces.origins import LARGE
+from rltrain.spaces.sets import SetLeaf
 from rltrain.types import Array, Observation
 
 OPSET = 18  # ONNX Runtime 1.17 loads this.
+LEAST_EXAMPLE = 5  # Rows of a set. torch takes a size of 1 for fixed.
 
 
 class EnvUnits(nn.Module):
@@ -77,13 +80,15 @@ class Deployed(nn.Module):
         self.spaces = spaces
         self.narrowed = Narrowed(spaces) if spaces.bounds_source else None
         self.form = spaces.blank(1, policy.memory_size)
-        self.origins = [torch.tensor(_origin(leaf)) if leaf.origin else None for leaf in spaces.leaves]
+        plain = [None if number in spaces.sets else leaf for number, leaf in enumerate(spaces.leaves)]
+        self.origins = [torch.tensor(_origin(leaf)) if leaf and leaf.origin else None for leaf in plain]
         self.units = nn.ModuleList(EnvUnits(part) for part in spaces.actions.parts)
         self.output_names = [".".join(map(str, ("action", *part.path))) for part in spaces.actions.parts]
         if policy.memory_size:
             self.output_names.append("next_memory")
 
     def forward(self, *parts: Tensor) -> tuple[Tensor, ...]:
+        parts = self._with_sets(parts) if self.spaces.sets else parts
         read = [x if origin is None else x - origin for x, origin in itertools.zip_longest(parts, self.origins)]
         if self.narrowed is not None:
             read[len(self.spaces.observed)] = self.narrowed(read[len(self.spaces.observed)])
@@ -91,14 +96,37 @@ class Deployed(nn.Module):
         action = tuple(units(rows, self.spaces.bounds_in(read)) for units in self.units)
         return action if memory is None else (*action, memory)
 
+    def _with_sets(self, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        """The parts of an observation."""
+        spaces = self.spaces
+        left = iter(inputs)
+        groups = [list(itertools.islice(left, len(_names(leaf)))) for leaf in spaces.observed]
+        rest = list(left)
+        place = int(bool(spaces.bounds_source))
+        given = rest.pop(place) if spaces.picked and spaces.mask_source != "picks" else None
+        leaves = [own[0] for own in groups]
+        for number, leaf in spaces.sets.items():
+            allowed = None if given is None or leaf.choice is None else sets.allowed_in(spaces, given)
+            leaves[number] = sets.packed(leaf, groups[number], allowed)
+        if spaces.picked:
+            rest.insert(place, sets.legal(spaces, leaves, given))
+        return (*leaves, *rest)
+
 
 def to_onnx(policy: Policy, spaces: Spaces, opset: int) -> onnx.ModelProto:
     module = Deployed(policy, spaces).eval()
-    names = [".".join(map(str, ("observation", *leaf.path))) for leaf in spaces.observed]
-    others = {bounds.KEY: spaces.bounds_source, masks.KEY: spaces.mask_source, "memory": policy.memory_size}
+    names = [name for leaf in spaces.observed for name in _names(leaf)]
+    has_mask = spaces.mask_source not in (None, "picks")
+    others = {bounds.KEY: spaces.bounds_source, masks.KEY: has_mask, "memory": policy.memory_size}
     names += [name for name, is_there in others.items() if is_there]
-    inputs = tuple(map(torch.tensor, as_inputs(spaces, spaces.blank(2, policy.memory_size))))
+    example = spaces.with_rooms({key: max(room, LEAST_EXAMPLE) for key, room in spaces.rooms.items()})
+    inputs = tuple(map(torch.tensor, as_inputs(example, example.blank(2, policy.memory_size))))
     batch = torch.export.Dim("batch")
+    of_sets = {name for leaf in spaces.sets.values() for name in _names(leaf)} | (
+        {masks.KEY} if spaces.picked else set()
+    )
+    free = [name in of_sets and x.dim() > 1 for name, x in zip(names, inputs, strict=True)]
+    shapes = tuple({0: batch, 1: torch.export.Dim.DYNAMIC} if is_free else {0: batch} for is_free in free)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
         program: Any = torch.onnx.export(
@@ -106,7 +134,7 @@ def to_onnx(policy: Policy, spaces: Spaces, opset: int) -> onnx.ModelProto:
             inputs,
             input_names=names,
             output_names=module.output_names,
-            dynamic_shapes=(tuple({0: batch} for _ in inputs),),
+            dynamic_shapes=(shapes,),
             dynamo=True,
             opset_version=opset,
         )
@@ -120,10 +148,17 @@ def to_onnx(policy: Policy, spaces: Spaces, opset: int) -> onnx.ModelProto:
 
 
 def as_inputs(spaces: Spaces, obs: Observation[Array]) -> list[Array]:
-    leaves = [x + _origin(leaf) if leaf.origin else x for x, leaf in zip(obs.leaves, spaces.observed, strict=False)]
+    leaves: list[Array] = []
+    for x, leaf in zip(obs.leaves, spaces.observed, strict=False):
+        leaves += sets.unpacked(leaf, x) if isinstance(leaf, SetLeaf) else [x + _origin(leaf) if leaf.origin else x]
+    obs = obs._replace(mask=None) if spaces.mask_source == "picks" else obs
     if (within := spaces.bounds_in(obs.leaves)) is not None:
         leaves.append(within.astype(_precision(spaces.actions)))
     return [np.ascontiguousarray(part) for part in obs._replace(leaves=tuple(leaves)).parts()]
+
+
+def _names(leaf: Leaf) -> list[str]:
+    return sets.input_names(leaf) if isinstance(leaf, SetLeaf) else [".".join(map(str, ("observation", *leaf.path)))]
 
 
 def _precision(actions: Actions) -> str:

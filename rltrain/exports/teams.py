@@ -10,7 +10,7 @@ from torch import Tensor
 from rltrain.agents import Policy
 from rltrain.jobs.games.trained import TrainedTeam
 from rltrain.jobs.trained import Trained
-from rltrain.spaces import Actions, Leaf
+from rltrain.spaces import Leaf, Spaces
 from rltrain.spaces.games import NUMBER, Game, Team
 from rltrain.types import Observation
 
@@ -21,11 +21,12 @@ BELOW_ONE = 1 - 1e-6
 class Drawing(Policy):
     """It draws each choice by a number from 0 to 1, and those numbers are its first leaf."""
 
-    def __init__(self, policy: Policy, actions: Actions) -> None:
+    def __init__(self, policy: Policy, spaces: Spaces) -> None:
         super().__init__(policy.featurizer)
         self.policy = policy
         self.memory_size = policy.memory_size
-        self._sizes = list(actions.sizes)
+        self._sizes = list(spaces.actions.sizes)
+        self._pick = spaces.picked[1] if spaces.picked else None
 
     def forward(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, Tensor | None]:
         numbers, *leaves = obs.leaves
@@ -34,8 +35,11 @@ class Drawing(Policy):
         chances = self.policy.probabilities(obs)
         assert chances is not None
         drawn = []
-        for choice, own in enumerate(chances.split(self._sizes, -1)):
-            sums = own @ torch.ones(own.shape[1], own.shape[1]).triu()
+        sizes = list(self._sizes)
+        if self._pick is not None:
+            sizes[self._pick] += chances.shape[1] - sum(self._sizes)
+        for choice, own in enumerate(chances.split(sizes, -1)):
+            sums = own.cumsum(-1)
             point = numbers[:, choice, None].clamp(0.0, BELOW_ONE) * sums[:, -1:]
             drawn.append((sums <= point).float().sum(-1, keepdim=True).to(greedy.dtype))
         return torch.cat([*drawn, greedy[:, len(drawn) :]] if greedy.shape[1] > len(drawn) else drawn, -1), memory
@@ -53,7 +57,7 @@ class ExportedTeam(TrainedTeam):
             numbers = ", ".join(f"{place} for {game.roster.agents[seat]}" for place, seat in enumerate(team.seats))
             self.notes.append(f"{NUMBER} is {numbers}.")
         if game.samples and actor.is_stochastic and actions.sizes:
-            self._policy = Drawing(actor.policy, actions)
+            self._policy = Drawing(actor.policy, team.spaces)
             leaf = Leaf((RANDOM,), (len(actions.sizes),), "float32")
             self.spaces = replace(self.spaces, leaves=(leaf, *self.spaces.leaves))
             self.notes.append(f"It samples its choices. Fill {RANDOM} anew for each call, uniformly from 0 to 1.")

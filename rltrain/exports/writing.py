@@ -44,6 +44,10 @@ def export_policy(trained: Trained, output: Path, opset: int | None) -> str:
 
 def _export(trained: Trained, output: Path, opset: int | None, notes: list[str]) -> str:
     is_c = output.suffix.lower() == ".c"
+    if is_c and trained.spaces.sets:
+        raise UsageError(
+            "C has arrays of fixed sizes, and this policy reads sets or graphs. Export it as an .onnx file."
+        )
     policy = trained.policy()
     outside = _outside_the_graph(trained)
     notes = notes + [f"Apply this to the env yourself; it is not in the export: {json.dumps(own)}" for own in outside]

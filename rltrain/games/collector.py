@@ -35,6 +35,7 @@ class GameCollector(Collector):
     ) -> None:
         super().__init__(envs.count)
         self.benches = benches
+        self.game = game
         self._envs = envs
         self._roster = game.roster
         self._sparring = sparring

@@ -26,7 +26,7 @@ class Player:
 
     def act(self, obs: Observation[Array], rng: np.random.Generator) -> tuple[Array, Array | None]:
         self.agent.rng = rng
-        noise = self.agent.policy_noise(len(obs.leaves[0]), Clock()) if self.samples else None
+        noise = self.agent.noise_for(obs, Clock()) if self.samples else None
         return self.agent.policy.on_arrays(obs, noise)
 
     def chances(self, obs: Observation[Array]) -> Array:

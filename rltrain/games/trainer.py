@@ -18,7 +18,7 @@ class GameTrainer(Trainer):
         super().__init__(settings, first, collector, jury.referee.evaluator)
         self.learners = learners
         self.jury = jury
-        self.spaces = GameSpaces.of(jury.referee.game)
+        self.spaces = GameSpaces.of(collector.game)
         self.monitor = GameMonitor(learners, collector, jury)
         self.view.teams = {bench.team.name: bench.agent for bench in collector.benches}
         self._teams = list(zip(learners.values(), collector.benches, strict=True))

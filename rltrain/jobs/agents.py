@@ -45,6 +45,11 @@ def build_agent(
         raise UsageError(f"agent._target_={config['agent']['_target_']} must be a subclass of rltrain.agents.Agent.")
     if not make.func.fits(spaces.actions):
         raise UsageError(_misfit(config, make.func, spaces.actions))
+    if spaces.picked and not make.func.takes_picks:
+        raise UsageError(
+            f"agent={config['choices']['agent']} cannot pick the elements of a set, as env.action_picks asks. "
+            "Use agent=auto, ppo or one of the DQN family."
+        )
     for key in Declarations({"agent": config["agent"]}).keys(StepSize):
         if isinstance(schedule := make.keywords.get(name := key.removeprefix("agent.")), Schedule):
             make = partial(make, **{name: replace(schedule, is_step_size=True)})

@@ -39,9 +39,10 @@ def ready_baseline(evaluator: Evaluator, name: str, given: str | Rule, load: Cal
 
 
 def require_same_spaces(env_id: str, spaces: Spaces, trained: Spaces) -> None:
-    """Another env than a policy's own may differ from that only in its time limit."""
+    """Another env than a policy's own may differ from that only in its time limit and the sizes of its sets."""
     if {spaces.mask_source, trained.mask_source} == {"info", "method"}:  # Data has either kind in its infos.
         trained = dataclasses.replace(trained, mask_source=spaces.mask_source)
+    trained = trained.with_rooms(spaces.rooms)
     for name in ("leaves", "actions", "mask_source", "frames"):
         if getattr(spaces, name) != getattr(trained, name):
             kind = {"actions": "actions or their bounds", "mask_source": "action masks"}.get(name, "observations")
@@ -66,12 +67,15 @@ def try_baseline(evaluator: Evaluator, name: str, rule: Rule | None) -> None:
 
 def _rival(evaluator: Evaluator, trained: Trained) -> Rival:
     policy, spaces = trained.policy(), trained.spaces.plain
-    settings = {key: trained.config["env"][key] for key in ("frame_stack", "action_mask", "action_bounds")}
+    settings = {
+        key: trained.config["env"][key]
+        for key in ("frame_stack", "action_mask", "action_bounds", "sets", "action_picks")
+    }
     settings |= {"history": 0, "clock": None} | trained.snapshot.overlooked
     factory = evaluator.factory.changed(**settings)
     if not evaluator.is_hardware:
         require_same_spaces(factory.id, found := spaces_of(factory), spaces)
-        spaces = found.with_origins_of(spaces)
+        spaces = found.with_rooms(evaluator.spaces.rooms).with_origins_of(spaces)
         has_wrappers = trained.config["env"]["wrappers"] or trained.config["eval_env"]["wrappers"]
         wrappers = trained.evaluation_factory(Overrides())[0].wrappers if has_wrappers else []
         if _shaping(factory) != _shaping(factory.changed(wrappers=wrappers)):

@@ -17,7 +17,7 @@ from rltrain.config.trees import Config
 from rltrain.envs import EnvFactory, Episodes, make_batch
 from rltrain.envs.failures import SeveralAgents
 from rltrain.envs.games.factory import GameFactory
-from rltrain.envs.survey import Survey
+from rltrain.envs.survey import Ask, Survey
 from rltrain.envs.trials import goals
 from rltrain.envs.trials.copies import spaces_of
 from rltrain.errors import UsageError
@@ -64,6 +64,9 @@ def build_trainer(
         with build_game_trainer(config, settings, device, surveys, begun) as trainer:
             yield trainer
         return
+    for name, is_set in {"data.path": source, "buffer=hindsight": relabels}.items():
+        if is_set and survey.spaces.sets:
+            raise UsageError(f"{name} does not go with sets or graphs, and {factory.id} has one. Leave it out.")
     limits = of_config(config)
     findings.require_limited(survey, limits, factory.metrics)
     findings.heed(survey, several=factory.copies > 1 or settings.actors > 0, begun=begun)
@@ -133,7 +136,8 @@ def find_spaces(config: Config) -> Spaces:
         return logged.spaces_of(logged.require_data(config, Surveys()), config)
     factory = build_group(config, "env")
     try:
-        return spaces_of(factory)
+        spaces = spaces_of(factory)
+        return Surveys().of(config["env"], Ask()).spaces if spaces.sets else spaces  # Only that finds their rooms.
     except SeveralAgents:
         return GameFactory.of(factory).seating.roster.teams[0].spaces
 
@@ -180,6 +184,8 @@ def _offline_trainer(
         agent = build_agent(config, spaces.with_origins_of(surveys.trained_on or spaces), device)
     else:
         survey = surveys.of(config["env"], questions(config))
+        if survey.spaces.sets:
+            raise UsageError(f"{name} does not go with sets or graphs, and the env has one. Use agent=auto.")
         findings.heed(survey, several=False, begun=begun)
         findings.require_limited(survey, of_config(config), config["env"]["metrics"])
         agent = build_agent(config, survey.spaces, device)

@@ -17,6 +17,7 @@ from rltrain.measures.limits import KEY, Limits, names_of
 from rltrain.runs.console import ONCE
 from rltrain.spaces import Actions, Leaf, bounds, image_layout, masks
 from rltrain.spaces.names import outputs
+from rltrain.spaces.sets import SetLeaf
 from rltrain.text.figures import figure
 from rltrain.types import Array
 
@@ -121,6 +122,9 @@ def lines(survey: Survey, factory: EnvFactory, observations: gym.Space[object]) 
     spaces = survey.spaces
     play = survey.play
     for index, leaf in enumerate(spaces.observed):
+        if isinstance(leaf, SetLeaf):
+            yield leaf.name, describe_set(leaf)
+            continue
         kind = f"{'categories' if leaf.sizes else leaf.dtype} of shape {leaf.shape}"
         yield leaf.name, f"{leaf.pick(observations)!s:.200}" if np.prod(leaf.shape) < 2 else kind
         if play is not None and play.lowest:
@@ -147,6 +151,13 @@ def copy_lines(survey: Survey, factory: EnvFactory) -> Iterator[Line]:
     alone = survey.company.alone
     yield "copies", f"one at a time, because {_why_alone(survey.company)}" if alone else "several can run side by side"
     yield "resume", "will be exact" if survey.resumes_exactly else _why_inexact(factory)
+
+
+def describe_set(leaf: SetLeaf) -> str:
+    picked = "" if leaf.choice is None else "; the action picks one"
+    what = leaf.form if leaf.form in ("nodes", "edges") else "elements"
+    columns = ", ".join(leaf.column_names[:20]) or "no features"
+    return f"a set with room for {leaf.room:,} {what}, each with {columns}{picked}"
 
 
 def _why_alone(company: Company) -> str:

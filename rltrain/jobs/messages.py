@@ -16,6 +16,7 @@ from rltrain.config.trees import Config
 from rltrain.envs import EnvFailure
 from rltrain.errors import Interrupted, UsageError, describe_with_place
 from rltrain.jobs import accounts
+from rltrain.jobs.findings import describe_set
 from rltrain.jobs.games.findings import game_lines
 from rltrain.jobs.plan import Plan
 from rltrain.marks import Budget
@@ -94,6 +95,7 @@ def facts(plan: Plan, trainer: Trainer, summary: dict[str, Any], why_there: str 
         "agent": f"{choices['agent']}, " + (f"the best of {several}" if several else _parts(config)),
         **reasons,
         "env": f"{config['env']['id']}{copies}, seed {config['seed']}",
+        **{f"set {leaf.key}": describe_set(leaf) for leaf in learner.agent.spaces.sets.values()},
         "masks": masks.describe(learner.agent.spaces),
         **({"bounds": bounds.describe(source)} if (source := learner.agent.spaces.bounds_source) else {}),
         **({"evaluates": " ".join(held)} if held else {}),

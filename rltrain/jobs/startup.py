@@ -38,7 +38,8 @@ def restore(trainer: Trainer, plan: Plan) -> None:
                 logger.info("The weights need these settings of %s: %s", source.path, " ".join(plan.inherited))
         trainer.collector.start()
     else:
-        if dataclasses.replace(snapshot.spaces, time_limit=trainer.spaces.time_limit) != trainer.spaces.plain:
+        spaces = trainer.spaces.plain
+        if dataclasses.replace(snapshot.spaces.with_rooms(spaces.rooms), time_limit=spaces.time_limit) != spaces:
             raise UsageError(f"The env's spaces are not those that {snapshot.path} was trained on. Start a new run.")
         for prefix, agent in agents.items():
             tensors = part_of(snapshot.tensors(), prefix)
@@ -48,7 +49,11 @@ def restore(trainer: Trainer, plan: Plan) -> None:
             except RuntimeError as error:
                 misfit = " ".join(str(error).split())
                 raise UsageError(f"The tensors in {snapshot.path} do not fit: {misfit}") from error
-        trainer.load_state_dict(snapshot.state["trainer"], snapshot.buffer())
+        if snapshot.spaces.rooms == spaces.rooms:
+            trainer.load_state_dict(snapshot.state["trainer"], snapshot.buffer())
+        else:
+            logger.warning("The room for sets has changed, so the buffer and the episodes in progress begin anew.")
+            trainer.load_state_dict(dict(snapshot.state["trainer"]) | {"collector": None}, None)
         logger.info("Resuming from step %s.", f"{trainer.clock.run_steps:,}")
     try:
         encode_state(trainer.state_dict(), {})

@@ -95,9 +95,9 @@ class Trained:
 
         def sampled(obs: Observation[Array]) -> tuple[Array, Array | None]:
             clock = self.clock
-            action, memory = actor.policy.on_arrays(obs, actor.policy_noise(len(obs.leaves[0]), clock))
+            action, memory = actor.policy.on_arrays(obs, actor.noise_for(obs, clock))
             epsilon = actor.scheduled(clock).get("epsilon", 0.0)
-            return self.spaces.actions.mix(action, epsilon, actor.rng, obs.mask), memory
+            return actor.spaces.sized_as(obs).actions.mix(action, epsilon, actor.rng, obs.mask), memory
 
         return sampled if sample else actor.policy.greedy
 

@@ -20,12 +20,16 @@ LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 class Choices(nn.Module):
     """Independent categorical distributions, one for each element of the action."""
 
-    def __init__(self, sizes: tuple[int, ...], ordered: bool = False) -> None:
-        """If `ordered`, more outputs add smooth curves to a large choice's logits, so neighbours share evidence."""
+    def __init__(self, sizes: tuple[int, ...], ordered: bool = False, pick: int | None = None) -> None:
+        """If `ordered`, more outputs add smooth curves to a large choice's logits, so neighbours share evidence.
+
+        The choice `pick` takes an element of a set. It has as many options as the outputs leave over for it.
+        """
         super().__init__()
         self.sizes = sizes
+        self.pick = pick
         self.size = sum(sizes)
-        curves = torch.block_diag(*map(_curves, sizes)) if ordered else torch.zeros(0)
+        curves = torch.block_diag(*map(_curves, sizes)) if ordered and pick is None else torch.zeros(0)
         self.curves = nn.Buffer(curves, persistent=False) if len(curves) else None
         self.size += len(curves)
 
@@ -33,14 +37,17 @@ class Choices(nn.Module):
         return rng.gumbel(size=(count, len(self.sizes), max(self.sizes)))
 
     def mode(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
-        return self._logits(outputs, mask).argmax(-1)
+        if self.pick is None or mask is None:
+            return self._logits(outputs, mask).argmax(-1)
+        parts = torch.where(mask, outputs, ILLEGAL).split(self._sizes_in(outputs), -1)  # For an export, at any size.
+        return torch.stack([part.argmax(-1) for part in parts], 1)
 
     def sample(self, outputs: Tensor, mask: Tensor | None, noise: Tensor) -> Tensor:
         return (self._logits(outputs, mask) + noise).argmax(-1)
 
     def probabilities(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
         padded = self._logits(outputs, mask).softmax(-1)
-        return torch.cat([padded[:, choice, :size] for choice, size in enumerate(self.sizes)], -1)
+        return torch.cat([padded[:, choice, :size] for choice, size in enumerate(self._sizes_in(outputs))], -1)
 
     def entropy(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
         return _entropy(self._logits(outputs, mask).log_softmax(-1))
@@ -68,11 +75,18 @@ class Choices(nn.Module):
             outputs = own + shared @ self.curves
         if mask is not None:
             outputs = torch.where(mask, outputs, ILLEGAL)
-        widest = max(self.sizes)
-        if min(self.sizes) == widest:
-            return outputs.unflatten(-1, (len(self.sizes), widest))
-        parts = outputs.split(list(self.sizes), -1)
+        sizes = self._sizes_in(outputs)
+        widest = max(sizes)
+        if min(sizes) == widest:
+            return outputs.unflatten(-1, (len(sizes), widest))
+        parts = outputs.split(sizes, -1)
         return torch.stack([nn.functional.pad(x, (0, widest - x.shape[-1]), value=ILLEGAL) for x in parts], 1)
+
+    def _sizes_in(self, outputs: Tensor) -> list[int]:
+        sizes = list(self.sizes)
+        if self.pick is not None:
+            sizes[self.pick] += outputs.shape[-1] - self.size
+        return sizes
 
 
 def _curves(size: int) -> Tensor:
@@ -123,27 +137,31 @@ class Product(nn.Module):
         self.amounts = amounts
         self.size = choices.size + amounts.size
 
+    def split(self, outputs: Tensor) -> tuple[Tensor, ...]:
+        """Into the logits and the means."""
+        return tuple(outputs.split([outputs.shape[-1] - self.amounts.size, self.amounts.size], -1))
+
     def noise(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
         return self.choices.noise(rng, count), self.amounts.noise(rng, count)
 
     def mode(self, outputs: Tensor, mask: Tensor | None) -> Tensor:
-        logits, means = outputs.split([self.choices.size, self.amounts.size], -1)
+        logits, means = self.split(outputs)
         return torch.cat([self.choices.mode(logits, mask).float(), self.amounts.mode(means, None)], -1)
 
     def sample(self, outputs: Tensor, mask: Tensor | None, noise: Any) -> Tensor:
-        logits, means = outputs.split([self.choices.size, self.amounts.size], -1)
+        logits, means = self.split(outputs)
         chosen = self.choices.sample(logits, mask, noise[0])
         return torch.cat([chosen.float(), self.amounts.sample(means, None, noise[1])], -1)
 
     def log_prob_and_entropy(self, outputs: Tensor, mask: Tensor | None, action: Tensor) -> tuple[Tensor, Tensor]:
-        logits, means = outputs.split([self.choices.size, self.amounts.size], -1)
+        logits, means = self.split(outputs)
         chosen, amounts = action.split([len(self.choices.sizes), self.amounts.size], -1)
         choice_log_prob, choice_entropy = self.choices.log_prob_and_entropy(logits, mask, chosen)
         amount_log_prob, amount_entropy = self.amounts.log_prob_and_entropy(means, None, amounts)
         return choice_log_prob + amount_log_prob, choice_entropy + amount_entropy
 
     def disagreement(self, outputs: Tensor, mask: Tensor | None, action: Tensor) -> Tensor:
-        logits, means = outputs.split([self.choices.size, self.amounts.size], -1)
+        logits, means = self.split(outputs)
         chosen, amounts = action.split([len(self.choices.sizes), self.amounts.size], -1)
         return self.choices.disagreement(logits, mask, chosen) + self.amounts.disagreement(means, None, amounts)
 

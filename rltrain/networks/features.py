@@ -1,22 +1,25 @@
 """The one place where observations become network inputs."""
 
 import math
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rltrain.networks.set_features import SetFeatures
 from rltrain.spaces import Channels, Spaces, image_layout
 from rltrain.spaces.observations import OVERVIEW
 from rltrain.types import Array
 
 Features = tuple[Tensor, ...]
-"""Each image as [B, channels, height, width], then one [B, size] vector of everything else, if there is any."""
+"""Each image as [B, channels, height, width], then one [B, size] vector of all other numbers and categories, if there
+are any, and then each set as [B, room, size]. The vector ends with the size of each set."""
 
 Normalize = bool | Literal["auto"]
 NORMALIZED_LIMIT = 10.0
+SIZE_UNIT = 3.0  # Of the logarithm of a set's size.
 
 
 class Featurizer(nn.Module):
@@ -30,7 +33,7 @@ class Featurizer(nn.Module):
         self.categories = [i for i, leaf in enumerate(self.leaves) if leaf.sizes]
         self.overview_size = self.leaves[-1].shape[0] if self.leaves[-1].path == (OVERVIEW,) else 0
         own = range(len(self.leaves) - 1 if self.overview_size else len(self.leaves))
-        self.numbers = [i for i in own if i not in self.images and i not in self.categories]
+        self.numbers = [i for i in own if i not in (*self.images, *self.categories, *spaces.sets)]
         self._bounds = len(spaces.observed) if spaces.bounds_source and spaces.frames > 1 else None  # Only the newest.
         self.number_count = sum(math.prod(self.leaves[i].shape[i == self._bounds :]) for i in self.numbers)
 
@@ -47,13 +50,19 @@ class Featurizer(nn.Module):
             if normalize == "auto" and self.leaves[i].dtype not in ("uint8", "bool"):
                 self.image_columns[i] = slice(self.column_count, self.column_count + shape[0])
                 self.column_count += shape[0]
+        self._set_places = list(spaces.sets)
+        self.sets = nn.ModuleList()
+        for leaf in spaces.sets.values():
+            self.sets.append(SetFeatures(leaf, self.column_count))
+            self.column_count += len(leaf.numbers) if normalize else 0
         self.column_count += self.overview_size if normalize else 0
         self.normalize = self.column_count > 0
         if self.normalize:
             self.mean = nn.Buffer(torch.zeros(self.column_count))
             self.std = nn.Buffer(torch.ones(self.column_count))
-        size = self.number_count + len(columns)
+        size = self.number_count + len(columns) + len(self.sets)
         self.shapes = [shape for shape, _ in self.images.values()] + ([(size,)] if size else [])
+        self.shapes += [own.shape for _, own in self._each_set()]
 
     def forward(self, leaves: tuple[Tensor, ...]) -> Features:
         images = []
@@ -72,7 +81,14 @@ class Featurizer(nn.Module):
         if self.categories:
             elements = _join([leaves[i].long() for i in self.categories])
             vector.append((elements.index_select(1, self.source) == self.category).float())
-        return (*images, _join(vector)) if vector else tuple(images)
+        sets = []
+        for i, own in self._each_set():
+            values = own.numbers_in(leaves[i]) if own.numbers else None
+            if values is not None and self.normalize:
+                values = _standardize(values, self.mean[own.statistics], self.std[own.statistics])
+            sets.append(own(leaves[i], values))
+            vector.append((1 + sets[-1][..., :1].sum(1)).log() / SIZE_UNIT)
+        return (*images, _join(vector), *sets) if vector else tuple(images)
 
     def overview(self, leaves: tuple[Tensor, ...]) -> Tensor | None:
         """What a central critic sees besides the features. `forward` does not need that leaf."""
@@ -86,12 +102,18 @@ class Featurizer(nn.Module):
         if self.numbers:
             blocks = [self._scaled_rows(leaves[i], i) for i in self.numbers]
             yield blocks[0] if len(blocks) == 1 else np.concatenate(blocks, 1), 0
+        for i, own in self._each_set():
+            if own.numbers and len(elements := leaves[i][leaves[i][..., 0] > 0]):
+                yield elements[:, own.numbers], own.statistics.start
         if self.overview_size:
             yield leaves[-1], self.column_count - self.overview_size
         for i, columns in self.image_columns.items():
             shape, channels_last = self.images[i]
             image = (np.moveaxis(leaves[i], -1, -3) if channels_last else leaves[i]).reshape(-1, *shape)
             yield np.moveaxis(image, 1, -1).reshape(-1, shape[0]), columns.start
+
+    def _each_set(self) -> Iterable[tuple[int, Any]]:
+        return zip(self._set_places, self.sets, strict=True) if self._set_places else ()
 
     def _scaled_rows(self, x: Array, index: int) -> Array:
         scale = self.leaves[index].scale

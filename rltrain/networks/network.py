@@ -8,14 +8,18 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import torch
+from annotated_types import Le
 from torch import Tensor, nn
 
 from rltrain.errors import UsageError
 from rltrain.marks import Shapes
-from rltrain.marks.ranges import PositiveInt
+from rltrain.marks.ranges import Count, PositiveInt
 from rltrain.networks import custom, encoders
 from rltrain.networks.features import Features, Featurizer, Normalize
 from rltrain.networks.layers import BatchNorm, LevelEmbedding, Memory, NoisyLinear, ResidualBlock, apply
+from rltrain.networks.picking import PickHead, Picks
+from rltrain.networks.set_features import Elements, Picked
+from rltrain.networks.sets import SetEncoder
 from rltrain.spaces import Channels, Spaces
 from rltrain.system.ram import require_bytes
 
@@ -38,6 +42,8 @@ class NetworkSettings:
     memory_size: Annotated[PositiveInt, Shapes.when("memory")]
     residual: Annotated[bool, Shapes]
     expansion: Annotated[PositiveInt, Shapes.when("residual")]
+    set_width: Annotated[PositiveInt, Le(4096), Shapes]
+    set_rounds: Annotated[Count, Le(100), Shapes]
 
     @property
     def has_custom_encoder(self) -> bool:
@@ -89,7 +95,8 @@ class Net(nn.Module):
     `extra_inputs` join the encoded observation, as a critic's action does. With `noise_sigma`, every linear layer
     is noisy, except for a first hidden layer that reads the observation directly. `batch_norm` normalizes the first
     hidden layer's input, and takes LayerNorm's place. With `levels`, a count and a number of cosines, each output
-    becomes that many, one for each quantile level.
+    becomes that many, one for each quantile level. With `picks`, some of the first part's outputs are those of a set's
+    elements, and follow its size.
     """
 
     def __init__(
@@ -104,11 +111,15 @@ class Net(nn.Module):
         batch_norm: bool = False,
         renormalize: bool = False,
         levels: tuple[int, int] | None = None,
+        picks: Picks | None = None,
     ) -> None:
         super().__init__()
         self.noise_size = 0
-        self.encoders = Encoders(settings, shapes)
+        sets = [shape for shape in shapes if isinstance(shape, Elements)]
+        self.encoders = Encoders(settings, shapes[: len(shapes) - len(sets)])
         width = self.encoders.width + extra_inputs
+        self.sets = SetEncoder(sets, width, settings.set_width, settings.set_rounds) if sets else None
+        width += self.sets.width if self.sets else 0
         hidden = settings.hidden if hidden is None else hidden
         _require_room(settings, width, hidden, sum(size for size, _ in outputs))
         encoded = any(True for _ in self.encoders.parameters())
@@ -129,27 +140,37 @@ class Net(nn.Module):
             widen = self._linear(width, settings.expansion * width, noise_sigma)
             narrow = self._linear(settings.expansion * width, width, noise_sigma)
             self.blocks.append(ResidualBlock(norm(width), widen, self.activation, narrow))
-        # A user's encoder may be pretrained.
-        for layer in [*self.layers, *self.blocks.modules()] if settings.has_custom_encoder else self.modules():
-            if isinstance(layer, nn.Linear | nn.Conv2d):
+        # A user's encoder may be pretrained, and the sums of a set's layers would start too large.
+        kept = [
+            *(self.encoders.modules() if settings.has_custom_encoder else ()),
+            *(self.sets.modules() if self.sets else ()),
+        ]
+        for layer in self.modules():
+            if isinstance(layer, nn.Linear | nn.Conv2d) and layer not in kept:
                 settings.initialize(layer, gain=2**0.5)
 
         self.memory = Memory(settings.memory, width, settings.memory_size) if settings.memory else None
         self.memory_size = self.memory.state_size if self.memory else 0
         width = self.memory.width if self.memory else width
-        self.embedding = LevelEmbedding(width, *levels) if levels else None
-        self.output = self._linear(width, sum(size for size, _ in outputs), noise_sigma)
-        settings.initialize(self.output, gain=1.0)
-        with torch.no_grad():
-            scales = torch.cat([torch.full((size,), scale) for size, scale in outputs])
-            self.output.weight.mul_(scales[:, None])
-            self.output.bias.mul_(scales)
+        self.head = None
+        if picks is not None and (room := next((shape.room for shape in sets if isinstance(shape, Picked)), 0)):
+            (size, scale), *rest = outputs
+            outputs = [(size - room * picks.width, scale), *rest]
+            linear = functools.partial(self._linear, noise_sigma=noise_sigma)
+            self.head = PickHead(picks, settings.set_width, width, linear, levels)
+            _scale(self.head.output, [(picks.width, scale)])
+        size = sum(size for size, _ in outputs)
+        self.embedding = LevelEmbedding(width, *levels) if levels and size else None
+        self.output = self._linear(width, size, noise_sigma) if size else None
+        if self.output is not None:
+            settings.initialize(self.output, gain=1.0)
+            _scale(self.output, outputs)
 
     def forward(
         self, features: Features, noise: Tensor | None = None, extra: Tensor | None = None, levels: Tensor | None = None
     ) -> Tensor:
         """The outputs [B, size] of a network with no memory."""
-        return self._finish(self._torso(features, noise, extra), noise, levels)
+        return self._finish(*self._torso(features, noise, extra), noise, levels)
 
     def step(
         self, features: Features, state: Tensor | None, noise: Tensor | None = None
@@ -157,8 +178,9 @@ class Net(nn.Module):
         """The outputs and the next recurrent state, which is None for a network with no memory."""
         if self.memory is None:
             return self(features, noise), None
-        x, state = self.memory(self._torso(features, noise), state)
-        return self._finish(x, noise), state
+        x, elements = self._torso(features, noise)
+        x, state = self.memory(x, state)
+        return self._finish(x, elements, noise), state
 
     def unroll(
         self,
@@ -171,21 +193,37 @@ class Net(nn.Module):
     ) -> Tensor:
         """The outputs [T * B, size] for T * B rows in time order. `restart` is [T, B]; see `Memory.unroll`."""
         assert self.memory is not None
-        x, stored = (rows.unflatten(0, restart.shape) for rows in (self._torso(features, noise), stored))
-        return self._finish(self.memory.unroll(x, stored, restart, burn_in).flatten(0, 1), noise, levels)
+        x, elements = self._torso(features, noise)
+        x, stored = (rows.unflatten(0, restart.shape) for rows in (x, stored))
+        return self._finish(self.memory.unroll(x, stored, restart, burn_in).flatten(0, 1), elements, noise, levels)
 
-    def _torso(self, features: Features, noise: Tensor | None, extra: Tensor | None = None) -> Tensor:
-        x = self.input_norm(self.encoders(features, extra))
+    def _torso(self, features: Features, noise: Tensor | None, extra: Tensor | None = None) -> tuple[Tensor, Features]:
+        """Also the codes of the elements that an action picks from, and where those exist."""
+        plain = len(self.encoders)
+        x = self.encoders(features[:plain], extra)
+        elements: Features = ()
+        if self.sets is not None:
+            summary, codes, exists = self.sets(features[plain:], x)
+            x = torch.cat([x, summary], 1)
+            elements = () if self.sets.picked is None else (codes[self.sets.picked], exists[self.sets.picked])
+        x = self.input_norm(x)
         if self.blocks:
             x = apply(self.layers[0], x, noise)
             for block in self.blocks:
                 x = block(x, noise)
-            return self.norms[0](x)
+            return self.norms[0](x), elements
         for layer, norm in zip(self.layers, self.norms, strict=True):
             x = self.activation(norm(apply(layer, x, noise)))
-        return x
+        return x, elements
 
-    def _finish(self, x: Tensor, noise: Tensor | None, levels: Tensor | None = None) -> Tensor:
+    def _finish(self, x: Tensor, elements: Features, noise: Tensor | None, levels: Tensor | None = None) -> Tensor:
+        if self.head is None:
+            return self._outputs(x, noise, levels)
+        others = None if self.output is None else self._outputs(x, noise, levels)
+        return self.head(others, x, *elements, noise, levels)
+
+    def _outputs(self, x: Tensor, noise: Tensor | None, levels: Tensor | None) -> Tensor:
+        assert self.output is not None
         if self.embedding is None:
             return apply(self.output, x, noise)
         if noise is not None and noise.dim() == 2:  # A row's noise serves all its levels.
@@ -198,6 +236,13 @@ class Net(nn.Module):
         layer = NoisyLinear(inputs, outputs, noise_sigma, offset=self.noise_size)
         self.noise_size += inputs + outputs
         return layer
+
+
+@torch.no_grad()
+def _scale(layer: nn.Linear, outputs: Sequence[tuple[int, float]]) -> None:
+    scales = torch.cat([torch.full((size,), scale) for size, scale in outputs])
+    layer.weight.mul_(scales[:, None])
+    layer.bias.mul_(scales)
 
 
 def _require_room(settings: NetworkSettings, inputs: int, hidden: Sequence[int], outputs: int) -> None:

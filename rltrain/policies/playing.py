@@ -12,6 +12,7 @@ from rltrain.errors import UsageError
 from rltrain.jobs.trained import Trained
 from rltrain.kernels import to_array
 from rltrain.spaces import bounds, masks, names, nests
+from rltrain.spaces.sets import Outgrown
 from rltrain.types import Array, Observation
 
 
@@ -63,21 +64,20 @@ class TrainedPolicy:
         values = unit * to_array(found)[0].astype(np.float64)
         if not values.ndim:
             return float(values)
-        return values if obs.mask is None else np.where(obs.mask[0], values, -np.inf)
+        return self._trimmed(values if obs.mask is None else np.where(obs.mask[0], values, -np.inf), obs)
 
     @torch.inference_mode()
     def probabilities(self, observation: Any, action_mask: Any = None, *, action_bounds: Any = None) -> Array:
         """Of each option. With several choices, those of the first come first, as in a mask."""
         policy = self._actor.policy
-        found = policy.probabilities(
-            policy.tensors(self._seen(self._read_one(observation, action_mask, action_bounds)))
-        )
+        obs = self._read_one(observation, action_mask, action_bounds)
+        found = policy.probabilities(policy.tensors(self._seen(obs)))
         if found is None:
             raise UsageError(
                 "This policy has no probabilities: the DQN family and continuous actions have none. Use values(), "
                 "or act(sample=True)."
             )
-        return to_array(found)[0]
+        return self._trimmed(to_array(found)[0], obs)
 
     @cached_property
     def _learner(self) -> tuple[Agent, float]:
@@ -117,7 +117,7 @@ class TrainedPolicy:
         memory = spaces.blank(count, self._memory_size).memory if self._memory is None else self._memory
         if memory is not None and len(memory) != count:
             raise UsageError(f"This policy remembers {len(memory)} episodes, not {count}. Call reset() first.")
-        if given is None and spaces.mask_source not in (None, "observation") and needs_mask:
+        if given is None and spaces.mask_source not in (None, "observation", "picks") and needs_mask:
             where = masks.place(spaces.mask_source, spaces.mask_path)
             raise UsageError(f"This policy was trained with action masks, from {where}. Pass that as action_mask=.")
         try:
@@ -128,16 +128,33 @@ class TrainedPolicy:
                 leaves = (*leaves, self._bounds(observations, pairs))
             if given is None and spaces.mask_source == "observation":
                 given = [masks.given(spaces, observation, {}) for observation in observations]
-            return Observation(leaves, None if given is None else self._masks(given, count), memory)
+            return Observation(leaves, self._masks(given, leaves), memory)
+        except Outgrown as error:
+            if not error.enough:
+                raise UsageError(f"The policy cannot act on this: {error}.") from error
+            self._spaces = spaces.with_rooms(error.enough)
+            return self._read(observations, given, pairs, needs_mask)
         except (ValueError, KeyError) as error:
             raise UsageError(f"The policy cannot act on this: {error}.") from error
 
-    def _masks(self, given: Any, count: int) -> Array:
-        actions = self._spaces.actions
-        if not actions.sizes:
+    def _masks(self, given: Any, leaves: Sequence[Array]) -> Array | None:
+        spaces, count = self._spaces, len(leaves[0])
+        if given is None and spaces.picked is None:
+            return None
+        if not spaces.actions.sizes:
             raise ValueError("continuous actions take no action mask")
-        rows = nests.rows(given) if isinstance(given, Mapping) else list(given)
-        return masks.read_rows(self._spaces, rows, needed=np.ones(count, bool))
+        rows = [None] * count if given is None else nests.rows(given) if isinstance(given, Mapping) else list(given)
+        if spaces.picked is None or len(rows) != count:
+            return masks.read_rows(spaces, rows, needed=np.ones(count, bool))
+        each = zip(zip(*leaves, strict=True), rows, strict=True)
+        return np.array([masks.read_beside(spaces, own, row, needed=row is not None) for own, row in each])
+
+    def _trimmed(self, per_option: Array, obs: Observation[Array]) -> Array:
+        """Without the options of a pick that come after its set's last element."""
+        if (picked := self._spaces.picked) is None:
+            return per_option
+        start, exists = self._spaces.actions.offsets[picked[1]], obs.leaves[picked[0]][0, :, 0]
+        return np.delete(per_option, np.s_[start + np.flatnonzero(exists).max(initial=0) + 1 : start + len(exists)])
 
     def _bounds(self, observations: Sequence[Any], pairs: Any) -> Array:
         spaces = self._spaces

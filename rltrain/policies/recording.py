@@ -80,6 +80,8 @@ def _record(
     with one_at_a_time(), on_one_thread(), Signals() as signals:
         try:
             spaces = spaces_of(factory)
+            if spaces.sets:
+                raise UsageError(f"rltrain record cannot write sets or graphs, and {factory.id} has one.")
             if trained is not None:
                 require_same_spaces(factory.id, spaces, trained)
                 spaces = spaces.with_origins_of(trained)

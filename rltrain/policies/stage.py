@@ -73,7 +73,10 @@ class Stage:
         tape = partial(Tape, spaces=self.evaluator.spaces, episodes=episodes)
         here = factory.changed(subprocess=False, step_timeout=None, single_wrappers=[*factory.single_wrappers, tape])
         envs = 1 if factory.subprocess else self.evaluator.envs
+        rooms = dict(self.evaluator.rooms)
         measures = self.measures(play(dataclasses.replace(self.evaluator, factory=here, envs=envs)))
+        if rooms != self.evaluator.rooms:  # It began again, so the tape has some episodes twice.
+            return self.taping(play)
         return measures, episodes[: len(measures.returns)]
 
 
@@ -84,6 +87,7 @@ def staged(trained: Trained, setup: Setup, memory_size: int, recalls: bool) -> I
     listed = _listed(setup.episodes)
     count = validate("episodes", len(listed) or setup.episodes, [Annotated[PositiveInt, Le(MOST_EPISODES)]])
     factory, is_changed = trained.evaluation_factory(env_settings(setup.words))
+    factory = factory.changed(set_room={}) if factory.restore != "reset" else factory
     spaces = trained.spaces.plain if recalls else trained.spaces
     factory = factory.changed(history=0, clock=None) if recalls else factory
     if listed:

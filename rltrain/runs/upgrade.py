@@ -50,7 +50,7 @@ SETTINGS: dict[tuple[str, str], State] = {
     },
     ("agent", "target_noise_clip"): {"saturation_penalty": 0.0},
     ("agent", "learn_temperature"): {"choice_entropy": 0.2},
-    ("network", "layer_norm"): {"residual": False, "expansion": 4},
+    ("network", "layer_norm"): {"residual": False, "expansion": 4, "set_width": 48, "set_rounds": 2},
     ("env", "frame_stack"): {
         "on_error": None,
         "step_timeout": None,
@@ -65,6 +65,9 @@ SETTINGS: dict[tuple[str, str], State] = {
         "action_bounds": True,
         "observation_names": None,
         "action_names": None,
+        "sets": [],
+        "action_picks": None,
+        "set_room": {},
         "teams": {},
         "opponents": {},
         "game": "auto",

@@ -4,9 +4,10 @@ Agents and buffers see an action as one row in their own units. The row holds th
 the *amounts*, which span [-1, 1]. This module alone converts such rows to the env's form.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -123,6 +124,14 @@ class Actions:
     def offsets(self) -> Array:
         """Where each choice's options begin in a mask."""
         return np.cumsum((0, *self.sizes[:-1]))
+
+    def with_options(self, choice: int, count: int) -> "Actions":
+        """With that many options for one of its choices."""
+        firsts = itertools.accumulate((len(child.sizes) for _, child in self.children), initial=0)
+        pairs = zip(self.children, firsts, strict=False)
+        children = tuple((key, child.with_options(choice - first, count)) for (key, child), first in pairs)
+        sizes = tuple(count if place == choice else size for place, size in enumerate(self.sizes))
+        return replace(self, sizes=sizes, children=children)
 
     def describe(self) -> str:
         words = []

@@ -13,8 +13,9 @@ import numpy as np
 
 from rltrain.spaces import masks
 from rltrain.spaces.actions import Actions
+from rltrain.spaces.leaves import ROUNDING
 from rltrain.spaces.numbers import FLOAT32_MAX
-from rltrain.spaces.observations import ROUNDING, Leaf, Source, Spaces
+from rltrain.spaces.observations import Leaf, Source, Spaces
 from rltrain.types import Array
 
 KEY = "action_bounds"

@@ -5,6 +5,7 @@ Each agent has a *seat*, which is its number among all agents, and a *place*, wh
 
 import itertools
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -13,6 +14,7 @@ import numpy as np
 
 from rltrain.spaces.actions import Actions
 from rltrain.spaces.observations import OVERVIEW, Leaf, Spaces
+from rltrain.spaces.sets import SetLeaf
 from rltrain.types import Array, Observation, State
 
 WAITS, ACTS, TERMINATED, TRUNCATED = range(4)
@@ -72,8 +74,20 @@ class Roster:
 
     @property
     def overview_size(self) -> int:
-        sizes = [len(team.seats) * math.prod(leaf.shape) for team in self.teams for leaf in team.spaces.leaves]
-        return self.state_size or sum(sizes)
+        return self.state_size or sum(math.prod(self.record[name].shape) for name in self._plain_fields)
+
+    @cached_property
+    def _plain_fields(self) -> list[str]:
+        """Those of leaves that are no sets."""
+        pairs = [pair for team in self.teams for pair in zip(self.fields[team.name], team.spaces.leaves, strict=False)]
+        return [name for name, leaf in pairs if not isinstance(leaf, SetLeaf)]
+
+    @property
+    def rooms(self) -> dict[str, int]:
+        return {key: room for team in self.teams for key, room in team.spaces.rooms.items()}
+
+    def with_rooms(self, rooms: Mapping[str, int]) -> "Roster":
+        return replace(self, teams=tuple(replace(team, spaces=team.spaces.with_rooms(rooms)) for team in self.teams))
 
     def team_of(self, seat: int) -> Team:
         return next(team for team in self.teams if seat in team.seats)
@@ -99,8 +113,9 @@ class Roster:
         """The state, or else the latest observation of every agent."""
         if self.state_size:
             return records["state"]
-        names = [name for team in self.teams for name in self.fields[team.name][: len(team.spaces.leaves)]]
-        return np.concatenate([records[name].reshape(len(records), -1) for name in names], 1, dtype=np.float32)
+        return np.concatenate(
+            [records[name].reshape(len(records), -1) for name in self._plain_fields], 1, dtype=np.float32
+        )
 
 
 @dataclass(frozen=True)
@@ -135,9 +150,14 @@ class Game:
         """A rival could exploit a policy that always does the same with a secret."""
         return self.is_contest and self.hides
 
+    def with_rooms(self, rooms: Mapping[str, int]) -> "Game":
+        roster = self.roster.with_rooms(rooms)
+        names = [team.name for team in self.learners]
+        return replace(self, roster=roster, learners=tuple(team for team in roster.teams if team.name in names))
+
     def prefix(self, team: Team) -> str:
         """Of the names of its tensors."""
-        return f"team{self.roster.teams.index(team)}."
+        return f"team{[own.name for own in self.roster.teams].index(team.name)}."
 
 
 @dataclass(frozen=True)
@@ -150,6 +170,13 @@ class GameSpaces(Spaces):
     def of(game: Game) -> "GameSpaces":
         joint = joint_spaces(game.roster)
         return GameSpaces(joint.leaves, joint.actions, game=game)
+
+    @property
+    def rooms(self) -> dict[str, int]:
+        return self.game.roster.rooms
+
+    def with_rooms(self, rooms: Mapping[str, int]) -> Any:
+        return GameSpaces.of(self.game.with_rooms(rooms))
 
     def to_json(self) -> State:
         game = self.game

@@ -34,6 +34,8 @@ def place(source: Source, path: Path) -> str:
 def describe(spaces: Spaces) -> str:
     if spaces.mask_source is None:
         return "off, so every action counts as legal"
+    if spaces.mask_source == "picks":
+        return "on, for the elements that exist"
     form = ", in which 0 means legal" if spaces.mask_adds else ""
     return f"on, from {place(spaces.mask_source, spaces.mask_path)}{form}"
 
@@ -51,6 +53,8 @@ def fetch(
     info: Mapping[str, Any],
     method: Callable[[], Any] | None,
 ) -> Any:
+    if source == "picks":
+        return None
     if source == "observation":
         value = functools.reduce(operator.getitem, path, observation)
         return value if frames == 1 else nests.row(value, -1)
@@ -72,6 +76,34 @@ def read(spaces: Spaces, value: Any, needed: bool = True) -> Array:
     return np.ones(sum(actions.sizes), bool)
 
 
+def read_beside(spaces: Spaces, leaves: Sequence[Array], value: Any, needed: bool = True) -> Array:
+    """`read`, for the observation that has these `leaves`. An action that picks may take only elements that exist.
+
+    In a padded set, a row that the mask allows is an element even if it is all 0, which this notes in its leaf.
+    """
+    if spaces.picked is None:
+        return read(spaces, value, needed)
+    number, choice = spaces.picked
+    leaf, exists, sizes = spaces.sets[number], leaves[number][:, 0], spaces.actions.sizes
+    start = sum(sizes[:choice])
+    own = slice(start, start + leaf.room)
+    mask = np.ones(sum(sizes), bool)
+    if value is not None:
+        given = flat(spaces, value)
+        end = len(given) - sum(sizes[choice + 1 :])
+        allowed = given[start:end][: leaf.room]
+        if exists[len(allowed) :].any():
+            raise ValueError(f"the action mask has {len(allowed)} entries for {leaf.key}, which has more elements")
+        mask = np.concatenate([given[:start], allowed, np.zeros(leaf.room - len(allowed), bool), given[end:]])
+        if leaf.form == "padded" and not allowed.all():
+            exists[mask[own]] = 1
+    elif spaces.mask_source != "picks":
+        read(spaces, None, needed)
+    mask[own] &= exists > 0
+    mask[start] |= not exists.any()  # The env must get some action.
+    return read(spaces, mask, needed)
+
+
 def read_rows(spaces: Spaces, values: Sequence[Any] | Array, needed: Array) -> Array:
     """`read` for each of several states."""
     actions = spaces.actions
@@ -91,7 +123,10 @@ def flat(spaces: Spaces, value: Any) -> Array:
     mask = flags(pieces[0], spaces.mask_adds)
     if len(pieces) > 1:
         mask = np.concatenate([flags(piece, spaces.mask_adds) for piece in pieces])
-    if len(mask) != (size := sum(spaces.actions.sizes)):
+    size = sum(spaces.actions.sizes)
+    if spaces.picked and len(mask) >= size - spaces.sets[spaces.picked[0]].room:
+        return mask  # The part for the set may have any length.
+    if len(mask) != size:
         raise ValueError(f"the action mask has {mask.size} entries, but the action space needs {size}")
     return mask
 

@@ -31,7 +31,7 @@ def inputs(spaces: Spaces, most: float = LARGEST_LISTED) -> list[Element]:
     return [
         element
         for number, leaf in enumerate(frames_of(spaces))
-        if leaf.names or math.prod(leaf.shape) <= most
+        if number not in spaces.sets and (leaf.names or math.prod(leaf.shape) <= most)
         for element in _elements(leaf, number, array_name(leaf.path, "observation"))
     ]
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from rltrain.spaces.observations import Spaces
+from rltrain.spaces.sets import WIDE
 from rltrain.types import Array
 
-WIDE = ("float64", "int64", "int32")
 NARROW = 2.0**-14  # Changes under this share of a number's size keep fewer than ten bits in float32.
 LARGE = 2.0**24  # From here on, float32 skips whole numbers.
 GOALS = ("achieved_goal", "desired_goal")  # These go back to the env's compute_reward.
@@ -20,7 +20,7 @@ def with_origins(spaces: Spaces, seen: Sequence[Array]) -> Spaces:
     for leaf, values in zip(spaces.leaves, seen, strict=True):
         origin: tuple[float, ...] = ()
         if leaf in spaces.observed and leaf.dtype in WIDE and not leaf.sizes and not set(leaf.path) & set(GOALS):
-            rows = values.reshape(-1, int(np.prod(leaf.frame_of(spaces.frames).shape)))
+            rows = leaf.samples(values, spaces.frames)
             spread, size = np.ptp(rows, axis=0), np.abs(rows[0])
             is_lost = (spread < NARROW * size) & ((spread > 0) | (size >= LARGE))
             origin = tuple(np.where(is_lost, rows[0], 0).tolist()) if is_lost.any() else ()

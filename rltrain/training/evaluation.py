@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rltrain.envs import EnvFactory, EnvFailure, Episodes, make_batch, video
+from rltrain.envs.failures import NoRoom
 from rltrain.envs.making.baselines import Rule, played_by
 from rltrain.errors import UsageError
 from rltrain.measures import FAILED, Measures
@@ -84,6 +85,7 @@ class Evaluator:
     translators: tuple[str, ...] = ()  # The env's wrappers that change observations or actions.
     depths: dict[int, int] = field(default_factory=dict)  # By a baseline's id, beneath how many of those it plays.
     baselines: dict[str, Baseline] = field(default_factory=dict)  # Those that the user has named.
+    rooms: dict[str, int] = field(default_factory=dict)  # For sets that have outgrown those of `spaces`.
     held_out: bool = False  # Its env is not the one that trains.
     renders: bool = False
     warned: bool = False
@@ -98,9 +100,23 @@ class Evaluator:
         abandon: Callable[[], object] = lambda: False,
         show: Callable[[Array], None] | None = None,
     ) -> Played | None:
-        """With no `choose`, the actions are random. Gives None if `abandon` came true first."""
+        """With no `choose`, the actions are random. Gives None if `abandon` came true first.
+
+        If a set outgrows its room, it begins again with more.
+        """
+        while True:
+            try:
+                return self._play(self.spaces.with_rooms(self.rooms), choose, abandon, show)
+            except NoRoom as failure:
+                if not (failure.enough and self.spaces.sets):
+                    raise
+                self.rooms |= failure.enough
+
+    def _play(
+        self, spaces: Spaces, choose: Choose | None, abandon: Callable[[], object], show: Callable[[Array], None] | None
+    ) -> Played | None:
         count = 1 if self.alone or self.in_turn or self.is_hardware else min(self.envs, self.episodes)
-        cap = self.max_steps if self.spaces.time_limit is None else None
+        cap = self.max_steps if spaces.time_limit is None else None
         episodes = Episodes(
             self.seed, self.stream, self.episodes, self.first, self.in_turn, max_steps=cap, film=show is not None
         )
@@ -109,13 +125,13 @@ class Evaluator:
         steps = 0
         returns = [0.0] * self.episodes
         metrics: list[dict[str, float]] = [{}] * self.episodes
-        memory = self.spaces.blank(count, self.memory_size if choose else 0).memory
-        actions = self.spaces.actions
+        memory = spaces.blank(count, self.memory_size if choose else 0).memory
+        actions = spaces.actions
         lowest = np.full(1 + actions.dimensions, np.inf)  # The reward, and then each element of the action.
         highest = -lowest
         with (
             generators.seeded(seeds.integer(self.seed, self.stream)),
-            closing(make_batch(self.factory, count, episodes, self.spaces)) as envs,
+            closing(make_batch(self.factory, count, episodes, spaces)) as envs,
         ):
             envs.start()
             while len(lanes := envs.playing):

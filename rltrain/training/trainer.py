@@ -132,8 +132,11 @@ class Trainer:
         self.callbacks.load_state_dict(state["callbacks"])
         if buffer is None and self.collector.plays:
             self.learner.refill()
-        for lane in self.collector.load_state_dict(state["collector"]):
-            self.learner.buffer.cut_episode(lane)
+        if state["collector"] is None:
+            self.collector.start()
+        else:
+            for lane in self.collector.load_state_dict(state["collector"]):
+                self.learner.buffer.cut_episode(lane)
         generators.load_state_dict(state["generators"])
 
     def _loop(self) -> None:

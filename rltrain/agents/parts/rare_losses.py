@@ -29,7 +29,7 @@ class RareLosses(nn.Module):
 
     def __init__(self, spaces: Spaces) -> None:
         super().__init__()
-        widths = {i: int(np.prod(leaf.shape)) for i, leaf in enumerate(spaces.leaves)}
+        widths = {i: int(np.prod(leaf.shape)) for i, leaf in enumerate(spaces.leaves) if i not in spaces.sets}
         self._leaves = list(widths) if sum(widths.values()) <= MOST_COLUMNS else []
         self._limit = 1.0 if spaces.actions.bounded else np.inf
         self._choices = len(spaces.actions.sizes)

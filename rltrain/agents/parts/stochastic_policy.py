@@ -10,6 +10,7 @@ from rltrain.agents.policy import Policy
 from rltrain.networks import Net, NetworkSettings
 from rltrain.networks.distributions import Choices, Gaussian, Product
 from rltrain.networks.features import Featurizer
+from rltrain.networks.picking import Picks
 from rltrain.spaces.actions import Actions
 from rltrain.types import Observation
 
@@ -34,16 +35,19 @@ class StochasticPolicy(Policy):
             outputs = [[actor_outputs, critic_outputs]]
         else:
             outputs = [[actor_outputs], [critic_outputs]] if critic or network.memory else [[actor_outputs]]
-        extra = 0, featurizer.overview_size
-        self.nets = torch.nn.ModuleList(
-            Net(network, featurizer.shapes, parts, extra_inputs=size)
-            for parts, size in zip(outputs, extra, strict=False)
-        )
+        choices = distribution.choices if isinstance(distribution, Product) else distribution
+        self._choices = [choices] if isinstance(choices, Choices) else []  # In a list, so that it is not a child again.
+        picks = next((Picks(sum(own.sizes[: own.pick])) for own in self._choices if own.pick is not None), None)
+        self._is_shared = shared
+        self.nets = torch.nn.ModuleList([Net(network, featurizer.shapes, outputs[0], picks=picks)])
+        self.nets += [
+            Net(network, featurizer.shapes, own, extra_inputs=featurizer.overview_size) for own in outputs[1:]
+        ]
         self.memory_size = sum(net.memory_size for net in self._nets())
 
     def forward(self, obs: Observation[Tensor], noise: Tensor | None) -> tuple[Tensor, Tensor | None]:
         if obs.memory is None:
-            outputs = self.nets[0](self.featurizer(obs.leaves))[:, : self.distribution.size]
+            outputs = self._actors_part(self.nets[0](self.featurizer(obs.leaves)))
             memory = None
         else:
             outputs, _, memory = self.both(obs)
@@ -68,7 +72,7 @@ class StochasticPolicy(Policy):
         else:
             states = obs.memory.chunk(len(nets), -1)
             outputs = [net.unroll(features, state, restart) for net, state in zip(nets, states, strict=True)]
-        return outputs[0][:, : self.distribution.size], outputs[-1][:, -1], memory
+        return self._actors_part(outputs[0]), outputs[-1][:, -1], memory
 
     def outputs(self, obs: Observation[Tensor], unrolled: Unrolled | None = None) -> Tensor:
         return self.both(obs, None if unrolled is None else unrolled.restart)[0]
@@ -77,19 +81,25 @@ class StochasticPolicy(Policy):
         return self.distribution.disagreement(outputs, mask, action)
 
     def probabilities(self, obs: Observation[Tensor]) -> Tensor | None:
-        choices = self.distribution.choices if isinstance(self.distribution, Product) else self.distribution
-        if not isinstance(choices, Choices):
+        if not self._choices:
             return None
-        return choices.probabilities(self.both(obs)[0][:, : choices.size], obs.mask)
+        outputs = self.both(obs)[0]
+        logits = self.distribution.split(outputs)[0] if isinstance(self.distribution, Product) else outputs
+        return self._choices[0].probabilities(logits, obs.mask)
 
     def own_part(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         return {name: x for name, x in weights.items() if len(self.nets) == 2 or not name.startswith("nets.1.")}
+
+    def _actors_part(self, outputs: Tensor) -> Tensor:
+        return outputs[:, :-1] if self._is_shared else outputs
 
     def _nets(self) -> list[Any]:
         return list(self.nets)
 
 
-def distribution_for(actions: Actions, initial_std: float, ordered: bool = False) -> Choices | Gaussian | Product:
+def distribution_for(
+    actions: Actions, initial_std: float, ordered: bool = False, pick: int | None = None
+) -> Choices | Gaussian | Product:
     if actions.sizes and actions.low:
-        return Product(Choices(actions.sizes, ordered), Gaussian(len(actions.low), initial_std))
-    return Choices(actions.sizes, ordered) if actions.sizes else Gaussian(len(actions.low), initial_std)
+        return Product(Choices(actions.sizes, ordered, pick), Gaussian(len(actions.low), initial_std))
+    return Choices(actions.sizes, ordered, pick) if actions.sizes else Gaussian(len(actions.low), initial_std)

@@ -21,6 +21,7 @@ from rltrain.envs.trials.copies import trying
 from rltrain.errors import UsageError
 from rltrain.randomness import generators
 from rltrain.spaces import Misfit
+from rltrain.spaces.sets import Outgrown
 from rltrain.types import Stateful
 
 REMEMBER = "Set network.memory=lstm, or stack frames in a wrapper."
@@ -58,12 +59,15 @@ class GameFactory(EnvFactory):
             except UsageError:
                 raise
             except (Exception, SystemExit) as error:
-                raise bad_output(error) if isinstance(error, Misfit) else failure_of(error, "play") from error
+                raise (
+                    bad_output(error) if isinstance(error, Misfit | Outgrown) else failure_of(error, "play")
+                ) from error
             saves_itself = isinstance(table.for_rules, Stateful)
         learning = tuple(seat for team in roster.teams if team.name not in own.opponents for seat in team.seats)
         seating = Seating(roster, {}, learning, {team.name: team.seats for team in roster.teams})
-        # The joint env has no masks or bounds, since each agent's are in the record.
-        plain = {"action_mask": False, "action_bounds": False, "masked": bool(factory.action_mask)}
+        # The joint env has no masks, bounds or sets, since each agent's are in the record.
+        plain: dict[str, Any] = {"action_mask": False, "action_bounds": False, "masked": bool(factory.action_mask)}
+        plain |= {"sets": [], "action_picks": False, "set_room": {}}
         return own.changed(seating=seating, saves_itself=saves_itself, hides=table.hides, **plain)
 
     @property

@@ -15,8 +15,9 @@ from rltrain.envs.making.baselines import Rule, checked
 from rltrain.envs.reading import contract, mask_sources
 from rltrain.envs.reading.metrics import numbers_in
 from rltrain.measures import RETURN
-from rltrain.spaces import Spaces, masks
+from rltrain.spaces import Misfit, Spaces, masks
 from rltrain.spaces.games import ACTS, TERMINATED, TRUNCATED, WAITS, Roster, Seats
+from rltrain.spaces.sets import Outgrown
 from rltrain.types import Array, State
 
 ONE_EPISODE_EACH = "knights_archers_zombies"  # A used copy of this env does not repeat what a new one does.
@@ -147,7 +148,9 @@ class JointEnv(gym.Env[Array, Array]):
                 if status != TERMINATED:  # Then nothing is learned from what it sees, and some games show nothing.
                     self.table.write(turn, spaces, self._parts[seat])
             except ValueError as error:
-                raise contract.bad_output(type(error)(f"for {self._roster.agents[seat]}, {error}")) from error
+                kind = Misfit if isinstance(error, Misfit) else ValueError
+                named = kind(f"for {self._roster.agents[seat]}, {error}")
+                raise contract.bad_output(error if isinstance(error, Outgrown) else named) from error
             self._status[seat] = status
             if status == ACTS:
                 self._acting[seat] = self.table.observation_in(turn) if seat in self._functions else None
@@ -155,7 +158,12 @@ class JointEnv(gym.Env[Array, Array]):
             else:
                 self._live.discard(seat)
             if info:
-                if self._masked and masks.KEY in info and spaces.actions.sizes and not spaces.mask_source:
+                if (
+                    self._masked
+                    and masks.KEY in info
+                    and spaces.actions.sizes
+                    and spaces.mask_source in (None, "picks")
+                ):
                     raise BrokenContract(mask_sources.ONLY_IN_STEP[:-1])
                 self._metrics[seat] = numbers_in(info)
                 fresh.append(self._metrics[seat])

@@ -10,19 +10,22 @@ import numpy as np
 
 from rltrain.envs.games.table import Table, Turn, read_turn
 from rltrain.envs.making.factory import EnvFactory
-from rltrain.envs.reading import bound_sources, mask_sources
+from rltrain.envs.reading import bound_sources, mask_sources, set_sources
+from rltrain.envs.trials import rooms
 from rltrain.errors import UsageError, did_you_mean
 from rltrain.spaces import Spaces, leaves_of
 from rltrain.spaces.actions import actions_of
 from rltrain.spaces.games import ACTS, Roster, Seats, Team
 
-MOST_STEPS = 500  # That are played to see an agent of each team move, since its mask may be in its info.
 MOST_AGENTS = 1000
 MOST_OVERVIEW = 4096  # Numbers.
 
 
 def find_roster(table: Table, factory: EnvFactory) -> Roster:
-    """It plays a few steps. Raises `ValueError` for an observation that does not fit its space."""
+    """It plays until an agent of each team has moved, since a mask may be in its info, and with sets for longer.
+
+    Raises `ValueError` for an observation that does not fit its space.
+    """
     names = tuple(map(str, table.agents))
     if not 0 < len(names) <= MOST_AGENTS or len(set(names)) < len(names):
         raise UsageError(f"A game needs 1 to {MOST_AGENTS:,} agents with different ids, but has {names!s:.100}.")
@@ -30,23 +33,28 @@ def find_roster(table: Table, factory: EnvFactory) -> Roster:
     team_of = {seat: name for name, seats in teams.items() for seat in seats}
     found: dict[str, Spaces] = {}
     rng = np.random.default_rng(0)
+    sizes = rooms.Sizes()
     turns = table.reset(0)
     state_size = _state_size(table, turns)
-    for step in range(MOST_STEPS):
+    for step in range(rooms.STEPS):
         actions = {}
         for turn in (turn._replace(observation=table.observation_in(turn)) for turn in turns if turn.status == ACTS):
             if team_of[turn.seat] not in found:
                 found[team_of[turn.seat]] = _spaces(table, turn, factory)
-            actions[turn.seat] = _random_action(found[team_of[turn.seat]], turn, rng)
-        if len(found) == len(teams):
+            spaces = found[team_of[turn.seat]]
+            sizes.see(spaces, parts := [part[None] for part in read_turn(spaces, turn)])
+            row = spaces.actions.sample(rng, 1, parts[-1] if spaces.mask_source else None)
+            actions[turn.seat] = spaces.actions.to_env(row, spaces.bounds_in(parts))[0]
+        sizes.episodes += not actions
+        has_sets = any(spaces.sets for spaces in found.values())
+        if len(found) == len(teams) and (not has_sets or sizes.episodes == rooms.EPISODES):
             break
         turns = table.step(actions).turns if actions else table.reset(step + 1)
     for name in teams.keys() - found.keys():
         seat = teams[name][0]
         found[name] = _spaces(table, Turn(seat, ACTS, table.spaces(seat)[0].sample(), {}), factory)
-    return Roster(
-        names, tuple(Team(name, seats, found[name]) for name, seats in teams.items()), table.takes_turns, state_size
-    )
+    roster = Roster(names, tuple(Team(x, seats, found[x]) for x, seats in teams.items()), table.takes_turns, state_size)
+    return roster.with_rooms(sizes.rooms(factory.set_room))
 
 
 def _teams(
@@ -104,6 +112,7 @@ def _stem(name: str) -> str:
 def _spaces(table: Table, turn: Turn, factory: EnvFactory) -> Spaces:
     seen, done = table.spaces(turn.seat)
     spaces = Spaces(tuple(leaves_of(seen)), actions_of(done))
+    spaces = set_sources.with_sets(spaces, factory, getattr(table.env, "metadata", {}), shared=True)
     layers, first = [SimpleNamespace(observation_space=seen)], (turn.observation, dict(turn.info))
     if factory.action_mask and spaces.actions.sizes:
         name = factory.action_mask if isinstance(factory.action_mask, str) else None
@@ -112,21 +121,16 @@ def _spaces(table: Table, turn: Turn, factory: EnvFactory) -> Spaces:
         spaces = bound_sources.with_bounds(spaces, layers, first)
     if not spaces.leaves:
         raise UsageError(f"The observations of {table.agents[turn.seat]} hold no numbers to learn from.")
-    return spaces
-
-
-def _random_action(spaces: Spaces, turn: Turn, rng: np.random.Generator) -> Any:
-    parts = [part[None] for part in read_turn(spaces, turn)]
-    row = spaces.actions.sample(rng, 1, parts[-1] if spaces.mask_source else None)
-    return spaces.actions.to_env(row, spaces.bounds_in(parts))[0]
+    return set_sources.with_picks(spaces)
 
 
 def _state_size(table: Table, turns: list[Turn]) -> int:
     """0 for a state that is no array of numbers, is too large, or only joins the observations, which are at hand."""
     try:
         state = np.asarray(table.whole_state(), np.float32).ravel()
+        seen: list[Any] = [gym.spaces.flatten(table.spaces(turn.seat)[0], table.observation_in(turn)) for turn in turns]
     except Exception:
         return 0
-    seen: list[Any] = [gym.spaces.flatten(table.spaces(turn.seat)[0], table.observation_in(turn)) for turn in turns]
-    is_new = not (seen and np.array_equal(state, np.concatenate(seen, dtype=np.float32)))
+    is_flat = seen and all(isinstance(own, np.ndarray) and own.ndim == 1 for own in seen)
+    is_new = not (is_flat and np.array_equal(state, np.concatenate(seen, dtype=np.float32)))
     return state.size if is_new and state.size <= MOST_OVERVIEW and np.isfinite(state).all() else 0

@@ -89,5 +89,5 @@ def read_turn(spaces: Spaces, turn: Turn) -> list[Array]:
     if spaces.bounds_source:
         parts.append(bounds.read(spaces.actions, bounds.given(spaces, turn.observation, turn.info), needed=live))
     if spaces.mask_source:
-        parts.append(masks.read(spaces, masks.given(spaces, turn.observation, turn.info), needed=live))
+        parts.append(masks.read_beside(spaces, parts, masks.given(spaces, turn.observation, turn.info), needed=live))
     return parts

@@ -24,6 +24,7 @@ from rltrain.marks import Fixed, Incidental, Inherited, Scores, Shapes
 from rltrain.marks.ranges import Count, Positive, PositiveInt
 from rltrain.randomness import generators
 from rltrain.spaces import leaves_of
+from rltrain.spaces.sets import SetLeaf
 from rltrain.system.folders import Folder
 from rltrain.system.ram import require_ram
 
@@ -55,6 +56,9 @@ class EnvFactory:
     metrics: Annotated[dict[str, Reduction], Incidental]
     vector: Annotated[bool, Fixed]
     workers: Annotated[PositiveInt | Literal["auto"], Incidental]
+    sets: Annotated[list[str], Shapes]
+    action_picks: Annotated[Any, Shapes]
+    set_room: Annotated[dict[str, PositiveInt], Incidental]
     teams: Annotated[dict[str, Any], Shapes]
     opponents: Annotated[dict[str, str], Scores]
     game: Annotated[Literal["auto", "cooperation", "competition"], Fixed]
@@ -173,6 +177,8 @@ class EnvFactory:
             env = wrapper(env)
         if self.frame_stack == 1:
             return env
+        if any(isinstance(leaf, SetLeaf) for leaf in leaves_of(env.observation_space)) or self.sets:
+            raise UsageError("env.frame_stack does not go with sets, whose elements come and go. Use network.memory.")
         frame_bytes = sum(math.prod(x.shape) * np.dtype(x.dtype).itemsize for x in leaves_of(env.observation_space))
         require_ram(STACK_COPIES * frame_bytes or 1, self.frame_stack, "env.frame_stack")
         return gym.wrappers.FrameStackObservation(env if self.is_stock else CheckedFrames(env), self.frame_stack)

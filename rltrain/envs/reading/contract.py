@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from rltrain.envs.failures import BrokenContract, EnvFailure, SeveralRewards
+from rltrain.envs.failures import BrokenContract, EnvFailure, NoRoom, SeveralRewards
 from rltrain.errors import describe_with_place
 from rltrain.spaces import FLOAT32_MAX, Misfit
+from rltrain.spaces.sets import Outgrown
 
 CONTRACTS = {
     "reset": (
@@ -43,6 +44,8 @@ def failure_of(error: BaseException, method: str) -> EnvFailure:
 
 
 def bad_output(error: ValueError) -> EnvFailure:
+    if isinstance(error, Outgrown):
+        return NoRoom(error)
     return (BrokenContract if isinstance(error, Misfit) else EnvFailure)(f"in the env, {error}")
 
 

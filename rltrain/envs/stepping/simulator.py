@@ -13,7 +13,7 @@ from rltrain.envs.making.games import has_a_tuple_of_agents
 from rltrain.envs.making.lane import OneLane
 from rltrain.envs.making.randomness import OwnGenerators, Usage
 from rltrain.envs.making.wrappers import CLIP_REWARD, LIFE_LOST, Env, layers, translators
-from rltrain.envs.reading import bound_sources, contract, goal_calls, mask_sources, name_sources
+from rltrain.envs.reading import bound_sources, contract, goal_calls, mask_sources, name_sources, set_sources
 from rltrain.envs.reading.metrics import EpisodeMetrics
 from rltrain.envs.stepping import attributes, restoring
 from rltrain.envs.stepping.batch import Carried, Traits
@@ -70,7 +70,8 @@ class Simulator:
         except BaseException:
             self.env.close()
             raise
-        self._lacks_masks = bool(factory.action_mask and self.spaces.actions.sizes and not self.spaces.mask_source)
+        has_masks = self.spaces.mask_source not in (None, "picks")
+        self._lacks_masks = bool(factory.action_mask and self.spaces.actions.sizes and not has_masks)
         self._lacks_bounds = bool(factory.action_bounds and self.spaces.actions.low and not self.spaces.bounds_source)
 
     def describe(self, _: None) -> tuple[Spaces, Traits]:
@@ -223,7 +224,7 @@ class Simulator:
                 given = None
             else:
                 given = mask_sources.at_the_end(lambda: masks.given(spaces, observation, info, self._mask_method))
-            return [*parts, masks.read(spaces, given, needed=live)]
+            return [*parts, masks.read_beside(spaces, parts, given, needed=live)]
         except ValueError as error:
             raise contract.bad_output(error) from error
 
@@ -243,6 +244,7 @@ class Simulator:
         limits = [x._max_episode_steps for x in layers(env) if isinstance(x, gym.wrappers.TimeLimit)]
         leaves = tuple(leaves_of(env.observation_space))
         spaces = Spaces(leaves, actions_of(env.action_space), None, factory.frame_stack, min(limits, default=None))
+        spaces = set_sources.with_sets(spaces, factory, env.metadata)
         name = factory.action_mask if isinstance(factory.action_mask, str) else None
         seeks_masks = factory.action_mask and spaces.actions.sizes
         seeks_bounds = factory.action_bounds and spaces.actions.low
@@ -255,4 +257,4 @@ class Simulator:
             spaces = bound_sources.with_bounds(spaces, self._layers, first)
         if not spaces.leaves:
             raise UsageError(f"The observations of {factory.id} hold no numbers, so there is nothing to learn from.")
-        return name_sources.with_names(spaces, vars(factory), env)
+        return name_sources.with_names(set_sources.with_picks(spaces), vars(factory), env)

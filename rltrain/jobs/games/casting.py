@@ -29,6 +29,7 @@ Load = Callable[[Path], Trained]
 
 def referee_for(game: Game, factory: GameFactory, copies: Survey, load: Load, **settings: int) -> Referee:
     """`settings` are an `Evaluator`'s seed, episodes, envs and max_steps."""
+    game = game.with_rooms(factory.seating.roster.rooms)
     if factory.seating.roster != game.roster:
         raise UsageError(
             f"The agents of {factory.id}, or their spaces, are not those that the policy trains with. Keep the "
@@ -86,6 +87,6 @@ def _trained(roster: Roster, trained: Trained, seats: Collection[int]) -> Cast:
     for seat in seats:
         if seat not in players:
             raise UsageError(f"It has no policy for {roster.agents[seat]}, which was an opponent in that run.")
-        if players[seat].team.spaces != roster.team_of(seat).spaces:
+        if players[seat].team.spaces.with_rooms(roster.rooms) != roster.team_of(seat).spaces:
             raise UsageError(f"It was trained with other spaces for {roster.agents[seat]}.")
     return {seat: players[seat] for seat in seats}
