@@ -8,7 +8,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import compiling, costs, growth, learning, limits, loading, scaling, shipping, speed
+from benchmarks import compiling, costs, growth, learning, limits, loading, parts, scaling, shipping, speed
 from benchmarks.workloads import WORKLOADS
 
 OTHERS = {
@@ -28,6 +28,8 @@ OTHERS = {
     "shipping": shipping.shipping,
     "report": costs.report,
     "many": costs.many,
+    "sets": parts.sets,
+    "game": parts.game,
     "actors": scaling.actors,
     "sweep": scaling.sweep,
 }

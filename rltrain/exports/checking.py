@@ -37,12 +37,25 @@ def agreement(run: Run, policy: Policy, spaces: Spaces, observations: Observatio
             radius = np.maximum(own.scaling[1], 1) if own.low else 1
             expected.append((own.to_batch(*part.share(action, within)), radius))
         expected.append((memory, 1))
+        results = list(run(as_inputs(spaces, obs)))
+        if spaces.picked:
+            _settle_ties(spaces, obs, results, [wanted for wanted, _ in expected])
         close = [
             np.isclose(found.reshape(len(rows), -1), wanted.reshape(len(rows), -1), TOLERANCE, TOLERANCE * unit).all(1)
-            for found, (wanted, unit) in zip(run(as_inputs(spaces, obs)), expected, strict=False)
+            for found, (wanted, unit) in zip(results, expected, strict=False)
         ]
         same += int(np.all(close, axis=0).sum())
     return same
+
+
+def _settle_ties(spaces: Spaces, obs: Observation[Array], results: list[Array], expected: list[Array]) -> None:
+    """Rounding alone decides between elements that are alike, so the one picked may stand for the one expected."""
+    assert spaces.picked is not None
+    number, choice = spaces.picked
+    place, part = next((i, x) for i, x in enumerate(spaces.actions.parts) if x.columns.start == choice)
+    rows = np.arange(len(expected[place]))
+    found, wanted = (obs.leaves[number][rows, x[place] - part.actions.starts[0]] for x in (results, expected))
+    results[place] = np.where((found == wanted).all(1), expected[place], results[place])
 
 
 def real_observations(trained: Trained, policy: Policy) -> Observation[Array]:

@@ -76,7 +76,7 @@ class SetEncoder(nn.Module):
         rounds = zip(self.own, self.shared, [(), *self.messages], strict=True)
         for number, (own, shared, messages) in enumerate(rounds):
             sums = [mine(x) + ours(context)[:, None] for mine, ours, x in zip(own, shared, codes, strict=True)]  # type: ignore[call-overload]
-            for (graph, place), hear in zip(self._graphs.items(), messages, strict=False):  # type: ignore[call-overload]
+            for (graph, place), hear in zip(self._graphs.items(), messages, strict=False):
                 sums[graph] = sums[graph] + hear(codes[graph], features[place])
             news = [x.relu() * flags for x, flags in zip(sums, exists, strict=True)]
             codes = [old + new for old, new in zip(codes, news, strict=True)] if number else news

@@ -125,8 +125,10 @@ class Spaces:
     def from_json(state: State) -> "Spaces":
         def leaf_of(saved: State) -> Leaf:
             kind = SetLeaf if "members" in saved else Leaf
-            own = {x.name: tuple(value) if isinstance(value := saved[x.name], list) else value for x in fields(kind)}
-            members = {"members": tuple(map(leaf_of, own["members"]))} if kind is SetLeaf else {}
+            own: State = {
+                x.name: tuple(value) if isinstance(value := saved[x.name], list) else value for x in fields(kind)
+            }
+            members: State = {"members": tuple(map(leaf_of, own["members"]))} if kind is SetLeaf else {}
             return kind(**own | members)
 
         leaves = tuple(map(leaf_of, state["leaves"]))

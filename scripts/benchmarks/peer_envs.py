@@ -16,6 +16,7 @@ PEERS = {
         "matplotlib",  # or-gymnasium imports it.
     ],
     "benchmarl": ["benchmarl==1.5.2", "torchrl==0.11.1", "pettingzoo==1.28.0", "mpe2==1.2.0"],
+    "ortools": ["ortools"],
     "sbx": ["sbx-rl==0.28.0", "jax==0.10.2"],
     "tianshou": ["tianshou==2.1.0"],
     "pfrl": ["pfrl==0.4.0", "gym==0.26.2", "packaging"],
@@ -24,7 +25,7 @@ PEERS = {
 }
 # Rejax needs this gymnax, which works with a newer JAX than it asks for.
 REPLACEMENTS = {"rejax": ["gymnax==0.0.9"]}
-WITHOUT_TORCH = ("rltools", "rejax")  # These run on the CPU only.
+WITHOUT_TORCH = ("rltools", "rejax", "ortools")  # These run on the CPU only.
 
 
 def install(peer: str) -> Path:

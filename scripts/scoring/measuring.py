@@ -9,10 +9,11 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from benchmarks import jobs, page
 
 import rltrain
-from scoring import games, peers, runs
+from scoring import peers, runs
 from scoring.rows import Result, Row, Table
 
 NEVER = (math.inf, math.inf)
@@ -27,6 +28,7 @@ class Seed(NamedTuple):
     diagnoses: tuple[str, ...] = ()
     peer_score: float | None = None
     limited: tuple[float, ...] = ()
+    rule: float | None = None
 
 
 def prepare(row: Row, output: Path, with_peer: bool) -> None:
@@ -51,9 +53,9 @@ def measure(table: Table, row: Row, seed: int, output: Path, with_peer: bool) ->
     if row.killed_at and is_first and not run_dir.exists():
         _kill_after(run_dir / f"snapshots/step-{row.killed_at:09}", runs.training_words(run_dir, *words))
     summary = jobs.summary(runs.train(run_dir, *words))
-    if row.game_judge:
-        score = runs.kept(run_dir / f"{row.game_judge}.json", lambda: getattr(games, row.game_judge)(run_dir))
-        return Seed(summary["steps"], summary["train_seconds"], score)
+    if judge := row.run_judge:
+        score, *rule = runs.kept(run_dir / f"{judge.__name__}.json", lambda: np.ravel(judge(run_dir)).tolist())
+        return Seed(summary["steps"], summary["train_seconds"], score, rule=next(iter(rule), None))
     if row.masked:
         _check_actions_are_legal(run_dir, row.episodes)
     baseline = ["--baseline=random"] if table.strict and is_first else []
@@ -88,6 +90,7 @@ def combine(table: Table, row: Row, seeds: list[Seed], output: Path) -> Result:
         target=row.target(output) if callable(row.target) else None,
         first_reached=first if math.isfinite(first[0]) else None,
         random=seeds[0].random,
+        rule=seeds[0].rule,
         limited=[list(seed.limited) for seed in seeds] if row.limit else None,
         diagnoses=sorted({name for seed in seeds for name in seed.diagnoses}) or None,
         peer_score=seeds[0].peer_score,
@@ -95,7 +98,7 @@ def combine(table: Table, row: Row, seeds: list[Seed], output: Path) -> Result:
 
 
 def _run_dir(row: Row, seed: int, output: Path) -> Path:
-    name = re.sub(r"\W+", "-", f"{row.task} {row.agent}")
+    name = re.sub(r"\W+", "-", f"{row.trained_as or row.task} {row.agent}")
     return output / f"{name}-{runs.digest([row.command.encode()])}" / f"seed={seed}"
 
 

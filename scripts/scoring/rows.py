@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,8 @@ class Row:
     episodes: int = 100
     metric: str | None = None  # The score, in place of the return.
     judge: str | None = None  # A function of judges.py, which gives the score in place of `rltrain evaluate`.
-    game_judge: str | None = None  # The same, from games.py, for a game's run.
+    run_judge: Callable[[Path], Any] | None = None  # The same, from the run's folder. It may add a rule's score.
+    trained_as: str | None = None  # The task of another row, whose runs it shares.
     lower_is_better: bool = False
     limit: tuple[str, str, float] | None = None  # A metric, min or max, and the bound. Each seed must meet it.
     limit_judge: str | None = None  # Gives that metric on other episodes, where it must hold too.
@@ -60,6 +62,7 @@ class Result:
     target: float | None = None  # If the row's target is itself measured.
     first_reached: list[float] | None = None  # The step and the seconds.
     random: float | None = None
+    rule: float | None = None  # It must be beaten too.
     limited: list[list[float]] | None = None  # Each seed's metric, and any that `limit_judge` gives.
     diagnoses: list[str] | None = None
     peer_score: float | None = None
@@ -75,9 +78,9 @@ def target_of(row: Row, result: Result | None) -> float | None:
 def faults(table: Table, row: Row, result: Result) -> list[str]:
     """How the result falls short, in the table's words."""
     target = target_of(row, result)
+    found = ["behind the rule"] if result.rule is not None and result.score >= result.rule else []
     if target is None or row.her_peer:
-        return []
-    found = []
+        return found
     if (result.score <= target if row.lower_is_better else result.score >= target) == row.stays_under:
         found.append("missed")
     floor = target - (target - result.random) / 5 if table.strict else row.every_seed

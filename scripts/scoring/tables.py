@@ -44,6 +44,8 @@ def _measured(row: Row, result: Result) -> dict[str, str]:
         cells["steps"] = f"{result.steps:,.0f}"
     if result.random is not None:
         cells["random"] = _figure(result.random)
+    if result.rule is not None:
+        cells["the rule"] = _figure(result.rule)
     if result.limited:
         sets = zip(*result.limited, strict=True)
         cells["its value"] = "; year 2: ".join(", ".join(f"{value:.4g}" for value in own) for own in sets)
@@ -58,7 +60,7 @@ def _measured(row: Row, result: Result) -> dict[str, str]:
 
 def _target(table: Table, row: Row, result: Result | None) -> str:
     if (target := target_of(row, result)) is None:
-        return ""
+        return ", ".join(faults(table, row, result) if result else [])
     wanted = _figure(target).removesuffix(".0")
     return ", ".join(
         [f"under {wanted}" if row.stays_under else wanted, *(faults(table, row, result) if result else [])]

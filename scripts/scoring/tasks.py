@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from scoring import datasets
+from scoring import datasets, games, things
 from scoring.rows import Row, Table
 
 
@@ -56,6 +56,10 @@ def game(task: str, env: str, budget: int, target: float, **options: Any) -> Row
 def poker(name: str, budget: int, target: float) -> Row:
     env = f"open_spiel:{name.lower()}_poker"
     return game(f"{name} poker, exploitability", env, budget, target, metric="exploitability", lower_is_better=True)
+
+
+def of_things(task: str, env: str, budget: int, target: float | None, judge: Any, **options: Any) -> Row:
+    return game(task, f"things:{env}", budget, target, run_judge=judge, lower_is_better=True, **options)
 
 
 FORAGING = "Foraging-8x8-2p-2f-coop-v3"
@@ -151,19 +155,33 @@ TABLES = {
         [
             game("simple_spread_v4", "mpe2:simple_spread_v4", 600_000, -17, episodes=500),
             game("simple_speaker_listener_v4", "mpe2:simple_speaker_listener_v4", 400_000, -10, episodes=500),
-            game(f"{FORAGING}, the team's sum", f"lbforaging:{FORAGING}", 1_000_000, 0.9, game_judge="sum_of_two"),
+            game(f"{FORAGING}, the team's sum", f"lbforaging:{FORAGING}", 1_000_000, 0.9, run_judge=games.sum_of_two),
             game(
                 "tic-tac-toe, lines of play that beat it",
                 "pettingzoo:classic/tictactoe-v3",
                 400_000,
                 0,
-                game_judge="losing_lines",
+                run_judge=games.losing_lines,
                 lower_is_better=True,
                 every_seed=0,
             ),
-            game("Connect Four, against MCTS", "open_spiel:connect_four", 4_000_000, 0.6, game_judge="against_mcts"),
+            game("Connect Four, against MCTS", "open_spiel:connect_four", 4_000_000, 0.6, run_judge=games.against_mcts),
             poker("Kuhn", 1_000_000, 0.03),
             poker("Leduc", 2_000_000, 0.4),
+        ],
+    ),
+    "sets": Table(
+        "problem",
+        (91, 92, 93),
+        (*COLUMNS, "the rule"),
+        [
+            of_things("a tour of 20 cities", "Tour", 200_000, 4.2, things.tour),
+            of_things(
+                "a tour of 50 cities", "Tour", 200_000, None, things.larger_tour, trained_as="a tour of 20 cities"
+            ),
+            of_things("a 6x6 job shop", "JobShop", 60_000, 18, things.job_shop),
+            of_things("a fleet", "Dispatch", 100_000, None, things.fleet),
+            of_things("a fleet, flattened", "Dispatch env.kwargs.flat=true", 100_000, None, things.flat_fleet),
         ],
     ),
     "auto": Table(

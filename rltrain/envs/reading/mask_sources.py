@@ -150,6 +150,8 @@ def _could_be_one(spaces: Spaces, offer: Offer) -> bool:
         masks.flat(spaces, value)
     except Exception:
         return False
+    if spaces.picked and np.isscalar(value):  # With a pick, a mask may have any length.
+        return False
     return value is not None and not (isinstance(value, np.ndarray | list) and _has_counts(value))
 
 
