@@ -16,6 +16,7 @@ Usage: rltrain [-m] [--config-dir DIR] [EXPERIMENT.yaml] [KEY=VALUE ...]
 Examples:
   rltrain env=my_module:MyEnv                      your own env, with settings chosen for it
   rltrain agent=rainbow env=LunarLander-v3         train, with this pair's tuned preset
+  rltrain env=open_spiel:leduc_poker               several agents, from OpenSpiel or PettingZoo
   rltrain agent=sac env=Pendulum-v1 agent.lr=3e-4  change any setting
   rltrain experiment.yaml seed=2                   take the settings from a file
   rltrain -m agent=dqn,rainbow seed=1,2,3          one run for each combination
