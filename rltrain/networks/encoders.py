@@ -2,8 +2,10 @@
 
 from typing import Annotated
 
+import torch
 from annotated_types import Le
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from rltrain.errors import UsageError
 from rltrain.marks.ranges import NonNegative, PositiveInt
@@ -59,6 +61,47 @@ class GridCNN(nn.Sequential):
     def __init__(self, shape: tuple[int, ...], *, channels: Width) -> None:
         _require_image(shape, "grid_cnn", 3)
         super().__init__(nn.Conv2d(shape[0], channels, 3), nn.ReLU(), nn.Flatten())
+
+
+class BoardLines(nn.Module):
+    """For a game's board, where one piece in a line can decide everything.
+
+    Each cell reads the four lines through it: its row, its column and both diagonals. One set of filters serves every
+    cell and direction, so a threat that is learned anywhere is seen everywhere. The result holds the sum of the cells'
+    codes in each column and row, and a short code for each cell.
+    """
+
+    DIRECTIONS = (0, 1), (1, 0), (1, 1), (1, -1)
+    OFF_BOARD = -1.0
+    OF_A_CELL = 2
+
+    def __init__(self, shape: tuple[int, ...], *, channels: Width, reach: Annotated[PositiveInt, Le(32)]) -> None:
+        _require_image(shape, "board", 3)
+        super().__init__()
+        planes, height, width = shape
+        self.sides = height, width
+        count = planes * height * width
+        places = pad(torch.arange(count).view(shape), [reach] * 4, value=count)
+        offsets = torch.arange(-reach, reach + 1)
+        rows, columns = torch.arange(height)[:, None, None] + reach, torch.arange(width)[:, None] + reach
+        lines = [places[:, rows + down * offsets, columns + right * offsets] for down, right in self.DIRECTIONS]
+        self.places = nn.Buffer(torch.stack(lines).permute(2, 3, 0, 1, 4).flatten(), persistent=False)
+        self.along = nn.Linear(planes * len(offsets), channels)
+        self.joined = nn.Linear(channels, channels)
+        self.around = nn.Linear(len(lines) * self.along.in_features, channels)  # It tells the directions apart.
+        self.position = nn.Parameter(torch.zeros(height * width, channels))
+        self.cell = nn.Linear(channels, self.OF_A_CELL)
+
+    def forward(self, board: Tensor) -> Tensor:
+        lines = self.lines(board)
+        found = self.along(lines).relu().sum(2)
+        codes = (self.joined(found) + self.around(lines.flatten(2)) + self.position).relu().unflatten(1, self.sides)
+        return torch.cat([part.flatten(1) for part in (codes.sum(1), codes.sum(2), self.cell(codes))], 1)
+
+    def lines(self, board: Tensor) -> Tensor:
+        """[B, cells, directions, planes * the length of a line]."""
+        read = pad(board.flatten(1), [0, 1], value=self.OFF_BOARD).index_select(1, self.places)
+        return read.unflatten(1, (len(self.position), len(self.DIRECTIONS), self.along.in_features))
 
 
 class ImpalaCNN(nn.Sequential):

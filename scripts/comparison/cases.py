@@ -76,7 +76,7 @@ def _experience(agent: str, env: str) -> str:
         return f"data.path={env} agent.batch_size=32 trainer.total_steps=320 trainer.eval_every=160"
     if agent == "ppo_lstm":  # Its own batch is larger than the rollout.
         return f"{ROLLOUT} agent.batch_size=80"
-    return ROLLOUT if agent in ("ppo", "pqn") else REPLAY
+    return ROLLOUT if agent in ("ppo", "pqn", "mmd") else REPLAY
 
 
 def _words(text: str) -> list[str]:

@@ -158,6 +158,8 @@ OPTIONS = {
         agent.scale_rewards=false agent.normalize_observations=false agent.random_hold=5 agent.munchausen=true
         network=residual""",
     "iqn": "agent.head.quantiles=3 agent.head.cosines=3 agent.munchausen=true agent.dueling=true network.memory=gru",
+    "mmd": """agent.q_lambda=0.1 agent.entropy_coef=0.01 agent.inertia=2 agent.pull=0.9 agent.average_rate=1
+        agent.residual_coef=0 agent.value_coef=1 agent.epsilon=0.5""",
     "pqn": "agent.epochs=3 agent.q_lambda=0.1 agent.epsilon=0.1 network.memory=gru",
     "tqc": "agent.critics=3 agent.dropped_quantiles=9",
     "crossq": "agent.batch_norm=false agent.target_critics=true",

@@ -43,7 +43,8 @@ def test_it_is_the_default_and_trains_on_any_spaces(words, kind, preset, capsys)
 
 def test_frugal_has_a_preset_wherever_auto_has_one():
     auto, frugal = ({path.name for path in (ROOT / "conf/preset" / name).iterdir()} for name in ("auto", "frugal"))
-    variants = {"continuous_idling", "continuous_timed", "discrete_timed"}
+    variants = {"continuous_idling", "continuous_timed", "discrete_timed", "sets", "teams"}
+    variants |= {"open_game", "board_game", "hidden_game"}
     assert auto - frugal == {f"{name}.yaml" for name in ("ppo", "ppo_history", "table", *variants)}
     assert frugal <= auto
 

@@ -31,7 +31,7 @@ def test_each_preset_applies_by_itself_and_survives_swaps(preset):
 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_each_agent_builds_with_its_defaults(agent):
-    env = "CartPole-v1" if kind_of(agent) in ("DQN", "PQN") else "Pendulum-v1"
+    env = "CartPole-v1" if kind_of(agent) in ("DQN", "PQN", "MMD") else "Pendulum-v1"
     with make_trainer(f"agent={agent}", f"env={env}", "preset=none") as trainer:
         assert trainer.learner.agent.on_policy == trainer.learner.buffer.on_policy
 

@@ -23,7 +23,9 @@ onnxruntime = pytest.importorskip("onnxruntime")
     ],
 )
 def test_every_agent_plays_without_torch_or_rltrain(agent, words):
-    env_id = {"DQN": "LunarLander-v3", "PPO": "Taxi-v4", "PQN": "Taxi-v4"}.get(kind_of(agent), "Pendulum-v1")
+    env_id = {"DQN": "LunarLander-v3", "PPO": "Taxi-v4", "PQN": "Taxi-v4", "MMD": "Taxi-v4"}.get(
+        kind_of(agent), "Pendulum-v1"
+    )
     words = [*tiny(agent, env_id), *words, f"agent.normalize_observations={env_id != 'Taxi-v4'}"]
     rltrain.train(*words, "agent.lr=0.02", "run_dir=run")
     assert main(["export", "run", "--output", "policy.onnx"]) == 0

@@ -9,11 +9,13 @@ from tests.helpers import make_agent, make_trainer
 
 pytest.importorskip("pettingzoo")
 
+SHORT = "trainer.total_steps=3000"  # The budget also bounds the random play that finds the sides.
+
 
 def steps_of(name, count, *words):
     """By team and lane, each step's time, reward, terminated, ended and next time. And the episodes."""
     found, episodes = {}, []
-    with make_trainer("agent=ppo", f"env=tests.multiagent:{name}", "env.num_envs=1", *words) as trainer:
+    with make_trainer("agent=ppo", f"env=tests.multiagent:{name}", "env.num_envs=1", SHORT, *words) as trainer:
         for _ in range(count):
             played = trainer.collector.play(trainer.clock)
             episodes += played.episodes

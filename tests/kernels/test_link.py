@@ -66,7 +66,7 @@ def test_ppo_waits_as_often_for_many_minibatches_as_for_few(monkeypatch):
 @pytest.mark.parametrize("agent", AGENTS)
 def test_queued_updates_give_the_same_run(agent, monkeypatch):
     """Within a round, sampling sees the priorities from before it, so only uniform replay can be the same."""
-    more = [] if agent.startswith(("ppo", "pqn")) else ["buffer=uniform", "trainer.updates_per_round=3"]
+    more = [] if agent.startswith(("ppo", "pqn", "mmd")) else ["buffer=uniform", "trainer.updates_per_round=3"]
     words = *tiny(agent, steps=60), *more, "agent.normalize_observations=auto"
     direct = rltrain.train(*words)
     far_away(monkeypatch)

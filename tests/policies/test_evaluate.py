@@ -71,7 +71,9 @@ def test_training_logs_videos_and_learns_the_same():
 def test_mistakes(line, advice, capsys, monkeypatch):
     rltrain.train(*tiny(env="tests.tasks:Chain-v0", steps=5), "run_dir=own")
     Path("own").rename("run")
-    monkeypatch.delitem(sys.modules, "rltrain.exports.graph", raising=False)
+    for module in "graph", "writing":
+        monkeypatch.delitem(sys.modules, f"rltrain.exports.{module}", raising=False)
+        monkeypatch.delattr(f"rltrain.exports.{module}", raising=False)
     monkeypatch.setitem(sys.modules, "onnx", None)
     assert main(line.split()) == 2
     assert advice in capsys.readouterr().err

@@ -26,7 +26,10 @@ def test_every_agent_samples_acts_in_batches_and_has_values(agent):
         values = policy.values(observation)
         singly.append(policy.act(observation))
         assert np.isfinite(values).all()
-        assert np.ndim(values) == 0 or values.argmax() == singly[-1]
+        if agent == "mmd":  # Its values only tilt a prior.
+            assert policy.probabilities(observation).argmax() == singly[-1]
+        else:
+            assert np.ndim(values) == 0 or values.argmax() == singly[-1]
     policy.reset()
     np.testing.assert_allclose(policy.act_batch(np.array(batch)), singly, atol=1e-5)
     drawn = []
