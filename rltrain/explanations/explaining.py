@@ -15,6 +15,7 @@ from rltrain.explanations import importance, states, trees
 from rltrain.jobs.trained import Trained
 from rltrain.measures import RANDOM, RETURN, Measures, limits
 from rltrain.policies.stage import Setup, Stage, staged
+from rltrain.policies.visits import Visits
 from rltrain.spaces import Spaces, names
 from rltrain.training.evaluation import Evaluator, Rival
 from rltrain.types import NO_ENV, Array, Observation, State
@@ -57,7 +58,7 @@ def explain_policy(trained: Trained, setup: Setup, has_count: bool, most_leaves:
             evaluator.episodes = _affordable(evaluator, policy, len(inputs))
         if not (named or evaluator.is_hardware):
             evaluator.baselines = {RANDOM: None}
-        visits = states.Visits()
+        visits = Visits()
 
         def watched(obs: Observation[Array]) -> tuple[Array, Array | None]:
             visits.add(obs)

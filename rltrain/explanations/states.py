@@ -1,38 +1,11 @@
-"""The states that a policy meets, and reading and changing single inputs of them."""
+"""Reading and changing single inputs of the states that a policy has met."""
 
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-import optree
-
 from rltrain.spaces import Spaces
 from rltrain.spaces.names import Element
 from rltrain.types import Array, Observation
-
-MOST_BYTES = 200_000_000
-
-
-class Visits:
-    """Once they fill the room, every other one is dropped, so that those kept still span the episodes."""
-
-    def __init__(self) -> None:
-        self._kept: list[Observation[Array]] = []
-        self._calls = 0
-        self._every = 1
-
-    def add(self, obs: Observation[Array]) -> None:
-        if self._kept and [x.shape[1:] for x in self._kept[0].leaves] != [x.shape[1:] for x in obs.leaves]:
-            self._kept = []  # A set has outgrown its room, so the episodes have begun again.
-        if self._calls % self._every == 0:
-            self._kept.append(obs.map(np.copy))
-            if len(self._kept) * sum(part.nbytes for part in obs.parts()) > MOST_BYTES:
-                self._kept, self._every = self._kept[::2], 2 * self._every
-        self._calls += 1
-
-    def joined(self) -> Observation[Array]:
-        joined: Any = optree.tree_map(lambda *parts: np.concatenate(parts), *self._kept)  # type: ignore[arg-type]
-        return joined
 
 
 def count_of(obs: Observation[Array]) -> int:

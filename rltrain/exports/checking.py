@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import optree
 
 from rltrain.agents import Policy
 from rltrain.exports import sets
 from rltrain.exports.graph import as_inputs
 from rltrain.jobs.trained import Trained
 from rltrain.policies.stage import Setup, staged
+from rltrain.policies.visits import Visits
 from rltrain.spaces import Spaces, bounds
 from rltrain.spaces.sets import SetLeaf
 from rltrain.types import Array, Observation
@@ -60,17 +60,17 @@ def _settle_ties(spaces: Spaces, obs: Observation[Array], results: list[Array], 
 
 def real_observations(trained: Trained, policy: Policy) -> Observation[Array]:
     """Spread over some episodes that the policy plays, and repeated if those are short."""
-    seen: list[Observation[Array]] = []
+    visits = Visits()
 
     def choose(obs: Observation[Array]) -> tuple[Array, Array | None]:
-        seen.append(obs.map(np.copy))
+        visits.add(obs)
         return policy.greedy(obs)
 
     with staged(trained, Setup(episodes=4), policy.memory_size, recalls=True) as stage:
-        stage.evaluator(choose, abandon=lambda: len(seen) >= MOST_STEPS)
-    rows = np.linspace(0, sum(len(obs.leaves[0]) for obs in seen) - 1, CHECKED).astype(int)
-    joined: Any = optree.tree_map(lambda *parts: np.concatenate(parts)[rows], *seen)  # type: ignore[arg-type]
-    return joined
+        stage.evaluator(choose, abandon=lambda: visits.calls >= MOST_STEPS)
+    seen = visits.joined()
+    rows = np.linspace(0, len(seen.leaves[0]) - 1, CHECKED).astype(int)
+    return seen.map(lambda part: part[rows])
 
 
 def made_up_observations(spaces: Spaces, memory_size: int) -> Observation[Array]:

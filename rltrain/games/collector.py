@@ -10,7 +10,7 @@ from rltrain.games.bench import Bench
 from rltrain.games.lineup import Cast, Lineup
 from rltrain.games.sparring import Sparring
 from rltrain.spaces.games import ACTS, Game
-from rltrain.training.collector import Collector
+from rltrain.training.collector import EnvCollector
 from rltrain.types import Array, Clock, State, Step
 
 
@@ -23,7 +23,7 @@ class Round(NamedTuple):
     cut: list[int]  # The copies whose earlier episodes were abandoned midway.
 
 
-class GameCollector(Collector):
+class GameCollector(EnvCollector):
     def __init__(
         self,
         envs: EnvBatch,
@@ -33,10 +33,9 @@ class GameCollector(Collector):
         sparring: Sparring | None,
         rng: np.random.Generator,
     ) -> None:
-        super().__init__(envs.count)
+        super().__init__(envs)
         self.benches = benches
         self.game = game
-        self._envs = envs
         self._roster = game.roster
         self._sparring = sparring
         self._rng = rng
@@ -47,7 +46,6 @@ class GameCollector(Collector):
         self._joint = game.roster.blank_actions(envs.count)
         self._unmoved = np.ones(envs.count, bool)  # The copies that have no row in `_joint` yet.
         self._cut: list[int] = []
-        self._released: State | None = None
 
     def start(self) -> None:
         self._envs.start()
@@ -55,9 +53,7 @@ class GameCollector(Collector):
 
     def play(self, clock: Clock) -> Round:
         if self._released is not None:
-            self._envs.open()
-            self.load_state_dict(self._released)
-            self._released = None
+            self._reopen(self._released)
         if self._sparring is not None:
             self._sparring.follow(clock, self._rng)
         self.laps.book("other")
@@ -77,17 +73,6 @@ class GameCollector(Collector):
             self._seat([episode.row for episode in stepped.finished])
         cut, self._cut = self._cut, []
         return Round(steps, stepped.finished, stepped.infos, cut)
-
-    def release(self) -> None:
-        self._released = self.state_dict()
-        self._envs.close()
-
-    @property
-    def errors(self) -> int:
-        return self._envs.failures.skipped
-
-    def close(self) -> None:
-        self._envs.close()
 
     def state_dict(self) -> State:
         return self._released or self._envs.state_dict() | {

@@ -78,16 +78,40 @@ class NoCollector(Collector):
         return []
 
 
-class LocalCollector(Collector):
-    def __init__(self, envs: EnvBatch, agent: Agent, has_limits: bool = False) -> None:
+class EnvCollector(Collector):
+    """One that steps a batch of envs itself."""
+
+    def __init__(self, envs: EnvBatch) -> None:
         super().__init__(envs.count)
-        self._greedy = GreedyEpisodes(agent.policy, envs.count) if has_limits else None
         self._envs = envs
+        self._released: State | None = None
+
+    def release(self) -> None:
+        self._released = self.state_dict()
+        self._envs.close()
+
+    @property
+    def errors(self) -> int:
+        return self._envs.failures.skipped
+
+    def close(self) -> None:
+        self._envs.close()
+
+    def _reopen(self, state: State) -> list[int]:
+        self._envs.open()
+        cut = self.load_state_dict(state)
+        self._released = None
+        return cut
+
+
+class LocalCollector(EnvCollector):
+    def __init__(self, envs: EnvBatch, agent: Agent, has_limits: bool = False) -> None:
+        super().__init__(envs)
+        self._greedy = GreedyEpisodes(agent.policy, envs.count) if has_limits else None
         self._agent = agent
         self._obs = envs.spaces.blank(envs.count, agent.policy.memory_size)
         self._chosen: tuple[Array, Array | None] | None = None  # The actions and memory of a step that is not over.
         self._cut: list[int] = []
-        self._released: State | None = None
 
     def start(self) -> None:
         self._envs.start()
@@ -95,9 +119,7 @@ class LocalCollector(Collector):
 
     def collect(self, clock: Clock) -> Collected:
         if self._released is not None:
-            self._envs.open()
-            self._cut = self.load_state_dict(self._released)
-            self._released = None
+            self._cut = self._reopen(self._released)
         self.laps.book("other")
         action, memory = self._chosen = self._chosen or self._act(clock)
         self.laps.book("acting")
@@ -123,17 +145,6 @@ class LocalCollector(Collector):
             if finished:
                 self._greedy.restart([episode.row for episode in finished], clock)
         return collected
-
-    def release(self) -> None:
-        self._released = self.state_dict()
-        self._envs.close()
-
-    @property
-    def errors(self) -> int:
-        return self._envs.failures.skipped
-
-    def close(self) -> None:
-        self._envs.close()
 
     def state_dict(self) -> State:
         own: State = {"memory": self._obs.memory, "chosen": self._chosen, "cut": self._cut}

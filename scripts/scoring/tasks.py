@@ -165,7 +165,7 @@ TABLES = {
                 lower_is_better=True,
                 every_seed=0,
             ),
-            game("Connect Four, against MCTS", "open_spiel:connect_four", 2_000_000, 0.6, run_judge=games.against_mcts),
+            game("Connect Four, against MCTS", "open_spiel:connect_four", 2_500_000, 0.6, run_judge=games.against_mcts),
             poker("Kuhn", 1_000_000, 0.03),
             poker("Leduc", 2_000_000, 0.4),
         ],
