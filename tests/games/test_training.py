@@ -93,6 +93,13 @@ def test_self_play_finds_a_mixed_equilibrium_and_the_policy_samples_it():
     assert policy.act(0, agent="player_0", sample=False) == 1
 
 
+def test_a_tie_with_random_play_is_not_blamed_on_the_observations(capsys):
+    rltrain.train(
+        "env=pettingzoo:classic/rps-v2", "env.num_envs=4", "trainer.total_steps=5000", "trainer.eval_episodes=4"
+    )
+    assert "even an equilibrium only ties with random play" in capsys.readouterr().out
+
+
 def test_it_learns_the_best_reply_to_a_function_and_another_run_learns_the_reply_to_that():
     quick = *QUICK, "buffer.rollout_steps=16", "trainer.total_steps=3000"
     first = rltrain.train(*matrix("pennies", "env.opponents.player_1=tests.multiagent:by_name"), *quick)

@@ -117,10 +117,15 @@ class GameJudge:
             if (lead := gap(own, random)).lowest <= 0:
                 is_clear = lead.highest <= 0 or not lead.error
                 verdict = "are no better" if is_clear else "have not proved better"
+                advice = "Check that the observations show what the rewards depend on. Then train for longer."
+                if referee.game.is_self_play and referee.game.samples and lead.highest >= 0:
+                    advice = (
+                        "In some games, such as rock-paper-scissors, even an equilibrium only ties with random play. "
+                        "If yours is not one of them, train for longer."
+                    )
                 findings["no_better_than_random" if is_clear else "cannot_tell"] = (
                     f"The agents {verdict} than random play: they score {figure(fmean(own))}, where random play in "
-                    f"their seats scores {figure(fmean(random))}, on {counted(len(own), 'episode')}. Check that the "
-                    "observations show what the rewards depend on. Then train for longer."
+                    f"their seats scores {figure(fmean(random))}, on {counted(len(own), 'episode')}. {advice}"
                 )
         messages = [
             diagnosis.worse_than_baseline(RETURN, name, fmean(other.returns), 1, gap(own, other.returns))
