@@ -70,7 +70,8 @@ def with_replay(task: Task, given: Given, raw_rewards: bool, chooser: str, is_al
 def choose_discount(candidate: Candidate, task: Task, given: Given, is_alone: bool) -> None:
     """Looking less far ahead makes values less noisy, but may change which policy is best. So a candidate that has no
     rival to be judged against plans for the end, if it can see that coming."""
-    length = task.spaces.time_limit if task.has_goals else task.shape.length
+    # Random play seldom reaches a goal, so its longest episode shows the time limit of an env that keeps its own.
+    length = (task.spaces.time_limit or task.shape.longest) if task.has_goals else task.shape.length
     # Over a horizon of 100 steps, putting off a risky finish costs so little that greedy Q-learning may never try it.
     highest = 0.995 if candidate.agent == "rainbow" and not task.image_sides else 0.99
     share = 1.5 if task.idles else 3 if task.shape.shows_time else 4  # Less noise allows a longer look ahead.

@@ -101,7 +101,7 @@ def constant_reward(evidence: Evidence) -> str | None:
         return None
     return (
         f"The reward never varies: it was {figure(rewards[0])} at every step, and every episode had the same return, "
-        "so there is nothing to learn from. Check the env's reward. If it is rare, add a reward for progress, or let "
+        "so none did better than another. Check the env's reward. If it is rare, add a reward for progress, or let "
         "an off-policy agent explore further, with a larger agent.random_hold and trainer.warmup_steps."
     )
 

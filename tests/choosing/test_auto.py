@@ -153,6 +153,8 @@ def test_it_never_reads_the_id():
         ("env=tests.tasks:Recall", 0.95),  # It ends every episode at its third step.
         ("env=tests.tasks:Recall env.restore=reset", 0.995),  # Hardware is not probed.
         ("env=tests.tasks:Treadmill", 0.995),
+        ("env=docs.examples.bits:Bits env.kwargs.size=20", 0.95),  # A goal env that keeps its own time limit.
+        ("env=docs.examples.bits:Bits env.kwargs.size=4", 0.95),  # Here random play also ends episodes early.
         (f"env=docs.examples.inventory:Inventory {ALONE}", 1),  # It shows the time, and has no rival.
         ("env=tests.tasks:Recall agent.gamma=0.5", 0.5),
     ],

@@ -51,7 +51,7 @@ class RareLosses(nn.Module):
         threshold, usual, loss = state["levels"]
         if not loss:
             return step.reward
-        chance = np.minimum(np.exp(self._features(rows) @ state["weights"]), HIGHEST_CHANCE)
+        chance = np.minimum(np.exp(np.minimum(self._features(rows) @ state["weights"], 0)), HIGHEST_CHANCE)
         return np.where(step.reward < threshold, usual, step.reward) - loss * chance
 
     def get_extra_state(self) -> Tensor:

@@ -22,6 +22,7 @@ class Shape(NamedTuple):
     is_mostly_luck: bool = False  # With a length: most of the rewards' variance is the same whatever is done.
     has_offset: bool = False  # With a length: every reward includes a large constant.
     is_final: bool = False  # With a length: the env terminates there, so that end is the problem's own.
+    longest: int | None = None  # Of the random episodes.
 
 
 def is_unsettled(seen: Play, most_steps: int) -> bool:
@@ -36,11 +37,12 @@ def shape_of(seen: Play, time_limit: int | None) -> Shape:
     if not lengths:
         return Shape(length=time_limit)
     if len(set(lengths)) > 1:
-        return Shape(ends_early=True)
+        return Shape(ends_early=True, longest=max(lengths))
     steps = sum(lengths)
     rewards = np.array(seen.rewards[:steps])
     return Shape(
         length=lengths[0],
+        longest=lengths[0],
         shows_time=lengths[0] == 1 or _shows_time(seen.readings[:steps], len(lengths)),
         has_offset=bool(0 < rewards.var() < OFFSET * np.mean(rewards**2)),
         is_final=seen.episodes[0].terminated,
