@@ -179,7 +179,7 @@ TABLES = {
             of_things(
                 "a tour of 50 cities", "Tour", 200_000, None, things.larger_tour, trained_as="a tour of 20 cities"
             ),
-            of_things("a 6x6 job shop", "JobShop", 60_000, 18, things.job_shop),
+            of_things("a 6x6 job shop", "JobShop", 200_000, 18, things.job_shop),
             of_things("a fleet", "Dispatch", 100_000, None, things.fleet),
             of_things("a fleet, flattened", "Dispatch env.kwargs.flat=true", 100_000, None, things.flat_fleet),
         ],
