@@ -117,7 +117,10 @@ def _patient(task: Task, given: Given) -> Candidate:
     shape = task.shape
     values = _rollouts(task, given, 16)
     why = "maximizes the whole return, with no discount"
-    if shape.length is not None and not shape.shows_time:
+    if shape.is_immediate and not _has_limits(given):  # A limit may be on a metric of the whole episode.
+        values |= {"agent.gamma": 0.0, "env.finite_horizon": False}
+        why = "judges each action by its own reward, since none changed anything later in a trial"
+    elif shape.length is not None and not shape.shows_time:
         # It could not tell when the end is near.
         gamma = round(max(1 - 1 / shape.length, 0.5), 4)
         values |= {"agent.gamma": gamma, "env.finite_horizon": False}

@@ -43,7 +43,7 @@ class Ask:
     """What is wanted beyond the spaces and whether copies agree. The play lasts until all of it is known."""
 
     shape_steps: int = 0  # At most this many are played to find the `Shape`.
-    luck: bool = False  # Whether that is to say `is_mostly_luck`, which takes up to twice as many more.
+    luck: bool = False  # Whether that is to say `is_mostly_luck` and `is_immediate`, which take three more plays.
     goals: bool = False
     metric: str = RETURN  # Whether episodes report this.
     limited: tuple[str, ...] = ()  # How these go over the steps of some episodes.
@@ -122,7 +122,7 @@ def _survey(factory: EnvFactory, ask: Ask) -> Survey:
             carries_over=carried.anything,
             traits=envs.traits,
             company=company,
-            play=seen and dataclasses.replace(seen, opening=[], readings=[]),
+            play=seen and dataclasses.replace(seen, opening=[], readings=[], actions=[]),
             shape=_shape(factory, seen, envs.spaces, ask, company, carried),
             goals=rules,
             goal_fault=goal_fault,
@@ -164,7 +164,11 @@ def _shape(
         return shape._replace(has_offset=False)
     if not (ask.luck and shape.length and company.repeats):
         return shape
-    return shape._replace(is_mostly_luck=episodes.is_mostly_luck(factory, seen.within(ask.shape_steps), shape.length))
+    seen = seen.within(ask.shape_steps)
+    return shape._replace(
+        is_mostly_luck=episodes.is_mostly_luck(factory, seen, shape.length),
+        is_immediate=episodes.is_immediate(factory, seen, shape.length),
+    )
 
 
 def _with_origins(spaces: Spaces, seen: Play | None) -> Spaces:

@@ -8,7 +8,7 @@ import numpy as np
 from rltrain.envs.failures import EnvFailure
 from rltrain.envs.making.factory import EnvFactory
 from rltrain.envs.trials.copies import one_copy
-from rltrain.envs.trials.play import FIRST_EPISODES, Play
+from rltrain.envs.trials.play import FIRST_EPISODES, Play, reading_of
 from rltrain.types import Array
 
 LUCK = 0.5  # Idling explains the rewards if subtracting its own leaves under this share of their variance.
@@ -22,6 +22,7 @@ class Shape(NamedTuple):
     is_mostly_luck: bool = False  # With a length: most of the rewards' variance is the same whatever is done.
     has_offset: bool = False  # With a length: every reward includes a large constant.
     is_final: bool = False  # With a length: the env terminates there, so that end is the problem's own.
+    is_immediate: bool = False  # With a length: an action changed its own reward, and nothing after it.
     longest: int | None = None  # Of the random episodes.
 
 
@@ -32,7 +33,7 @@ def is_unsettled(seen: Play, most_steps: int) -> bool:
 
 
 def shape_of(seen: Play, time_limit: int | None) -> Shape:
-    """All but `is_mostly_luck`."""
+    """All but what takes another play: `is_mostly_luck` and `is_immediate`."""
     lengths = [episode.length for episode in seen.episodes[:FIRST_EPISODES] if episode.is_whole]
     if not lengths:
         return Shape(length=time_limit)
@@ -61,6 +62,39 @@ def is_mostly_luck(factory: EnvFactory, seen: Play, length: int) -> bool:
         return False
     held = _rewards(factory, episodes * length, holds=True)
     return len(held) == len(idle) and bool(np.var(held - idle) < LUCK * held.var())
+
+
+def is_immediate(factory: EnvFactory, seen: Play, length: int) -> bool:
+    """It plays the same episodes again, with other actions at half of the steps. No other copy may be open.
+
+    Each last step keeps its action, since a payment for earlier ones is most likely there.
+    """
+    steps = min(len(seen.episodes), FIRST_EPISODES) * length
+    rng = np.random.default_rng(1)
+    differs = (rng.random(steps) < 0.5) & (np.arange(steps) % length < length - 1)
+    matters = False
+    with one_copy(factory) as envs:
+        actions = envs.spaces.actions
+        try:
+            envs.start()
+            for step, action in enumerate(seen.actions[:steps]):
+                mask = envs.obs.mask
+                if mask is not None and not actions.are_legal(action, mask).all():
+                    return False
+                stepped = envs.step(actions.sample(rng, 1, mask) if differs[step] else action)
+                is_paid_otherwise = stepped.reward.item() != seen.rewards[step]
+                if (
+                    (is_paid_otherwise and not differs[step])
+                    or stepped.ended.item() != (step % length == length - 1)
+                    or not np.array_equal(reading_of(stepped.next_obs), seen.readings[step])
+                ):
+                    return False
+                matters |= is_paid_otherwise
+        except EnvFailure as failure:
+            if not failure.skippable:
+                raise
+            return False
+    return matters
 
 
 def _rewards(factory: EnvFactory, steps: int, holds: bool) -> Array:

@@ -22,6 +22,7 @@ class Seen(NamedTuple):
     """One step of one copy."""
 
     obs: Observation[Array]
+    action: Array
     reward: float
     terminated: bool
     ended: bool
@@ -51,6 +52,7 @@ class Play:
     opening: list[Seen] = field(default_factory=list)  # The first steps, in full.
     rewards: list[float] = field(default_factory=list)
     readings: list[Array] = field(default_factory=list)  # The small leaves of the first episodes' observations.
+    actions: list[Array] = field(default_factory=list)  # Those of the same episodes.
     episodes: list[Outcome] = field(default_factory=list)
     lowest: list[Array] = field(default_factory=list)  # Of each element of each leaf of the observations.
     highest: list[Array] = field(default_factory=list)
@@ -79,6 +81,7 @@ def random_steps(envs: EnvBatch, seed: int = 0) -> Iterator[Seen]:
         stepped = envs.step(action)
         yield Seen(
             obs=obs,
+            action=action,
             reward=stepped.reward.item(),
             terminated=stepped.terminated.item(),
             ended=stepped.ended.item(),
@@ -113,14 +116,17 @@ def play(envs: EnvBatch, goes_on: Callable[[Play], bool], follows_infos: bool = 
     return seen
 
 
+def reading_of(obs: Observation[Array]) -> Array:
+    return np.concatenate([[], *(x[0].ravel() for x in obs.leaves if x.size <= LARGEST_READING)])
+
+
 def _note(seen: Play, step: Seen) -> None:
     if len(seen.opening) < OPENING_STEPS:
         seen.opening.append(step)
     seen.rewards.append(step.reward)
     if len(seen.episodes) < FIRST_EPISODES:
-        seen.readings.append(
-            np.concatenate([[], *(x[0].ravel() for x in step.obs.leaves if x.size <= LARGEST_READING)])
-        )
+        seen.readings.append(reading_of(step.next_obs))
+        seen.actions.append(step.action)
     seen.seconds += step.seconds
     seen.lowest = [np.minimum(old, new[0]) for old, new in zip(seen.lowest, step.next_obs.leaves, strict=True)]
     seen.highest = [np.maximum(old, new[0]) for old, new in zip(seen.highest, step.next_obs.leaves, strict=True)]
