@@ -19,6 +19,7 @@ SHORTEST_ROLLOUT = 16  # Of each env.
 LONGEST_HISTORY = 10
 WIDEST_HISTORY = 256  # Inputs.
 WIDEST_STEP = 128
+EVEN_STEPS = {"trainer.total_steps": 327_680, "trainer.eval_every": 65_536}  # About half of what both PPOs have.
 SETS_HORIZONS = 4  # In an episode whose end cannot be seen coming.
 # The beginnings of keys that every candidate has, but that suit only the one with replay.
 FOR_ONE = (
@@ -106,7 +107,11 @@ def rivals(task: Task, given: Given) -> list[Candidate]:
         values = _rollouts(task, given, 8) | {"trainer.total_steps": 650_000 if remembering else 850_000}
         why = "counts what follows each state and action, and plans on that"
         return [*remembering, Candidate("table", "table", "auto/table", values, {"table": why})]
-    return [_patient(task, given), *remembering]
+    both = [_patient(task, given), *remembering]
+    if remembering and 0 < both[0].values.get("agent.gamma", 1) < 1:  # Only the second has the user's own objective.
+        for rival in both:
+            rival.values.update(EVEN_STEPS)
+    return both
 
 
 def _has_limits(given: Given) -> bool:

@@ -89,6 +89,12 @@ def test_who_takes_part(words, expected):
     assert names(*words.split()) == expected.split()
 
 
+@pytest.mark.parametrize(("env", "steps"), [("CartPole-v1", [450_560, 200_704]), ("Pendulum-v1", [327_680, 327_680])])
+def test_the_one_with_a_clock_gets_an_even_share_if_only_it_can_see_the_end_coming(env, steps):
+    own = compose(f"env={env}")["candidates"]
+    assert [own[name]["trainer"]["total_steps"] for name in ("ppo", "ppo_history")] == steps
+
+
 @pytest.mark.parametrize("budget", [None, 300_000, 5_000_000])
 def test_one_budget_covers_them_all_and_a_key_holds_for_each(budget):
     config = compose("env=CartPole-v1", "agent.lr=0.123", *([f"trainer.total_steps={budget}"] if budget else []))
