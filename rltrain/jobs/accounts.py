@@ -99,7 +99,8 @@ def _why_it(winner: Finalist, finals: Finals, leaders: dict[str, Finalist]) -> s
     rivals = [leader for leader in leaders.values() if leader is not winner]
     if not rivals:
         return ""
-    second = min(rivals, key=lambda rival: finals.lead(winner, rival).lowest)
+    # The one that went furthest. A rival that played only the few evaluation episodes is unclear, but not close.
+    second = min(rivals, key=lambda rival: (-len(rival.fresh.merits), finals.lead(winner, rival).lowest))
     lead = finals.lead(winner, second)
     where = f"on the same {counted(lead.episodes, 'episode')}"
     if winner.scores.is_sound > second.scores.is_sound:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from rltrain.choosing.finals import Finalist, Finals, Scores
+from rltrain.jobs import accounts
 from rltrain.measures.comparing import gap, largest_rare_loss
 
 LUCK = np.random.default_rng(0).normal(0, 100, 4000)  # What an episode gives any policy.
@@ -69,3 +70,14 @@ def test_a_lead_that_one_unseen_loss_would_undo_does_not_count():
 @pytest.mark.parametrize("allowance", [0, 10, 100, 1000])
 def test_it_keeps_to_its_allowance(allowance):
     assert 2 * hold({finalist(1, 0): 0, finalist(2, 0): 0}, allowance, noise=50)[1] <= allowance
+
+
+def test_the_account_names_the_rival_that_went_furthest():
+    winner, close, early = (finalist(step, 0, name) for step, name in enumerate(["winner", "close", "early"]))
+    for own, truth in ((winner, 0.01), (close, 0)):
+        returns = truth + LUCK[:80] + np.tile([0.1, -0.1], 40) * (own is close)
+        own.fresh = Scores(returns, returns)
+    finals = Finals([winner, close, early], 0.0, span=10)
+    assert finals.lead(winner, early).lowest < finals.lead(winner, close).lowest
+    reason = accounts._why_it(winner, finals, {x.candidate: x for x in (winner, close, early)})
+    assert reason.startswith("It led close by 0.01 on the same 80 episodes")
