@@ -74,7 +74,7 @@ def choose_discount(candidate: Candidate, task: Task, given: Given, is_alone: bo
     length = (task.spaces.time_limit or task.shape.longest) if task.has_goals else task.shape.length
     # Over a horizon of 100 steps, putting off a risky finish costs so little that greedy Q-learning may never try it.
     highest = 0.995 if candidate.agent == "rainbow" and not task.image_sides else 0.99
-    share = 1.5 if task.idles else 3 if task.shape.shows_time else 4  # Less noise allows a longer look ahead.
+    share = 1.5 if task.idles else 4  # Less noise allows a longer look ahead.
     gamma = highest if length is None else round(min(max(1 - share / length, 0.95), highest), 3)
     why = "episodes have no fixed length" if length is None else f"episodes last {length:,} steps"
     if is_alone and task.shape.shows_time and not task.has_goals:
