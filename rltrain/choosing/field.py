@@ -104,7 +104,7 @@ def rivals(task: Task, given: Given) -> list[Candidate]:
         return []
     remembering = [] if (candidate := _with_history(task, given)) is None else [candidate]
     if fits_a_table(task.spaces) and not _has_limits(given) and not any(key.startswith(OF_NETWORKS) for key in given):
-        values = _rollouts(task, given, 8) | {"trainer.total_steps": 650_000 if remembering else 850_000}
+        values = _rollouts(task, given, 8) | {"trainer.total_steps": 790_000 if remembering else 990_000}
         why = "counts what follows each state and action, and plans on that"
         return [*remembering, Candidate("table", "table", "auto/table", values, {"table": why})]
     both = [_patient(task, given), *remembering]

@@ -14,6 +14,8 @@ PEERS = {
         "gymnasium[mujoco]",
         "scipy",
         "matplotlib",  # or-gymnasium imports it.
+        "or-gymnasium",
+        "icu-sepsis",
     ],
     "benchmarl": ["benchmarl==1.5.2", "torchrl==0.11.1", "pettingzoo==1.28.0", "mpe2==1.2.0"],
     "ortools": ["ortools"],
