@@ -81,6 +81,7 @@ def test_an_env_of_the_old_gym_is_named_as_such(monkeypatch):
     monkeypatch.setitem(sys.modules, "gym.envs.registration", types.SimpleNamespace(registry={"Old-v0": None}))
     with pytest.raises(UsageError, match=r"only with the old Gym.*import gymnasium as gym"):
         rltrain.train("env=Old-v0")
+    monkeypatch.setitem(sys.modules, "gym", None)  # Some benchmarks' envs install it.
     write("needs_old_gym.py", "import gym")
     with pytest.raises(UsageError, match=r"needs_old_gym\.py, line 1.*import gymnasium as gym"):
         rltrain.train("env=needs_old_gym:Old-v0")

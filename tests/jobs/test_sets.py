@@ -161,10 +161,10 @@ def test_what_does_not_go_with_sets_is_refused_by_name(words, message):
         rltrain.train(f"env={ENV}", "trainer.total_steps=2", *words.split())
 
 
-def test_the_docs_example_in_a_tenth_of_its_steps(capsys):
+def test_the_docs_example_in_a_fifth_of_its_steps(capsys):
     shutil.copy(ROOT / "docs/examples/things.py", ".")
     for line in blocks("sets.md", "sh")[0].splitlines()[1:]:
-        assert main(shlex.split(line.replace("200000", "20000"))[1:]) == 0
+        assert main(shlex.split(line.replace("200000", "40000"))[1:]) == 0
     assert "Against the baseline things:nearest_city" in capsys.readouterr().out
-    assert summary("runs/tour")["return_mean"] > -4.49
+    assert summary("runs/tour")["return_mean"] > -4.4  # Nearest neighbour has -4.49.
     assert main(["export", "runs/tour", "--output=tour.c"]) == 2
