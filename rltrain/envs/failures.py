@@ -1,6 +1,8 @@
 """The ways in which an env fails, and which failures a run goes on after."""
 
+import contextlib
 import logging
+from collections.abc import Iterator
 from typing import Literal
 
 from rltrain.errors import UsageError
@@ -14,6 +16,16 @@ class EnvFailure(Exception):
     """An env raised, or returned something unusable. The message completes "Training stopped at step N: ..."."""
 
     skippable = True  # Another episode, in a new copy of the env, may well go right.
+
+
+@contextlib.contextmanager
+def until_failure() -> Iterator[None]:
+    """For trials: a skippable failure ends the block, and is left for the run to meet."""
+    try:
+        yield
+    except EnvFailure as failure:
+        if not failure.skippable:
+            raise
 
 
 class BrokenContract(EnvFailure):

@@ -12,7 +12,7 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from rltrain.archives import encode_state
-from rltrain.envs.failures import BrokenContract, EnvFailure
+from rltrain.envs.failures import BrokenContract, EnvFailure, until_failure
 from rltrain.envs.making.factory import EnvFactory
 from rltrain.envs.making.randomness import TRIAL_STEPS
 from rltrain.envs.stepping.batch import Carried, EnvBatch, Episodes
@@ -182,20 +182,13 @@ def _trace(envs: EnvBatch, steps: int) -> Trace:
 
 
 def _essences(envs: EnvBatch, seed: int = 0) -> Iterator[Any]:
-    """A failure ends them, and is left for the run to meet."""
-    try:
+    with until_failure():
         for step in random_steps(envs, seed):
             yield step.essence
-    except EnvFailure as failure:
-        if not failure.skippable:
-            raise
 
 
 def _starts(envs: EnvBatch) -> bool:
-    try:
+    with until_failure():
         envs.start()
-    except EnvFailure as failure:
-        if not failure.skippable:
-            raise
-        return False
-    return True
+        return True
+    return False

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rltrain.envs.failures import EnvFailure
+from rltrain.envs.failures import until_failure
 from rltrain.envs.making.factory import EnvFactory
 from rltrain.envs.trials.copies import one_copy
 from rltrain.envs.trials.play import FIRST_EPISODES, Play, reading_of
@@ -75,7 +75,7 @@ def is_immediate(factory: EnvFactory, seen: Play, length: int) -> bool:
     matters = False
     with one_copy(factory) as envs:
         actions = envs.spaces.actions
-        try:
+        with until_failure():
             envs.start()
             for step, action in enumerate(seen.actions[:steps]):
                 mask = envs.obs.mask
@@ -90,11 +90,8 @@ def is_immediate(factory: EnvFactory, seen: Play, length: int) -> bool:
                 ):
                     return False
                 matters |= is_paid_otherwise
-        except EnvFailure as failure:
-            if not failure.skippable:
-                raise
-            return False
-    return matters
+            return matters
+    return False
 
 
 def _rewards(factory: EnvFactory, steps: int, holds: bool) -> Array:
@@ -104,7 +101,7 @@ def _rewards(factory: EnvFactory, steps: int, holds: bool) -> Array:
     with one_copy(factory) as envs:
         actions = envs.spaces.actions
         held = actions.sample(rng, 1)
-        try:
+        with until_failure():
             envs.start()
             while len(rewards) < steps:
                 mask = envs.obs.mask
@@ -112,9 +109,6 @@ def _rewards(factory: EnvFactory, steps: int, holds: bool) -> Array:
                 stepped = envs.step(held if is_held else envs.spaces.idle(envs.obs))
                 rewards.append(stepped.reward.item())
                 held = actions.sample(rng, 1) if stepped.finished else held
-        except EnvFailure as failure:
-            if not failure.skippable:
-                raise
     return np.array(rewards)
 
 
